@@ -1,0 +1,337 @@
+"""The MDP φ = (p, r): immutable, validated, and stored with one sparse row for each pair."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from del_opt import validation
+from del_opt.arrays import Bools, Floats, Ints, entry_rows, integer, number, numeric, read_only
+from del_opt.errors import DelOptWarning, InputError
+from del_opt.rewards import Bernoulli, Joint, RewardModel
+from del_opt.size_limits import require_within
+from del_opt.validation import Label
+
+
+class Outcomes(NamedTuple):
+    """Finite laws of (reward, next state): those of pair i are the entries indptr[i]:indptr[i + 1]."""
+
+    indptr: Ints
+    next_states: Ints
+    probabilities: Floats
+    rewards: Floats
+
+
+class MDP:
+    """A finite average-reward MDP.
+
+    Args:
+        transitions: (S, A, S) array, or scipy.sparse (S*A, S) with row x*A + a. An all-zero row is an
+            unavailable action.
+        rewards: means by pair (S, A), by state (S,), or by transition, shaped as `transitions`.
+        reward_model: `Bernoulli()` on [0, 1] unless given.
+        state_labels, action_labels: distinct texts or integers, shown in every output.
+        available: (S, A) booleans, to switch actions off.
+        precision: the relative rounding error of the numbers, which sets the default `tie_tol`. By
+            default it is that of their floating-point type.
+
+    >>> mdp = MDP([[[1.0], [1.0]]], [[0.9, 0.5]], action_labels=["best", "other"])
+    >>> mdp.n_states, mdp.n_actions, mdp.pair_name(1)
+    (1, 2, "(state 0, action 'other')")
+    """
+
+    n_states: int
+    n_actions: int
+    kernel: sparse.csr_array
+    """p as (S*A, S), whichever way it was given. The rows of unavailable pairs are empty."""
+    rewards: Floats
+    """Mean rewards (S, A); 0 at unavailable pairs."""
+    available: Bools
+    reward_model: RewardModel
+    outcomes: Outcomes | None
+    """The joint laws under the `Joint` reward model, and otherwise None."""
+    is_sparse: bool
+    precision: float
+    row_error: float
+    """How far from 1 a row's sum was before it was rescaled."""
+    notes: tuple[str, ...]
+    """What was mended in the input."""
+    _state_labels: tuple[Label, ...] | None
+    _action_labels: tuple[Label, ...] | None
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        *,
+        reward_model: RewardModel | None = None,
+        state_labels: Iterable[Any] | None = None,
+        action_labels: Iterable[Any] | None = None,
+        available: Any = None,
+        precision: float | None = None,
+    ) -> None:
+        model = Bernoulli() if reward_model is None else reward_model
+        if not isinstance(model, RewardModel):
+            raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {model!r}")
+        kernel, n_actions = validation.kernel_of(transitions)
+        n_states = kernel.shape[1]
+        self.__dict__.update(
+            n_states=n_states,
+            n_actions=n_actions,
+            reward_model=model,
+            is_sparse=sparse.issparse(transitions),
+            _state_labels=validation.labels_of(state_labels, n_states, "state_labels"),
+            _action_labels=validation.labels_of(action_labels, n_actions, "action_labels"),
+        )
+        if not sparse.issparse(rewards) and not isinstance(rewards, Outcomes):
+            rewards = numeric(rewards, "rewards")
+        found = validation.precision_of(kernel.data)
+        self._set_kernel(kernel.astype(np.float64, copy=False), available, found)
+        self._set_rewards(rewards)
+        if precision is not None:
+            self.__dict__["precision"] = number(precision, "precision", above=0, most=0.1)
+        self._freeze()
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        states: Any,
+        actions: Any,
+        next_states: Any,
+        probabilities: Any,
+        rewards: Any,
+        *,
+        n_states: int,
+        n_actions: int,
+        **options: Any,
+    ) -> "MDP":
+        """A sparse MDP from five columns of equal length, with one entry for each outcome of each pair.
+
+        States and actions are indices. Repeated successors are summed, and pairs with no entry are
+        unavailable. `Joint` keeps the whole law; other reward models keep the mean reward of each pair.
+        `options` are those of `MDP`.
+        """
+        validation.require_size(integer(n_states, "n_states"), integer(n_actions, "n_actions"))
+        chances, paid = numeric(probabilities, "probabilities"), numeric(rewards, "rewards")
+        indices = []
+        for name, column, count in (
+            ("states", states, n_states),
+            ("actions", actions, n_actions),
+            ("next_states", next_states, n_states),
+        ):
+            index = numeric(column, name)
+            if index.ndim != 1 or not index.shape == chances.shape == paid.shape:
+                raise InputError("the five columns of outcomes must be lists of one length")
+            valid = (index >= 0) & (index < count) & (index == np.floor(index))
+            if not valid.all():
+                raise InputError(f"{name} holds {index[np.argmin(valid)]}, not an index from 0 to {count - 1}")
+            indices.append(index.astype(np.int64))
+        pairs = indices[0] * n_actions + indices[1]
+        order = np.lexsort((paid, indices[2], pairs))
+        indptr = np.searchsorted(pairs[order], np.arange(n_states * n_actions + 1))
+        outcomes = Outcomes(indptr, indices[2][order], chances[order], paid[order])
+        kernel = sparse.csr_array(
+            (outcomes.probabilities, outcomes.next_states, indptr), shape=(n_states * n_actions, n_states)
+        )
+        return cls(kernel, outcomes, **options)
+
+    def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> None:
+        def describe(entry: int) -> str:
+            pair = int(np.searchsorted(kernel.indptr, entry, side="right")) - 1
+            return f"from {self.pair_name(pair)} to state {self.state_labels[kernel.indices[entry]]!r}"
+
+        shape = (self.n_states, self.n_actions)
+        mask = validation.available_pairs(kernel, available, shape, self.pair_name)
+        if available is not None:
+            kernel.data[~mask.ravel()[entry_rows(kernel.indptr)]] = 0
+        validation.check_probabilities(kernel.data, describe)
+        kernel.sum_duplicates()
+        kernel.eliminate_zeros()
+        mask = validation.available_pairs(kernel, available, shape, self.pair_name)
+        if not mask.any(axis=1).all():
+            state = self.state_labels[int(np.argmin(mask.any(axis=1)))]
+            raise InputError(
+                f"state {state!r} has no action: all its rows are zero, missing or unavailable. "
+                "Give a terminal state an action that stays there or restarts."
+            )
+        error, note = validation.rescale_rows(kernel, precision, self.pair_name)
+        if error > 10 * validation.FLOAT32:
+            warnings.warn(note, DelOptWarning, stacklevel=3)
+        # One index type, so that the compiled loops are compiled once.
+        kernel.indices, kernel.indptr = kernel.indices.astype(np.int32), kernel.indptr.astype(np.int32)
+        self.__dict__.update(
+            kernel=kernel,
+            available=mask,
+            precision=max(precision, min(error, validation.FLOAT32)),
+            row_error=error,
+            notes=(note,) if note else (),
+        )
+
+    def _set_rewards(self, rewards: Any) -> None:
+        shape, kernel = (self.n_states, self.n_actions), self.kernel
+        by_pair: np.ndarray | None = None
+        if isinstance(rewards, Outcomes):
+            outcomes = rewards
+        elif rewards.shape == shape:
+            by_pair = rewards.toarray() if sparse.issparse(rewards) else rewards
+        elif rewards.shape == shape[:1]:
+            by_pair = np.repeat(rewards, self.n_actions)
+        elif rewards.shape == kernel.shape[:1]:
+            by_pair = rewards
+        elif rewards.shape in ((*shape, self.n_states), kernel.shape) and (self.is_sparse or rewards.ndim == 3):
+            table = sparse.csr_array(rewards) if sparse.issparse(rewards) else rewards.reshape(kernel.shape)
+            paid = table[entry_rows(kernel.indptr), kernel.indices]
+            outcomes = Outcomes(kernel.indptr, kernel.indices, kernel.data, paid)
+        else:
+            remedy = "; pass rewards.T" if rewards.shape == shape[::-1] else ""
+            raise InputError(
+                f"rewards has the shape {rewards.shape}, but must be {shape} by pair, {shape[:1]} by state, "
+                f"or shaped as the transitions{remedy}"
+            )
+        if by_pair is None:
+            self._set_outcomes(outcomes)
+        elif isinstance(self.reward_model, Joint):
+            paid = by_pair.ravel()[entry_rows(kernel.indptr)]
+            self._set_outcomes(Outcomes(kernel.indptr, kernel.indices, kernel.data, paid))
+        else:
+            pairs = np.flatnonzero(self.available)
+            means = np.zeros(shape)
+            means.flat[pairs] = self._checked_rewards(by_pair.ravel()[pairs], pairs)
+            self.__dict__.update(rewards=means, outcomes=None)
+
+    def _set_outcomes(self, given: Outcomes) -> None:
+        n_pairs = self.available.size
+        pairs = entry_rows(given.indptr)
+        kept = (given.probabilities > 0) & self.available.ravel()[pairs]
+        pairs = pairs[kept]
+        paid = self._checked_rewards(given.rewards[kept], pairs)
+        chances = given.probabilities[kept].astype(np.float64)
+        sums = np.bincount(pairs, chances, n_pairs)
+        chances /= np.where(np.abs(sums - 1) > 1e-14, sums, 1)[pairs]
+        indptr = np.searchsorted(pairs, np.arange(n_pairs + 1)).astype(np.int32)
+        # Averaging the excess over a pair's first reward keeps a constant reward exact.
+        first = np.zeros(n_pairs)
+        first[pairs] = paid[indptr[pairs]]
+        means = first + np.bincount(pairs, chances * (paid - first[pairs]), n_pairs)
+        means[pairs] = np.clip(means[pairs], self.reward_model.low, self.reward_model.high)
+        outcomes = Outcomes(indptr, given.next_states[kept].astype(np.int32), chances, paid)
+        self.__dict__.update(
+            rewards=means.reshape(self.available.shape),
+            outcomes=outcomes if isinstance(self.reward_model, Joint) else None,
+        )
+
+    def _checked_rewards(self, rewards: np.ndarray, pairs: Ints) -> Floats:
+        self.__dict__["precision"] = max(self.precision, validation.precision_of(rewards))
+        return validation.rewards_in_range(
+            rewards.astype(np.float64), self.reward_model, self.precision, lambda at: self.pair_name(pairs[at])
+        )
+
+    def _freeze(self) -> None:
+        kernel = self.kernel
+        for array in (kernel.data, kernel.indices, kernel.indptr, self.rewards, self.available):
+            read_only(array)
+        for array in self.outcomes or ():
+            read_only(array)
+
+    @cached_property
+    def transitions(self) -> Any:
+        """p in the form that it was given: (S, A, S), or sparse (S*A, S)."""
+        if self.is_sparse:
+            return self.kernel
+        return read_only(self.dense_kernel().reshape(self.n_states, self.n_actions, self.n_states))
+
+    def dense_kernel(self) -> Floats:
+        """A new dense (S*A, S) array of p."""
+        require_within("dense_entries", self.available.size * self.n_states)
+        return self.kernel.toarray()
+
+    @property
+    def state_labels(self) -> Sequence[Label]:
+        return self._state_labels or range(self.n_states)
+
+    @property
+    def action_labels(self) -> Sequence[Label]:
+        return self._action_labels or range(self.n_actions)
+
+    def pair_labels(self, pair: int) -> tuple[Label, Label]:
+        """The labels of the pair with the flat index x*A + a."""
+        state, action = divmod(int(pair), self.n_actions)
+        return self.state_labels[state], self.action_labels[action]
+
+    def pair_index(self, state: Label, action: Label) -> int:
+        """The flat index x*A + a. Integers are positions, as in the arrays; texts are labels."""
+        found = []
+        for kind, key, labels in (("state", state, self.state_labels), ("action", action, self.action_labels)):
+            known = labels if isinstance(key, str) else range(len(labels))
+            if key not in known:
+                raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a text label")
+            found.append(known.index(key))  # type: ignore[arg-type]
+        return found[0] * self.n_actions + found[1]
+
+    def pair_name(self, pair: int) -> str:
+        return "(state {!r}, action {!r})".format(*self.pair_labels(pair))
+
+    def state_names(self, states: Ints, most: int = 12) -> str:
+        """The first few of these states' labels, for a message."""
+        shown = ", ".join(repr(self.state_labels[state]) for state in states[:most])
+        return shown if len(states) <= most else f"{shown} and {len(states) - most} more"
+
+    def replace(self, **changes: Any) -> "MDP":
+        """A copy with some arguments of `MDP` changed.
+
+        `mdp.replace(reward_model=Bernoulli(low, high))` keeps the mean rewards and drops a joint law.
+        """
+        keeps_law = not {"transitions", "rewards"} & changes.keys() and self.outcomes is not None
+        if self.outcomes is not None and "transitions" in changes and not {"rewards", "reward_model"} & changes.keys():
+            raise InputError("joint rewards depend on the transitions: give `rewards` too, or use MDP.from_outcomes")
+        arguments = {
+            "transitions": self.transitions,
+            "rewards": self.outcomes
+            if keeps_law and isinstance(changes.get("reward_model", Joint()), Joint)
+            else self.rewards,
+            "reward_model": self.reward_model,
+            "state_labels": self._state_labels,
+            "action_labels": self._action_labels,
+            "precision": self.precision if self.precision > validation.FLOAT64 else None,
+        }
+        return MDP(**(arguments | changes))
+
+    def __eq__(self, other: object) -> bool:
+        """The same numbers, reward model and labels, whether dense or sparse."""
+        if not isinstance(other, MDP):
+            return NotImplemented
+        return (
+            (self.reward_model, self._state_labels, self._action_labels, self.kernel.shape)
+            == (other.reward_model, other._state_labels, other._action_labels, other.kernel.shape)
+            and (self.kernel != other.kernel).nnz == 0
+            and np.array_equal(self.rewards, other.rewards)
+            and all(map(np.array_equal, self.outcomes or (), other.outcomes or ()))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.kernel.shape, self.kernel.nnz, self.reward_model))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"an MDP is immutable; use mdp.replace({name}=...)")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("an MDP is immutable")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "transitions"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._freeze()
+
+    def __repr__(self) -> str:
+        form = "sparse" if self.is_sparse else "dense"
+        return f"<MDP: {self.n_states} states, {self.n_actions} actions, {form}, rewards {self.reward_model}>"
+
+
+def require_mdp(mdp: Any) -> None:
+    if not isinstance(mdp, MDP):
+        raise InputError(f"expected an MDP, not {type(mdp).__name__}; build one with MDP(...) or load(path)")

@@ -1,0 +1,34 @@
+"""One progress display for every long job, on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None, shown: bool | None) -> Iterator[Callable[..., None]]:
+    """Gives `update(advance=1, description=None)`. If `shown` is None, the bar appears on a terminal, after a second."""
+    if shown is False or (shown is None and not (Console(stderr=True).is_terminal)):
+        yield lambda advance=1, description=None: None
+        return
+    counts = [BarColumn(), MofNCompleteColumn()] if total is not None else []
+    text = TextColumn("{task.description}", markup=False)
+    bar = Progress(text, *counts, TimeElapsedColumn(), console=Console(stderr=True), transient=shown is None)
+    task, appears = bar.add_task(description, total=total), monotonic() + (0 if shown else _QUIET_SECONDS)
+
+    def update(advance: int = 1, description: str | None = None) -> None:
+        bar.update(task, advance=advance, description=description)
+        if monotonic() >= appears:
+            bar.start()
+
+    try:
+        update(0)
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,61 @@
+"""Reward models: the family of laws in which a learner must tell one reward from another.
+
+The model is part of the question. The same means give different constants under different models.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from del_opt.arrays import number
+
+
+@dataclass(frozen=True)
+class _Bounded:
+    low: float = 0.0
+    high: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "low", number(self.low, "low"))
+        object.__setattr__(self, "high", number(self.high, "high", above=self.low))
+
+    @property
+    def unit(self) -> float:
+        """The reward that counts as 1 in the paper's formulas and in Lipschitz constants."""
+        return self.high - self.low
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__} on [{self.low:g}, {self.high:g}]"
+
+
+@dataclass(frozen=True)
+class Bernoulli(_Bounded):
+    """Each reward is `low` or `high`, independently of the next state."""
+
+
+@dataclass(frozen=True)
+class Joint(_Bounded):
+    """Each pair has a finite law of (reward, next state), set against any law with rewards in the range.
+
+    Rewards given by pair or by transition are then deterministic; `MDP.from_outcomes` takes any finite law.
+    """
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Each reward is normal with the known standard deviation `sigma`, independently of the next state."""
+
+    sigma: float = 1.0
+
+    low = -np.inf
+    high = np.inf
+    unit = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sigma", number(self.sigma, "sigma", above=0))
+
+    def __str__(self) -> str:
+        return f"Gaussian with sigma {self.sigma:g}"
+
+
+RewardModel = Bernoulli | Gaussian | Joint

@@ -1,0 +1,53 @@
+"""Size limits, checked before memory is taken."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from del_opt.arrays import choice, number
+from del_opt.errors import LimitError
+
+# name: (default, what it counts)
+DEFAULTS: dict[str, tuple[float, str]] = {
+    "file_bytes": (2e9, "bytes in a file, once unpacked"),
+    "nesting": (32, "levels of nesting in a file"),
+    "states": (5e6, "states"),
+    "pairs": (2e7, "state-action pairs"),
+    "dense_entries": (2.5e8, "entries in a dense array"),
+    "lipschitz_pairs": (5_000, "pairs to compare with each other"),
+    "cone_pairs": (1_000, "pairs in the exact method's cone programmes"),
+    "cone_entries": (250_000, "transition probabilities in the exact method's cone programmes"),
+    "union_parts": (256, "convex parts in a union"),
+    "irreducibility_states": (20_000, "states to test for irreducibility"),
+}
+
+_active = {name: default for name, (default, _) in DEFAULTS.items()}
+
+
+def active_limits() -> dict[str, float]:
+    return dict(_active)
+
+
+@contextmanager
+def limits(**overrides: float) -> Iterator[dict[str, float]]:
+    """Change size limits inside a `with` block, which receives all the limits in force.
+
+    >>> with limits(cone_pairs=5_000) as in_force:
+    ...     in_force["cone_pairs"]
+    5000.0
+    """
+    checked = {choice(name, "a limit", DEFAULTS): number(most, name, least=0) for name, most in overrides.items()}
+    before = active_limits()
+    _active.update(checked)
+    try:
+        yield active_limits()
+    finally:
+        _active.update(before)
+
+
+def require_within(name: str, size: int, remedy: str = "") -> None:
+    """Refuse `size` if it is past the limit `name`. `remedy` is a sentence on a cheaper way."""
+    if size > _active[name]:
+        raise LimitError(
+            f"{size:,} {DEFAULTS[name][1]}: the limit is {_active[name]:,.0f}. {remedy}{' ' if remedy else ''}"
+            f"To raise the limit, use `with del_opt.limits({name}=...)` or `del-opt --limit {name}=...`."
+        )
