@@ -1,0 +1,1 @@
+"""Gain, bias and gaps of an MDP, and what its graph allows a regret bound to prove."""

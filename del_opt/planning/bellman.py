@@ -1,0 +1,52 @@
+"""Compiled Bellman operators on CSR rows. A pair that may not be played has the reward −inf."""
+
+import numpy as np
+from numba import njit
+
+from del_opt.arrays import Floats, Ints
+
+
+@njit(cache=True, fastmath={"reassoc"})
+def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias: Floats, stay: float) -> Floats:
+    """r(x, a) + stay · (p(·|x, a)·h − h(x)), as (S, A).
+
+    Summing differences of h keeps the digits that a large span or a heavy self-loop would cancel.
+    """
+    n_states, n_actions = rewards.shape
+    result = np.empty((n_states, n_actions))
+    for state in range(n_states):
+        here = bias[state]
+        for action in range(n_actions):
+            pair = state * n_actions + action
+            drift = 0.0
+            for entry in range(indptr[pair], indptr[pair + 1]):
+                drift += data[entry] * _difference(bias[indices[entry]], here)
+            result[state, action] = rewards[state, action] + stay * drift
+    return result
+
+
+@njit(cache=True)
+def _difference(there: float, here: float) -> float:
+    # Compiled without fastmath, so that the subtraction is not moved out of the sum.
+    return there - here
+
+
+@njit(cache=True)
+def sweep_in_place(
+    indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias: Floats, leak: float, sweeps: int
+) -> None:
+    """Gauss-Seidel sweeps of the operator with discount 1 − leak, forwards and backwards in turn."""
+    n_states, n_actions = rewards.shape
+    for sweep in range(sweeps):
+        for step in range(n_states):
+            state = step if sweep % 2 else n_states - 1 - step
+            best = -np.inf
+            for action in range(n_actions):
+                pair = state * n_actions + action
+                leaving = onward = 0.0
+                for entry in range(indptr[pair], indptr[pair + 1]):
+                    if indices[entry] != state:
+                        leaving += data[entry]
+                        onward += data[entry] * bias[indices[entry]]
+                best = max(best, (rewards[state, action] + (1 - leak) * onward) / (leak + (1 - leak) * leaving))
+            bias[state] = best
