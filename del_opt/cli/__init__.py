@@ -1,0 +1,42 @@
+"""The `del-opt` command. Commands reach the library through `del_opt`'s lazy names, so --help stays quick."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import del_opt as do
+from del_opt.cli import constants, simulate, sweep
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (constants.bound, constants.compare, constants.check, constants.verify, simulate.simulate, sweep.sweep):
+    app.command()(command)
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    limit: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change a size limit. May be repeated.")
+    ] = None,
+) -> None:
+    """How much regret must any learner pay on this MDP, given what it knows of its structure?"""
+    try:
+        overrides = {name: float(most) for name, most in (each.split("=") for each in limit or [])}
+    except ValueError:
+        raise do.InputError("--limit takes NAME=VALUE, such as --limit cone_pairs=2000") from None
+    context.with_resource(do.limits(**overrides))
+
+
+def main() -> None:
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        print(f"warning: {message}", file=sys.stderr)
+
+    warnings.showwarning = show
+    try:
+        app(prog_name="del-opt")
+    except do.DelOptError as error:
+        sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory; try a smaller model or a cheaper method")

@@ -1,0 +1,5 @@
+"""The `simulate` command."""
+
+
+def simulate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""The `sweep` command."""
+
+
+def sweep() -> None:
+    raise NotImplementedError

@@ -1,0 +1,32 @@
+"""The exact constant of a finite structure: one LP row for each member that is confusing."""
+
+import numpy as np
+
+from del_opt.constants.bracket import Bracket, information_row, master_programme
+from del_opt.formulations.question import Question
+from del_opt.formulations.witness import Witness
+from del_opt.mdp import MDP
+
+
+def confusing_members(question: Question, members: list[MDP]) -> list[Witness]:
+    mdp, bias, lifted = question.mdp, question.plan.bias, question.liftable
+    old_rows, old_means, optimal = mdp.dense_kernel(), mdp.rewards.ravel(), question.gaps == 0
+    found = []
+    for member in members if len(lifted) else []:
+        rows, means = member.dense_kernel(), member.rewards.flatten()
+        rounding = 16 * max(mdp.precision, member.precision)
+        same_rows = np.allclose(rows[optimal], old_rows[optimal], rtol=rounding, atol=0)
+        if not same_rows or np.abs(means - old_means)[optimal].max() > rounding * np.abs(old_means).max():
+            continue
+        rows[optimal], means[optimal] = old_rows[optimal], old_means[optimal]
+        excess = (means - old_means + (rows - old_rows) @ bias)[lifted] - question.gaps[lifted]
+        witness = Witness.between(int(lifted[excess.argmax()]), (old_rows, old_means), rows, means)
+        if excess.max() > question.room_tol and np.isfinite(witness.divergences(mdp)).all():
+            found.append(witness)
+    return found
+
+
+def finite_bracket(question: Question, members: list[MDP], backend: str) -> Bracket:
+    cuts = confusing_members(question, members)
+    rows = [information_row(question, cut) for cut in cuts]
+    return Bracket.of(master_programme(question, cuts, rows), backend, tuple(cuts))

@@ -1,0 +1,1 @@
+"""The optimisation problems, each written down once as data."""

@@ -1,0 +1,59 @@
+"""What every programme starts from: an MDP in a structure, and its plan."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from del_opt.arrays import Floats, Ints, choice
+from del_opt.divergences import Laws, laws_of
+from del_opt.mdp import MDP, require_mdp
+from del_opt.planning.planner import Plan, plan
+from del_opt.structures.base import METHODS, Structure, require_applies
+from del_opt.structures.known import Unstructured
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Pairs are flat indices x*A + a throughout."""
+
+    mdp: MDP
+    structure: Structure
+    plan: Plan
+
+    @classmethod
+    def checked(cls, mdp: MDP, structure: Structure | None, method: str, tie_tol: float | None) -> "Question":
+        require_mdp(mdp)
+        structure = Unstructured() if structure is None else structure
+        require_applies(structure, choice(method, "method", METHODS), mdp.reward_model)
+        structure.check(mdp)
+        return cls(mdp, structure, plan(mdp, tie_tol=tie_tol))
+
+    @cached_property
+    def gaps(self) -> Floats:
+        return self.plan.gaps.ravel()
+
+    @cached_property
+    def suboptimal(self) -> Ints:
+        """The pairs whose rates are the programme's variables."""
+        return np.flatnonzero(self.plan.suboptimal)
+
+    @cached_property
+    def liftable(self) -> Ints:
+        """The suboptimal pairs at states of R: lifting one of them raises the gain."""
+        return np.flatnonzero(self.plan.suboptimal & self.plan.recurrent[:, None])
+
+    @property
+    def laws(self) -> Laws:
+        return laws_of(self.mdp, **self.structure.freedom._asdict())
+
+    @property
+    def room_tol(self) -> float:
+        """A pair that can pass its target by no more than rounding cannot pass it."""
+        return self.plan.rounding
+
+    def rates_table(self, rates: Floats) -> Floats:
+        """Rates of the suboptimal pairs as (S, A), with inf on the optimal pairs of R."""
+        table = np.where(self.plan.optimal & self.plan.recurrent[:, None], np.inf, 0.0)
+        table.flat[self.suboptimal] = rates
+        return table

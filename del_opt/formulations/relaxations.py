@@ -1,0 +1,100 @@
+"""The linear programmes: the closed form of structures that split, the envelope, and the paper's F_un and F_lip.
+
+Each has the shape  min Σ η δ  subject to  Σ_i η(i) w(j, i) ≥ 1  for each pair j that can be lifted.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats, Ints
+from del_opt.divergences import Laws, k_inf
+from del_opt.errors import MethodError
+from del_opt.formulations.programme import LinearProgramme
+from del_opt.formulations.question import Question
+from del_opt.rewards import Gaussian, RewardModel
+from del_opt.structures.base import Distances
+
+
+def require_bounded(model: RewardModel) -> None:
+    if isinstance(model, Gaussian):
+        raise MethodError(
+            "the paper's relaxations (method 'pinsker') need bounded rewards; "
+            "for Gaussian ones use 'exact' or 'envelope'"
+        )
+
+
+def pinsker_weights(gaps: Floats, span: float, unit: float, distances: Floats | float) -> Floats:
+    """[δ(j) / (H + 1) − 2 ℓ(i, j)]₊² / 2, with rewards rescaled from `unit` to 1. The arguments broadcast."""
+    return np.maximum(gaps / (span + unit) - 2 * distances, 0) ** 2 / 2
+
+
+def drags(distances: Distances, span: float, unit: float) -> Floats:
+    """ℓ_r + (H/2) ℓ_p: the most by which u can differ between two pairs within Φ."""
+    return unit * distances.rewards + span / 2 * distances.transitions
+
+
+def envelope_lifts(bias: Floats, gaps: Floats, drag: Floats, lifted: Ints, dragged: Ints) -> Floats:
+    """How far u(i) must rise for u(j) to reach its target, as (j in `lifted`, i in `dragged`)."""
+    heights = np.repeat(bias, len(gaps) // len(bias))
+    return (heights[lifted, None] - heights[dragged]) + gaps[dragged] - drag[np.ix_(lifted, dragged)]
+
+
+def envelope_weights(laws: Laws, bias: Floats, lifts: Floats, dragged: Ints, room_tol: float) -> Floats:
+    """K_inf of each entry of `envelope_lifts`."""
+    columns, rows = np.nonzero(lifts.T > 0)
+    weights = np.zeros(lifts.shape)
+    weights[rows, columns] = k_inf(laws, bias, dragged[columns], lifts[rows, columns], room_tol).cost
+    return weights
+
+
+def split_programme(question: Question) -> LinearProgramme:
+    """One row for each pair, or for each class of tied pairs. It is exact for a structure that splits."""
+    mdp, lifted, columns = question.mdp, question.liftable, question.suboptimal
+    costs = k_inf(question.laws, question.plan.bias, lifted, question.gaps[lifted], question.room_tol).cost
+    classes = question.structure.classes(mdp.n_states, mdp.n_actions)
+    if classes is None:
+        return _diagonal(question, lifted[np.isfinite(costs)], costs[np.isfinite(costs)])
+    # A class with an optimal pair cannot move; in any other, the cheapest lift implies the rest.
+    movable = np.flatnonzero(np.isfinite(costs) & ~np.isin(classes[lifted], classes[question.gaps == 0]))
+    movable = movable[np.argsort(costs[movable], kind="stable")]
+    numbers, firsts = np.unique(classes[lifted[movable]], return_index=True)
+    members = np.flatnonzero(np.isin(classes[columns], numbers))
+    rows = np.searchsorted(numbers, classes[columns[members]])
+    weights = sparse.csr_array((costs[movable[firsts]][rows], (rows, members)), shape=(len(numbers), len(columns)))
+    return LinearProgramme(question, weights, lifted[movable[firsts]])
+
+
+def envelope_programme(question: Question) -> LinearProgramme:
+    """F_env. Every row is a lower estimate of the true one, for any structure."""
+    mdp, solved, lifted = question.mdp, question.plan, question.liftable
+    distances = None if question.structure.splits else question.structure.distances(mdp.n_states, mdp.n_actions)
+    if distances is None:
+        return split_programme(question)
+    drag = drags(distances, solved.span, mdp.reward_model.unit)
+    of_optimal = envelope_lifts(solved.bias, question.gaps, drag, lifted, np.flatnonzero(solved.optimal))
+    lifted = lifted[of_optimal.max(axis=1) <= question.room_tol]
+    lifts = envelope_lifts(solved.bias, question.gaps, drag, lifted, question.suboptimal)
+    # Rounding must not turn a lift of 0 at a rigid pair into an infinite weight, which would drop the row.
+    lifts[(lifts <= question.room_tol) & (lifted[:, None] != question.suboptimal)] = 0
+    weights = envelope_weights(question.laws, solved.bias, lifts, question.suboptimal, question.room_tol)
+    finite = np.isfinite(weights).all(axis=1)
+    return LinearProgramme(question, sparse.csr_array(weights[finite]), lifted[finite])
+
+
+def pinsker_programme(question: Question) -> LinearProgramme:
+    """F_un, or F_lip if the structure has distances."""
+    mdp, lifted, span = question.mdp, question.liftable, question.plan.span
+    require_bounded(mdp.reward_model)
+    distances = question.structure.distances(mdp.n_states, mdp.n_actions)
+    if distances is None:
+        return _diagonal(question, lifted, pinsker_weights(question.gaps[lifted], span, mdp.reward_model.unit, 0.0))
+    apart = np.maximum(distances.rewards[lifted], distances.transitions[lifted])
+    weights = pinsker_weights(question.gaps[lifted, None], span, mdp.reward_model.unit, apart)
+    rounding = pinsker_weights(np.array(question.room_tol), span, mdp.reward_model.unit, 0.0)
+    needed = (weights[:, question.gaps == 0] <= rounding).all(axis=1)
+    return LinearProgramme(question, sparse.csr_array(weights[np.ix_(needed, question.suboptimal)]), lifted[needed])
+
+
+def _diagonal(question: Question, lifted: Ints, weights: Floats) -> LinearProgramme:
+    entries = (weights, np.searchsorted(question.suboptimal, lifted), np.arange(len(lifted) + 1))
+    return LinearProgramme(question, sparse.csr_array(entries, shape=(len(lifted), len(question.suboptimal))), lifted)

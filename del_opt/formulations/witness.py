@@ -1,0 +1,103 @@
+"""Confusing MDPs, kept as their differences from φ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt.divergences import k_inf, pair_divergences
+from del_opt.formulations.question import Question
+from del_opt.mdp import MDP
+from del_opt.size_limits import require_within
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """An MDP ψ that equals φ except at `pairs`, and in which `lifted` reaches its target. Pairs are x*A + a."""
+
+    lifted: int
+    pairs: Ints
+    rows: Floats
+    """The next-state laws of `pairs`."""
+    means: Floats
+    """Their mean rewards."""
+    weight: float = 0.0
+    """The dual weight of ψ's row: its share of the lower end."""
+
+    @classmethod
+    def between(cls, lifted: int, old: tuple[Floats, Floats], rows: Floats, means: Floats) -> "Witness":
+        pairs = np.flatnonzero((rows != old[0]).any(axis=1) | (means != old[1]))
+        return cls(lifted, pairs, rows[pairs], means[pairs])
+
+    def arrays(self, mdp: MDP) -> tuple[Floats, Floats]:
+        """All of ψ, as dense rows (S*A, S) and means (S*A,)."""
+        rows, means = mdp.dense_kernel(), mdp.rewards.flatten()
+        rows[self.pairs], means[self.pairs] = self.rows, self.means
+        return rows, means
+
+    def divergences(self, mdp: MDP) -> Floats:
+        """KL from φ to ψ at each of `pairs`."""
+        old_rows, old_means = mdp.kernel[self.pairs].toarray(), mdp.rewards.ravel()[self.pairs]
+        return pair_divergences(mdp.reward_model, old_rows, old_means, self.rows, self.means)
+
+    def excess(self, question: Question) -> float:
+        """By how much `lifted` passes its target in ψ."""
+        mdp, bias, own = question.mdp, question.plan.bias, self.pairs == self.lifted
+        lifts = self.means[own] - mdp.rewards.flat[self.lifted]
+        lifts = lifts + (self.rows[own] - mdp.kernel[[self.lifted]].toarray()) @ bias
+        return float(lifts.sum() - question.gaps[self.lifted])
+
+    def to_mdp(self, mdp: MDP) -> MDP:
+        """ψ as an MDP, given φ."""
+        order = np.arange(mdp.available.size)
+        order[self.pairs] = len(order) + np.arange(len(self.pairs))
+        kernel = sparse.vstack([mdp.kernel, sparse.csr_array(self.rows)], format="csr")[order]
+        means = np.concatenate([mdp.rewards.ravel(), self.means])[order].reshape(mdp.available.shape)
+        transitions = kernel if mdp.is_sparse else kernel.toarray().reshape(*means.shape, -1)
+        return mdp.replace(transitions=transitions, rewards=means)
+
+
+def tilted_witness(question: Question, pair: int, beyond: float = 0.0) -> Witness:
+    """The nearest ψ of a structure that splits in which `pair` ends `beyond` above its target."""
+    mdp = question.mdp
+    targets, chances, _, mean = _tilted_law(question, pair, beyond)
+    classes = question.structure.classes(mdp.n_states, mdp.n_actions)
+    pairs = np.array([pair]) if classes is None else np.flatnonzero((classes == classes[pair]) & mdp.available.ravel())
+    require_within("dense_entries", len(pairs) * mdp.n_states)
+    row = np.bincount(targets, chances, mdp.n_states)
+    return Witness(pair, pairs, np.tile(row, (len(pairs), 1)), np.full(len(pairs), mean))
+
+
+def tilted_joint_model(question: Question, pair: int) -> MDP:
+    """The nearest ψ under joint rewards in which `pair` reaches its target."""
+    mdp = question.mdp
+    assert mdp.outcomes is not None
+    owners, new = entry_rows(mdp.outcomes.indptr), _tilted_law(question, pair, 0.0)[:3]
+    pairs = np.concatenate([owners[owners != pair], np.full(len(new[0]), pair)])
+    columns = (np.concatenate([old[owners != pair], own]) for old, own in zip(mdp.outcomes[1:], new, strict=True))
+    return MDP.from_outcomes(
+        *np.divmod(pairs, mdp.n_actions),
+        *columns,
+        n_states=mdp.n_states,
+        n_actions=mdp.n_actions,
+        reward_model=mdp.reward_model,
+        state_labels=mdp.state_labels,
+        action_labels=mdp.action_labels,
+    )
+
+
+def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Floats, Floats, float]:
+    """Next states, their chances and their joint rewards, and the mean of an independent reward."""
+    laws, bias = question.laws, question.plan.bias
+    lift = k_inf(laws, bias, np.array([pair]), question.gaps[[pair]] + beyond)
+    own = slice(laws.indptr[pair], laws.indptr[pair + 1])
+    targets, chances, paid = laws.next_states[own], laws.probabilities[own], laws.outcome_rewards[own]
+    if laws.moves:
+        top = targets[bias[targets].argmax()] if laws.keeps_support else bias.argmax()
+        depths = bias[top] - bias[targets] + (laws.high - paid if len(paid) else 0)
+        chances = chances / (lift.floor[0] + lift.multiplier[0] * depths)
+        if lift.floor[0] == 0:
+            targets, paid = np.append(targets, top), np.append(paid, laws.high)
+            chances = np.append(chances, max(0.0, 1 - chances.sum()))
+    return targets, chances / chances.sum(), paid, min(laws.high, laws.means[pair] + lift.reward_lift[0])

@@ -1,0 +1,141 @@
+"""Ready-made MDPs, and the structures that they are known to have."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats, finite, integer, number
+from del_opt.errors import InputError
+from del_opt.mdp import MDP
+from del_opt.rewards import RewardModel
+from del_opt.size_limits import require_within
+from del_opt.structures.base import Structure
+from del_opt.structures.lipschitz import Lipschitz, least_lipschitz_constants
+from del_opt.structures.tied import Tied
+from del_opt.validation import require_size
+
+__all__ = [
+    "bandit",
+    "random_mdp",
+    "river_swim",
+    "smooth_random_mdp",
+    "smooth_random_structures",
+    "two_cluster",
+    "two_cluster_structures",
+]
+
+
+def two_cluster(n_states: int = 8, *, epsilon: float = 0.1, noisy: bool = False) -> MDP:
+    """The MDP of the paper's experiment: two equal clusters, and the actions "stay" and "move".
+
+    An action lands in the cluster that it aims for with probability 1 − `epsilon`, uniformly within it.
+    Moving out of the first cluster pays 1 and all else pays 0; with `noisy`, the means are 0.7 and 0.3.
+    """
+    clusters = _clusters(n_states)
+    require_within("dense_entries", 2 * n_states**2)
+    epsilon = number(epsilon, "epsilon", least=0, most=1)
+    aims = np.column_stack([clusters, 1 - clusters])
+    transitions = np.where(aims[:, :, None] == clusters, 1 - epsilon, epsilon) * 2 / n_states
+    paying = np.outer(clusters == 0, [False, True])
+    return MDP(transitions, np.where(paying, *((0.7, 0.3) if noisy else (1.0, 0.0))), action_labels=["stay", "move"])
+
+
+def two_cluster_structures(
+    n_states: int = 8, *, L: float = 2.0, width: float = 0.1, seed: int | None = None
+) -> dict[str, Structure]:
+    """The "lipschitz" and "tied" structures of `two_cluster`.
+
+    The clusters lie in [−width, 0] and [1, 1 + width]: evenly spaced, or at random as in the paper if a
+    `seed` is given. The actions lie at 0 and 1.
+    """
+    clusters, width = _clusters(n_states), number(width, "width", least=0)
+    if seed is None:
+        within = np.tile(np.linspace(0, width, n_states // 2), 2)
+    else:
+        within = _generator(seed).uniform(0, width, n_states)
+    return {
+        "lipschitz": Lipschitz(within + np.where(clusters, 1, -width), [0, 1], L=L, L_action=L),
+        "tied": Tied(2 * clusters[:, None] + [0, 1]),
+    }
+
+
+def river_swim(n_states: int = 6, *, ergodic: bool = False) -> MDP:
+    """RiverSwim: swimming "right" is slow and pays 0.99 at the far end; "left" pays 0.005 at the start.
+
+    Swimming left never fails, unless `ergodic`: then it stays or drifts right with probability 0.0005 each.
+    """
+    require_within("dense_entries", 2 * integer(n_states, "n_states", least=2) ** 2)
+    states = np.arange(n_states)
+    transitions = np.zeros((n_states, 2, n_states))
+    for action, chances in enumerate([(0.05, 0.55, 0.4), (0.999, 0.0005, 0.0005) if ergodic else (1, 0, 0)]):
+        for step, chance in zip((-1, 0, 1), chances, strict=True):
+            transitions[states, action, np.clip(states + step, 0, n_states - 1)] += chance
+    rewards = np.zeros((n_states, 2))
+    rewards[-1, 0], rewards[0, 1] = 0.99, 0.005
+    return MDP(transitions, rewards, action_labels=["right", "left"])
+
+
+def bandit(means: Any, *, reward_model: RewardModel | None = None) -> MDP:
+    """One state, with one action for each mean."""
+    arms = finite(means, "means")
+    if arms.ndim != 1 or arms.size == 0:
+        raise InputError("means must be a list with one number for each arm")
+    return MDP(np.ones((1, len(arms), 1)), np.asarray(means)[None], reward_model=reward_model)
+
+
+def random_mdp(n_states: int = 10, n_actions: int = 3, *, successors: int | None = None, seed: int = 0) -> MDP:
+    """Uniform mean rewards, and rows drawn uniformly from the simplex.
+
+    With `successors`, the MDP is sparse: each pair leads to the next state on a ring, which keeps every
+    policy irreducible, and to `successors` − 1 random states, which may repeat.
+    """
+    require_size(integer(n_states, "n_states"), integer(n_actions, "n_actions"))
+    rng, n_pairs = _generator(seed), n_states * n_actions
+    size = n_states if successors is None else integer(successors, "successors")
+    require_within("dense_entries", n_pairs * size, "Fewer `successors` give a sparse MDP.")
+    chances, rewards = rng.dirichlet(np.ones(size), n_pairs), rng.uniform(size=(n_states, n_actions))
+    if successors is None:
+        return MDP(chances.reshape(n_states, n_actions, n_states), rewards)
+    targets = rng.integers(n_states, size=(n_pairs, size))
+    targets[:, 0] = (np.arange(n_pairs) // n_actions + 1) % n_states
+    rows = (chances.ravel(), targets.ravel(), size * np.arange(n_pairs + 1))
+    return MDP(sparse.csr_array(rows, shape=(n_pairs, n_states)), rewards)
+
+
+def smooth_random_mdp(n_states: int = 10, n_actions: int = 3, *, roughness: float = 1.0, seed: int = 0) -> MDP:
+    """States and actions evenly spaced in [0, 1], with rewards and log-probabilities that are random waves.
+
+    One seed is one smooth function, whatever the grid. `roughness` scales the waves' frequencies.
+    """
+    require_within("dense_entries", integer(n_states, "n_states") ** 2 * integer(n_actions, "n_actions"))
+    rng, roughness = _generator(seed), number(roughness, "roughness", least=0)
+    states, actions = np.linspace(0, 1, n_states), np.linspace(0, 1, n_actions)
+
+    def waves(*axes: Floats) -> Floats:
+        grid, total = np.ix_(*axes), np.zeros([len(axis) for axis in axes])
+        for _ in range(4):
+            angle = sum(2.5 * roughness * rng.normal() * axis for axis in grid)
+            total += np.sin(angle + rng.uniform(0, 2 * np.pi)) / 4
+        return total
+
+    rewards, weights = 0.5 + 0.45 * waves(states, actions), np.exp(1.5 * waves(states, actions, states))
+    return MDP(weights / weights.sum(axis=2, keepdims=True), rewards)
+
+
+def smooth_random_structures(mdp: MDP, *, slack: float = 1.1) -> dict[str, Structure]:
+    """The "lipschitz" structure of an MDP on the grid of `smooth_random_mdp`: `slack` times the least constants."""
+    points = np.linspace(0, 1, mdp.n_states), np.linspace(0, 1, mdp.n_actions)
+    least, slack = least_lipschitz_constants(mdp, *points), number(slack, "slack", least=1)
+    return {"lipschitz": Lipschitz(*points, L=slack * least.L, L_action=slack * least.L_action)}
+
+
+def _clusters(n_states: int) -> np.ndarray:
+    require_size(integer(n_states, "n_states", least=2), 2)
+    if n_states % 2:
+        raise InputError(f"two equal clusters need an even number of states, not {n_states}")
+    return np.arange(n_states) // (n_states // 2)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(integer(seed, "seed", least=0))

@@ -1,0 +1,1 @@
+"""Adapters to HiGHS, Pyomo, CVXPY and Clarabel, and the checks on what they return."""

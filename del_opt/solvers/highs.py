@@ -1,0 +1,75 @@
+"""HiGHS, through highspy."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats
+from del_opt.errors import SolverError
+
+TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+
+
+class Problem(NamedTuple):
+    """min costs·x subject to row_low ≤ matrix @ x ≤ row_high and low ≤ x ≤ high."""
+
+    costs: Floats
+    matrix: sparse.csr_array
+    row_low: Floats
+    row_high: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def covering(cls, costs: Floats, matrix: sparse.csr_array, needs: Floats) -> "Problem":
+        return cls(costs, matrix, needs, np.full(len(needs), np.inf), np.zeros(len(costs)), np.full(len(costs), np.inf))
+
+
+def new_solver() -> Any:
+    solver = highspy.Highs()
+    for option, value in {"output_flag": False, **TOLERANCES}.items():
+        solver.setOptionValue(option, value)
+    return solver
+
+
+def load(solver: Any, problem: Problem) -> None:
+    matrix = problem.matrix
+    status = solver.passModel(
+        matrix.shape[1], matrix.shape[0], matrix.nnz, highspy.MatrixFormat.kRowwise, highspy.ObjSense.kMinimize, 0.0,
+        problem.costs, problem.low, problem.high, problem.row_low, problem.row_high,
+        matrix.indptr[:-1], matrix.indices, matrix.data, np.zeros(matrix.shape[1], dtype=np.int32),
+    )  # fmt: skip
+    if status == highspy.HighsStatus.kError:
+        raise SolverError("HiGHS refused the programme: a coefficient is not finite or is too large")
+
+
+def run(solver: Any) -> tuple[Floats, Floats]:
+    """The solution of the loaded problem and its row duals, unchecked."""
+    solver.run()
+    status = solver.getModelStatus()
+    if status != highspy.HighsModelStatus.kOptimal:
+        raise SolverError(f"HiGHS found no optimum: {solver.modelStatusToString(status).lower()}")
+    solution = solver.getSolution()
+    return np.array(solution.col_value), np.array(solution.row_dual)
+
+
+def solve(problem: Problem, **options: Any) -> tuple[Floats, Floats]:
+    solver = new_solver()
+    for option, value in options.items():
+        solver.setOptionValue(option, value)
+    load(solver, problem)
+    return run(solver)
+
+
+def write(problem: Problem, path: Path, variable_names: list[str], row_names: list[str]) -> None:
+    solver = new_solver()
+    load(solver, problem)
+    for column, name in enumerate(variable_names):
+        solver.passColName(column, name)
+    for row, name in enumerate(row_names):
+        solver.passRowName(row, name)
+    if solver.writeModel(str(path)) == highspy.HighsStatus.kError:
+        raise SolverError("HiGHS could not write the programme")

@@ -1,0 +1,1 @@
+"""Structures Φ: what a learner knows of the MDP before it starts."""

@@ -1,0 +1,201 @@
+"""The protocol that every structure follows, and the intersection of structures."""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from del_opt.arrays import Floats, Ints
+from del_opt.errors import InputError, MethodError, StructureError
+from del_opt.mdp import MDP
+from del_opt.rewards import Joint
+from del_opt.size_limits import require_within
+from del_opt.structures.region import EQUAL, LazyConstraints, Region, coordinates
+
+METHODS = ("exact", "envelope", "pinsker")
+
+
+class Freedom(NamedTuple):
+    """What an alternative MDP may change."""
+
+    rewards: bool = True
+    transitions: bool = True
+    support: bool = True
+
+
+class Distances(NamedTuple):
+    """ℓ_r and ℓ_p as (S*A, S*A): how far apart the rewards and rows of two pairs can be within Φ."""
+
+    rewards: Floats
+    transitions: Floats
+
+
+def membership_tol(mdp: MDP) -> float:
+    """By how much rounding may make an MDP miss a structure that it is in."""
+    return max(1e-9, 16 * mdp.precision)
+
+
+class Structure:
+    """A set Φ of MDPs. Combine structures with `&`.
+
+    A new convex structure overrides `region`; every other hook has a default that is right for it.
+    Hooks get an alternative ψ as dense `rows` (S*A, S) and `means` (S*A,), and φ as `mdp`.
+    """
+
+    methods: tuple[str, ...] = ("exact",)
+    freedom = Freedom()
+    splits = False
+    """Whether `freedom` and `classes` say all, so that K has a closed form."""
+    couples_states = True
+    takes_joint_rewards = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def region(self, mdp: MDP) -> Region:
+        """The constraints beyond `freedom` that always hold."""
+        return Region.everything(mdp)
+
+    def lazy_constraints(self, mdp: MDP) -> list[LazyConstraints]:
+        return []
+
+    def branches(self, mdp: MDP, pair: int, coupled: bool) -> list[Region]:
+        """The convex parts of a union that matter for lifting `pair`.
+
+        Unless `coupled`, nothing else in Φ ties one state to another.
+        """
+        return [Region.everything(mdp)]
+
+    def members(self, mdp: MDP) -> list[MDP] | None:
+        """All of Φ, if it is finite."""
+        return None
+
+    def classes(self, n_states: int, n_actions: int) -> Ints | None:
+        """A number for each pair; pairs with the same number have the same law."""
+        return None
+
+    def distances(self, n_states: int, n_actions: int) -> Distances | None:
+        return None
+
+    def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
+        """How far ψ is outside Φ, in probability or in rescaled reward."""
+        return self.region(mdp).violation(coordinates(rows, means))
+
+    def check(self, mdp: MDP) -> None:
+        """Raise `StructureError` unless φ is in Φ."""
+        excess = self.violation(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
+        if excess > membership_tol(mdp):
+            raise StructureError(f"the MDP is not in {self.name}: it breaks a constraint by {excess:.3g}")
+
+    def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
+        """`region` and the lazy constraints on CVXPY variables."""
+        lazy = [family.region(np.arange(family.count)) for family in self.lazy_constraints(mdp)]
+        return cvxpy_rows(Region.intersection([self.region(mdp), *lazy]), rows, means)
+
+    def __and__(self, other: "Structure") -> "Structure":
+        return Intersection((self, other)) if isinstance(other, Structure) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+
+def cvxpy_rows(region: Region, rows: Any, means: Any) -> list[Any]:
+    """The CVXPY view of a linear region."""
+    import cvxpy as cp
+
+    if not len(region.bound):
+        return []
+    slack = region.bound - region.matrix @ cp.hstack([cp.vec(rows, order="C"), means])
+    if len(region.helper_cap):
+        slack = slack - region.helpers @ cp.Variable(len(region.helper_cap), name="helper")
+    equal = region.cone_of == EQUAL
+    return ([slack[equal] == 0] if equal.any() else []) + ([] if equal.all() else [slack[~equal] >= 0])
+
+
+def require_applies(structure: Structure, method: str, reward_model: object) -> None:
+    """Refuse a structure, method and reward model that do not go together."""
+    if not isinstance(structure, Structure):
+        raise InputError(f"expected a structure such as Unstructured() or Lipschitz(...), not {structure!r}")
+    if method not in structure.methods:
+        raise MethodError(
+            f"the method {method!r} does not apply to {structure.name}; use {' or '.join(map(repr, structure.methods))}"
+        )
+    if isinstance(reward_model, Joint) and not structure.takes_joint_rewards:
+        low, high = reward_model.low, reward_model.high
+        raise MethodError(
+            f"{structure.name} cannot take joint rewards. To ask about Bernoulli rewards with the same means, "
+            f"which is a different question, use mdp.replace(reward_model=Bernoulli({low:g}, {high:g})), "
+            f"or --rewards bernoulli:{low:g},{high:g} on the command line."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Intersection(Structure):
+    """All of several structures at once; `a & b` makes one."""
+
+    parts: tuple[Structure, ...]
+
+    def __post_init__(self) -> None:
+        if not self.parts or not all(isinstance(part, Structure) for part in self.parts):
+            raise InputError("an intersection needs one or more structures")
+        parts = tuple(one for part in self.parts for one in (part.parts if isinstance(part, Intersection) else [part]))
+        self.__dict__.update(
+            parts=parts,
+            methods=tuple(method for method in METHODS if all(method in part.methods for part in parts)),
+            freedom=Freedom(*map(all, zip(*(part.freedom for part in parts), strict=True))),
+            splits=all(part.splits for part in parts),
+            couples_states=any(part.couples_states for part in parts),
+            takes_joint_rewards=all(part.takes_joint_rewards for part in parts),
+        )
+
+    @property
+    def name(self) -> str:
+        return " & ".join(part.name for part in self.parts)
+
+    def region(self, mdp: MDP) -> Region:
+        return Region.intersection([part.region(mdp) for part in self.parts])
+
+    def lazy_constraints(self, mdp: MDP) -> list[LazyConstraints]:
+        return [family for part in self.parts for family in part.lazy_constraints(mdp)]
+
+    def branches(self, mdp: MDP, pair: int, coupled: bool) -> list[Region]:
+        choices = [part.branches(mdp, pair, coupled) for part in self.parts]
+        require_within("union_parts", prod(map(len, choices)))
+        return [Region.intersection(chosen) for chosen in product(*choices)]
+
+    def members(self, mdp: MDP) -> list[MDP] | None:
+        listed = next((found for part in self.parts if (found := part.members(mdp)) is not None), None)
+        if listed is None:
+            return None
+        tol = membership_tol(mdp)
+        return [one for one in listed if self.violation(mdp, one.dense_kernel(), one.rewards.ravel()) <= tol]
+
+    def classes(self, n_states: int, n_actions: int) -> Ints | None:
+        found = [labels for part in self.parts if (labels := part.classes(n_states, n_actions)) is not None]
+        return reduce(_merge_classes, found) if found else None
+
+    def distances(self, n_states: int, n_actions: int) -> Distances | None:
+        found = [limits for part in self.parts if (limits := part.distances(n_states, n_actions)) is not None]
+        return Distances(*(reduce(np.minimum, each) for each in zip(*found, strict=True))) if found else None
+
+    def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
+        return max(part.violation(mdp, rows, means) for part in self.parts)
+
+    def check(self, mdp: MDP) -> None:
+        for part in self.parts:
+            part.check(mdp)
+
+    def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
+        return [one for part in self.parts for one in part.cvxpy_constraints(mdp, rows, means)]
+
+
+def _merge_classes(first: Ints, second: Ints) -> Ints:
+    count = len(first)
+    links = sparse.csr_array((np.ones(count), (first, count + second)), shape=(2 * count, 2 * count))
+    return csgraph.connected_components(links, directed=False)[1][first]

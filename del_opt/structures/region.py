@@ -1,0 +1,108 @@
+"""Convex constraints on an MDP, written down as data.
+
+An MDP with n pairs is the vector x = (P.ravel(), R): n·S probabilities, then n mean rewards.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Bools, Floats, Ints
+from del_opt.mdp import MDP
+
+EQUAL, AT_MOST = -2, -1
+
+
+class Cone(NamedTuple):
+    """A cone that is not linear: "soc", "psd", "exp" or "power", with its order or exponent."""
+
+    kind: str
+    parameter: float = 0
+
+
+def coordinates(rows: Floats, means: Floats) -> Floats:
+    return np.concatenate([rows.ravel(), means.ravel()])
+
+
+def reward_coordinates(mdp: MDP, pairs: Ints) -> Ints:
+    return mdp.available.size * mdp.n_states + pairs
+
+
+def row_coordinates(mdp: MDP, pairs: Ints) -> Ints:
+    return (pairs[:, None] * mdp.n_states + np.arange(mdp.n_states)).ravel()
+
+
+def coordinate_count(mdp: MDP) -> int:
+    return mdp.available.size * (mdp.n_states + 1)
+
+
+def differences(mdp: MDP, plus: Ints, minus: Ints) -> sparse.csr_array:
+    """The matrix whose row k is x[plus[k]] − x[minus[k]]."""
+    count = len(plus)
+    return sparse.csr_array(
+        (np.tile([1.0, -1.0], count), np.column_stack([plus, minus]).ravel(), 2 * np.arange(count + 1)),
+        shape=(count, coordinate_count(mdp)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The x for which some helper variables z put bound − matrix·x − helpers·z in the cones."""
+
+    matrix: sparse.csr_array
+    helpers: sparse.csr_array
+    bound: Floats
+    cone_of: Ints
+    """For each row: EQUAL, AT_MOST, or an index into `cones`."""
+    cones: tuple[Cone, ...]
+    helper_cap: Floats
+    """Where finite, z can be taken in [0, cap]. It makes dual bounds exact."""
+    helper_start: Floats
+    """z at φ, where it is known, and otherwise 0."""
+
+    @classmethod
+    def linear(cls, matrix: sparse.csr_array, sense: int, bound: Floats | float = 0.0) -> "Region":
+        """matrix·x = bound, or ≤ bound."""
+        count, none = matrix.shape[0], np.zeros(0)
+        return cls(matrix, sparse.csr_array((count, 0)), np.zeros(count) + bound, np.full(count, sense), (), none, none)
+
+    @classmethod
+    def everything(cls, mdp: MDP) -> "Region":
+        return cls.linear(sparse.csr_array((0, coordinate_count(mdp))), AT_MOST)
+
+    @classmethod
+    def intersection(cls, regions: Sequence["Region"]) -> "Region":
+        regions = [region for region in regions if len(region.bound)] or regions[:1]
+        if len(regions) == 1:
+            return regions[0]
+        offsets = np.cumsum([0, *(len(region.cones) for region in regions[:-1])])
+        cone_of = [r.cone_of + offset * (r.cone_of >= 0) for r, offset in zip(regions, offsets, strict=True)]
+        return cls(
+            sparse.vstack([region.matrix for region in regions], format="csr"),
+            sparse.block_diag([region.helpers for region in regions], format="csr"),
+            np.concatenate([region.bound for region in regions]),
+            np.concatenate(cone_of),
+            tuple(cone for region in regions for cone in region.cones),
+            np.concatenate([region.helper_cap for region in regions]),
+            np.concatenate([region.helper_start for region in regions]),
+        )
+
+    def violation(self, x: Floats) -> float:
+        """How far x breaks the linear rows that have no helper variables."""
+        excess = self.matrix @ x - self.bound
+        plain = (self.cone_of < 0) & (np.diff(self.helpers.indptr) == 0)
+        return float(np.where(self.cone_of == EQUAL, np.abs(excess), excess)[plain].max(initial=0))
+
+
+class LazyConstraints(Protocol):
+    """A large numbered family of constraints, most of them idle, to be added when they are broken."""
+
+    count: int
+
+    def wanted(self, rows: Floats, means: Floats, active: Bools) -> Ints:
+        """Inactive members worth adding at this point; some, if any is broken."""
+
+    def region(self, members: Ints) -> Region: ...

@@ -1,0 +1,72 @@
+"""Classes of pairs that share one law."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from del_opt.arrays import Floats, Ints, numeric, read_only
+from del_opt.errors import InputError, StructureError
+from del_opt.mdp import MDP
+from del_opt.size_limits import require_within
+from del_opt.structures.base import Distances, Structure, membership_tol
+from del_opt.structures.region import EQUAL, Region, differences, reward_coordinates, row_coordinates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tied(Structure):
+    """Pairs with the same integer in `labels`, (S, A), have one reward law and one next-state law."""
+
+    labels: Any
+
+    methods = ("exact", "envelope")
+    splits = True
+
+    def __post_init__(self) -> None:
+        labels = numeric(self.labels, "labels")
+        if labels.ndim != 2 or not (np.isfinite(labels) & (labels == np.round(labels))).all():
+            raise InputError("labels must be an (S, A) array of integers")
+        self.__dict__["labels"] = read_only(labels.astype(np.int64))
+
+    def classes(self, n_states: int, n_actions: int) -> Ints:
+        if self.labels.shape != (n_states, n_actions):
+            raise StructureError(f"Tied has labels of shape {self.labels.shape}, but the MDP is {n_states, n_actions}")
+        return np.unique(self.labels.ravel(), return_inverse=True)[1]
+
+    def distances(self, n_states: int, n_actions: int) -> Distances:
+        classes = self.classes(n_states, n_actions)
+        require_within("lipschitz_pairs", len(classes), "Tied alone has a closed form with no such limit.")
+        same = classes[:, None] == classes
+        return Distances(np.where(same, 0, np.inf), np.where(same, 0, 2.0))
+
+    def _followers(self, mdp: MDP) -> tuple[Ints, Ints]:
+        """The available pairs that are not first in their class, and the first of each one's class."""
+        pairs = np.flatnonzero(mdp.available)
+        classes = self.classes(mdp.n_states, mdp.n_actions)[pairs]
+        _, firsts, numbers = np.unique(classes, return_index=True, return_inverse=True)
+        leaders = pairs[firsts[numbers]]
+        return pairs[pairs != leaders], leaders[pairs != leaders]
+
+    def _mismatches(self, mdp: MDP, rows: Any, means: Floats) -> Floats:
+        followers, leaders = self._followers(mdp)
+        of_rewards = np.abs(means[followers] - means[leaders]) / mdp.reward_model.unit
+        return np.maximum(abs(rows[followers] - rows[leaders]).sum(axis=1), of_rewards)
+
+    def region(self, mdp: MDP) -> Region:
+        plus, minus = (
+            np.concatenate([row_coordinates(mdp, pairs), reward_coordinates(mdp, pairs)])
+            for pairs in self._followers(mdp)
+        )
+        return Region.linear(differences(mdp, plus, minus), EQUAL)
+
+    def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
+        return float(self._mismatches(mdp, rows, means).max(initial=0))
+
+    def check(self, mdp: MDP) -> None:
+        mismatches = self._mismatches(mdp, mdp.kernel, mdp.rewards.ravel())
+        if mismatches.max(initial=0) > membership_tol(mdp):
+            follower, leader = (pairs[mismatches.argmax()] for pairs in self._followers(mdp))
+            raise StructureError(
+                f"the MDP is not in Tied: {mdp.pair_name(leader)} and {mdp.pair_name(follower)} share the label "
+                f"{self.labels.flat[leader]}, but their laws differ by {mismatches.max():.3g}"
+            )
