@@ -1,0 +1,1 @@
+"""Many constants at once: comparisons, sweeps and resampling, and their tables."""
