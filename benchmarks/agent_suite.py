@@ -1,0 +1,72 @@
+"""The MDPs on which learners are compared, each with the Lipschitz structure that it has, if any.
+
+The defaults of preset="practical" were chosen on `tuning_suite` with seeds from 1000 up. The docs report on
+`report_suite` with seeds from 0 up.
+"""
+
+import numpy as np
+
+import del_opt as do
+from del_opt import generators
+
+HORIZON = 50_000
+
+
+def two_cluster(n_states, noisy=False, points_seed=None, L=2.0):
+    structures = generators.two_cluster_structures(n_states, L=L, seed=points_seed)
+    return generators.two_cluster(n_states, noisy=noisy), structures["lipschitz"]
+
+
+def smooth(n_states, n_actions, seed):
+    mdp = generators.smooth_random_mdp(n_states, n_actions, seed=seed)
+    return mdp, generators.smooth_random_structures(mdp)["lipschitz"]
+
+
+def narrow(n_states, seed, slope=4.0):
+    """States on a line. Action 1 pays 0.2 less than action 0, but for one steep peak where it pays 0.2 more."""
+    rng, points = np.random.default_rng(seed), np.linspace(0, 1, n_states)
+    peak = points[rng.integers(n_states // 8, n_states - n_states // 8)]
+    rewards = np.column_stack([np.full(n_states, 0.5), 0.3 + np.maximum(0.4 - slope * np.abs(points - peak), 0)])
+    weights = np.exp(0.5 * np.cos(2 * points[:, None, None] + rng.uniform(0, 6, (2, 1)) - 4 * points))
+    mdp = do.MDP(weights / weights.sum(axis=2, keepdims=True), rewards)
+    return mdp, generators.smooth_random_structures(mdp, slack=1.0)["lipschitz"]
+
+
+def report_suite():
+    return {
+        **{f"two-cluster {size}": two_cluster(size) for size in (4, 16, 64, 256)},
+        **{f"noisy two-cluster {size}": two_cluster(size, noisy=True) for size in (4, 16, 64, 256)},
+        "RiverSwim 6": (generators.river_swim(6), None),
+        "ergodic RiverSwim 25": (generators.river_swim(25, ergodic=True), None),
+        "random 5x5": (generators.random_mdp(5, 5, seed=100), None),
+        "random 10x3": (generators.random_mdp(10, 3, seed=101), None),
+        "sparse random 30x3": (generators.random_mdp(30, 3, successors=4, seed=102), None),
+        "smooth 16x4": smooth(16, 4, seed=100),
+        "smooth 48x3": smooth(48, 3, seed=101),
+        "narrow 24": narrow(24, seed=100),
+        "narrow 64": narrow(64, seed=101, slope=8.0),
+    }
+
+
+def tuning_suite():
+    return {
+        **{f"two-cluster {size}": two_cluster(size, points_seed=1) for size in (6, 48)},
+        **{f"noisy two-cluster {size}": two_cluster(size, noisy=True, points_seed=1) for size in (6, 48)},
+        "RiverSwim 8": (generators.river_swim(8), None),
+        "ergodic RiverSwim 20": (generators.river_swim(20, ergodic=True), None),
+        "random 6x4": (generators.random_mdp(6, 4, seed=0), None),
+        "random 12x2": (generators.random_mdp(12, 2, seed=1), None),
+        "sparse random 20x3": (generators.random_mdp(20, 3, successors=3, seed=2), None),
+        "smooth 24x3": smooth(24, 3, seed=0),
+        "narrow 32": narrow(32, seed=0, slope=6.0),
+    }
+
+
+def outcome(mdp, run):
+    """The pseudo-regret, the seconds, and 1 if the run is locked in.
+
+    It is when, over its last tenth, some state gives most of its visits to actions with a gap of 0.1 or more.
+    """
+    late = run.visits[-1] - run.visits[np.searchsorted(run.steps, 0.9 * run.steps[-1])]
+    wrong = (late * (do.plan(mdp).gaps >= 0.1)).sum(axis=1)
+    return round(run.pseudo_regret[-1], 2), round(run.seconds, 3), int((2 * wrong > late.sum(axis=1)).any())

@@ -1,0 +1,1 @@
+"""The DEL learner, its allocation oracles, and the simulations that measure it."""
