@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -330,6 +331,13 @@ class MDP:
     def __repr__(self) -> str:
         form = "sparse" if self.is_sparse else "dense"
         return f"<MDP: {self.n_states} states, {self.n_actions} actions, {form}, rewards {self.reward_model}>"
+
+
+def annotated(mdp: MDP, *notes: str, row_error: float = 0.0) -> MDP:
+    """`mdp` with more to say about where its numbers came from."""
+    result = copy(mdp)
+    result.__dict__.update(notes=tuple(dict.fromkeys((*notes, *mdp.notes))), row_error=max(row_error, mdp.row_error))
+    return result
 
 
 def require_mdp(mdp: Any) -> None:

@@ -3,11 +3,12 @@
 The model is part of the question. The same means give different constants under different models.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from del_opt.arrays import number
+from del_opt.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -59,3 +60,21 @@ class Gaussian:
 
 
 RewardModel = Bernoulli | Gaussian | Joint
+REWARD_MODELS: dict[str, type] = {"bernoulli": Bernoulli, "gaussian": Gaussian, "joint": Joint}
+
+
+def reward_model_from(text: str) -> RewardModel:
+    """The model that a short text names, as in a CSV table or on the command line.
+
+    >>> reward_model_from("bernoulli:-1,5")
+    Bernoulli(low=-1.0, high=5.0)
+    """
+    name, _, listed = text.partition(":")
+    try:
+        kind = REWARD_MODELS[name.strip().lower()]
+        numbers = [float(part) for part in listed.split(",")] if listed else []
+    except (KeyError, ValueError):
+        kind = None
+    if kind is None or len(numbers) not in (0, len(fields(kind))):
+        raise InputError(f"a reward model is bernoulli:LOW,HIGH, joint:LOW,HIGH or gaussian:SIGMA, not {text!r}")
+    return kind(*numbers)

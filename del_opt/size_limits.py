@@ -9,6 +9,7 @@ from del_opt.errors import LimitError
 # name: (default, what it counts)
 DEFAULTS: dict[str, tuple[float, str]] = {
     "file_bytes": (2e9, "bytes in a file, once unpacked"),
+    "text_bytes": (5e8, "bytes in a JSON or CSV file"),
     "nesting": (32, "levels of nesting in a file"),
     "states": (5e6, "states"),
     "pairs": (2e7, "state-action pairs"),

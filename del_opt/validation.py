@@ -22,6 +22,12 @@ _ANY_ROUNDING = 1e-4
 _WORST_ROUNDING = 0.02
 
 
+class RowSumError(InputError):
+    """The probabilities of a pair do not sum to 1. Readers use `pair` to point at its lines."""
+
+    pair: int
+
+
 def require_size(n_states: int, n_actions: int) -> None:
     require_within("states", n_states)
     require_within("pairs", n_states * n_actions)
@@ -113,7 +119,10 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
         wrong = suspect[errors[suspect] >= _printed_rounding(kernel[suspect])]
         if wrong.size:
             others = f" ({wrong.size - 1} more rows are wrong too)" if wrong.size > 1 else ""
-            raise InputError(f"the probabilities of {name(int(wrong[0]))} sum to {sums[wrong[0]]:.10g}, not 1{others}")
+            pair = int(wrong[0])
+            error = RowSumError(f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1{others}")
+            error.pair = pair
+            raise error
     inexact = errors > _EXACT_SUM
     if inexact.any():
         kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))

@@ -1,0 +1,115 @@
+"""What the cells of a table mean: numbers in either decimal convention, and labels."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from reprlib import repr as brief
+
+import numpy as np
+import pandas as pd
+
+from del_opt.arrays import Floats, Ints
+from del_opt.errors import InputError
+from del_opt.files.tables import Table
+from del_opt.validation import Label
+
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
+_MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
+
+
+def numbers_in(table: Table, *names: str) -> list[Floats]:
+    """The named columns of text as numbers, with NaN for empty cells. They share one decimal mark."""
+    texts = {name: "".join(table.columns[name]) for name in names}
+    _check_decimal_mark(table, texts)
+    return [_numbers(table, name, text) for name, text in texts.items()]
+
+
+def _check_decimal_mark(table: Table, texts: dict[str, str]) -> None:
+    def first(mark: str, *, telling: bool = False) -> str | None:
+        for name in (name for name, text in texts.items() if mark in text):
+            for row, cell in enumerate(table.columns[name]):
+                if mark in cell and not (telling and _MAYBE_THOUSANDS.fullmatch(cell)):
+                    _number_at(table, name, row)
+                    return f"{brief(cell)} ({table.place(row)})"
+        return None
+
+    point, comma = first("."), first(",")
+    if point and comma:
+        raise InputError(f"the numbers mix points and commas, as in {point} and {comma}; use one decimal mark only")
+    unusual, example = (".", point) if table.delimiter == ";" else (",", comma)
+    if example and not first(unusual, telling=True):
+        raise InputError(
+            f"{example} may have a decimal mark or a thousands separator, and no other number tells which; "
+            "remove the separators, or add a fourth decimal"
+        )
+
+
+def _numbers(table: Table, name: str, text: str) -> Floats:
+    cells = table.columns[name]
+    if "_" not in text:  # Python would read 1_0 as 10
+        with suppress(ValueError):
+            return cells.astype(np.float64)
+    return np.array([_number_at(table, name, row) for row in range(len(cells))])
+
+
+def _number_at(table: Table, name: str, row: int) -> float:
+    cell = table.columns[name][row]
+    try:
+        return number_from(cell)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{table.place(row)}: the {name} {brief(cell)} is not a number") from None
+
+
+def number_from(cell: str) -> float:
+    """A decimal, a percentage or a fraction; NaN for an empty cell. Raises ValueError for anything else."""
+    text = cell.strip().replace(",", ".").replace("−", "-")
+    if "_" in text:
+        raise ValueError(text)
+    if text.endswith("%"):
+        return float(text[:-1].rstrip() + "e-2")
+    above, slash, below = text.partition("/")
+    return float(above) / float(below) if slash else float(text or "nan")
+
+
+def require_finite(table: Table, name: str, values: Floats) -> None:
+    if not np.isfinite(values).all():
+        row = int(np.argmin(np.isfinite(values)))
+        cell = str(table.columns[name][row]).strip()
+        raise InputError(f"{table.place(row)}: the {name} is {brief(cell) if cell else 'empty'}, not a finite number")
+
+
+def labels_in(table: Table, *names: str) -> tuple[list[Label], list[Ints]]:
+    """The labels that the named columns of text share, in order, and each column as positions among them."""
+    codes, spellings = zip(*(pd.factorize(table.columns[name]) for name in names), strict=True)
+    texts = [[spelling.strip() for spelling in column] for column in spellings]
+    for name, column, found in zip(names, codes, texts, strict=True):
+        if "" in found:
+            raise InputError(f"{table.place(int(np.argmax(column == found.index(''))))}: the {name} is empty")
+    meant = labels_from(texts)
+    labels = in_order([label for column in meant for label in column])
+    position = {label: index for index, label in enumerate(labels)}
+    return labels, [np.array([position[label] for label in found])[at] for found, at in zip(meant, codes, strict=True)]
+
+
+def labels_from(columns: list[list[str]]) -> Sequence[Sequence[Label]]:
+    """Integers if all the texts are whole numbers, such as 7 or 7.0, and no two in a column merge; else the texts."""
+    if all(_WHOLE.fullmatch(text) for column in columns for text in column):
+        whole = [[int(text.removesuffix(".0")) for text in column] for column in columns]
+        if all(len(set(numbers)) == len(set(texts)) for numbers, texts in zip(whole, columns, strict=True)):
+            return whole
+    return columns
+
+
+def in_order(labels: Sequence[Label]) -> list[Label]:
+    """The distinct labels: by value if all are numbers, and otherwise in the order of their first appearance."""
+    distinct = list(dict.fromkeys(labels))
+    with suppress(ValueError):
+        values = {label: label if isinstance(label, int) else _label_value(label) for label in distinct}
+        return sorted(distinct, key=values.__getitem__)
+    return distinct
+
+
+def _label_value(label: str) -> float:
+    if not re.fullmatch(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?", label):
+        raise ValueError(label)
+    return float(label.replace(",", "."))

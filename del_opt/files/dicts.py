@@ -1,0 +1,154 @@
+"""MDPs and structures as plain dicts, and back. JSON and NPZ files both hold these dicts."""
+
+from dataclasses import MISSING, fields
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+
+from del_opt.arrays import entry_rows, number
+from del_opt.errors import InputError
+from del_opt.files.documents import check_keys, located, plain, suggestion
+from del_opt.mdp import MDP, Outcomes, annotated
+from del_opt.rewards import REWARD_MODELS, RewardModel
+from del_opt.structures.base import Intersection, Structure
+from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
+from del_opt.structures.linear import LinearMixture, LinearRewards
+from del_opt.structures.lipschitz import Lipschitz
+from del_opt.structures.tied import Tied
+from del_opt.structures.unions import Candidates, Unimodal
+from del_opt.validation import FLOAT64, precision_of
+
+_STRUCTURES: dict[str, type] = {
+    "unstructured": Unstructured,
+    "known-rewards": KnownRewards,
+    "known-transitions": KnownTransitions,
+    "known-support": KnownSupport,
+    "lipschitz": Lipschitz,
+    "tied": Tied,
+    "linear-rewards": LinearRewards,
+    "linear-mixture": LinearMixture,
+    "unimodal": Unimodal,
+    "candidates": Candidates,
+    "intersection": Intersection,
+}
+_OUTCOME_KEYS = ("n_states", "n_actions", "states", "actions", "next_states", "probabilities", "rewards")
+_OPTIONS = ("state_labels", "action_labels", "available", "precision")
+MODEL_KEYS = ("transitions", "rewards", "outcomes", "reward_model", *_OPTIONS, "row_error", "notes")
+
+
+def mdp_to_dict(mdp: MDP) -> dict[str, Any]:
+    """All of `mdp`, in the types of JSON."""
+    return plain(mdp_fields(mdp))
+
+
+def mdp_fields(mdp: MDP) -> dict[str, Any]:
+    """`mdp_to_dict`, with the arrays left as they are."""
+    document: dict[str, Any] = {"reward_model": _typed_fields(mdp.reward_model, REWARD_MODELS)}
+    for name in ("state_labels", "action_labels"):
+        if not isinstance(labels := getattr(mdp, name), range):
+            document[name] = list(labels)
+    if needs_precision(mdp):
+        document["precision"] = mdp.precision
+    if mdp.row_error:
+        document["row_error"] = mdp.row_error
+    if mdp.notes:
+        document["notes"] = list(mdp.notes)
+    if mdp.is_sparse:
+        values = (mdp.n_states, mdp.n_actions, *outcome_columns(mdp))
+        return document | {"outcomes": dict(zip(_OUTCOME_KEYS, values, strict=True))}
+    rewards = mdp.rewards
+    if mdp.outcomes is not None:
+        states, actions, next_states, _, paid = outcome_columns(mdp)
+        rewards = np.zeros(mdp.transitions.shape)
+        rewards[states, actions, next_states] = paid
+    return document | {"transitions": mdp.transitions, "rewards": rewards}
+
+
+def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:
+    """The five columns from which `MDP.from_outcomes` builds `mdp`."""
+    kernel = mdp.kernel
+    laws = mdp.outcomes or Outcomes(
+        kernel.indptr, kernel.indices, kernel.data, np.repeat(mdp.rewards.ravel(), np.diff(kernel.indptr))
+    )
+    return (*np.divmod(entry_rows(laws.indptr), mdp.n_actions), *laws[1:])
+
+
+def needs_precision(mdp: MDP) -> bool:
+    """Whether a reader might take the numbers to have another precision than `mdp.precision`."""
+    stored = mdp.outcomes[2:] if mdp.outcomes else (mdp.kernel.data, mdp.rewards)
+    return {mdp.precision, *map(precision_of, stored)} != {FLOAT64}
+
+
+def mdp_from_dict(document: Any, *, reward_model: RewardModel | None = None) -> MDP:
+    """The MDP that a dict describes. `reward_model` takes the place of the dict's own."""
+    check_keys(document, (), MODEL_KEYS, what="the model")
+    document = {key: value for key, value in document.items() if value is not None}
+    options = {name: document.get(name) for name in _OPTIONS}
+    if "reward_model" in document:
+        kind, arguments = _type_and_arguments(document["reward_model"], REWARD_MODELS, "reward_model")
+        options["reward_model"] = kind(**arguments)
+    if reward_model is not None:
+        options["reward_model"] = reward_model
+    given = document.keys() & {"transitions", "rewards", "outcomes"}
+    if given == {"outcomes"}:
+        check_keys(document["outcomes"], _OUTCOME_KEYS, what='"outcomes"')
+        mdp = MDP.from_outcomes(**document["outcomes"], **options)
+    elif given == {"transitions", "rewards"}:
+        mdp = MDP(document["transitions"], document["rewards"], **options)
+    else:
+        raise InputError(f'a model needs "transitions" and "rewards", or else "outcomes", but has {sorted(given)}')
+    notes = document.get("notes", [])
+    if not isinstance(notes, list) or not all(isinstance(note, str) for note in notes):
+        raise InputError(f'"notes" must be a list of texts, not {brief(notes)}')
+    return annotated(mdp, *notes, row_error=number(document.get("row_error", 0), '"row_error"', least=0, most=1))
+
+
+def structure_to_dict(structure: Structure) -> dict[str, Any]:
+    """All of `structure`, in the types of JSON. One that holds code, such as `Convex`, is refused."""
+    return plain(structure_fields(structure))
+
+
+def structure_fields(structure: Structure) -> dict[str, Any]:
+    """`structure_to_dict`, with the arrays left as they are."""
+    if not isinstance(structure, Structure):
+        raise InputError(f"expected a structure such as Lipschitz(...), not {brief(structure)}")
+    if type(structure) not in _STRUCTURES.values():
+        raise InputError(f"{structure.name} cannot be written in a file, since it is code; keep it in a script")
+    document = _typed_fields(structure, _STRUCTURES)
+    if isinstance(structure, Intersection):
+        document["parts"] = [structure_fields(part) for part in structure.parts]
+    if isinstance(structure, Candidates):
+        document["models"] = [mdp_fields(model) for model in structure.models]
+    return document
+
+
+def structure_from_dict(document: Any) -> Structure:
+    kind, arguments = _type_and_arguments(document, _STRUCTURES, "a structure")
+    for key, read in (("parts", structure_from_dict), ("models", mdp_from_dict)):
+        if key in arguments:
+            items, arguments[key] = arguments[key], []
+            if not isinstance(items, list):
+                raise InputError(f'"{key}" must be a list, not {brief(items)}')
+            for position, item in enumerate(items):
+                with located(f"{key}[{position}]"):
+                    arguments[key].append(read(item))
+    return kind(**arguments)
+
+
+def _typed_fields(value: Any, types: dict[str, type]) -> dict[str, Any]:
+    name = next(name for name, kind in types.items() if isinstance(value, kind))
+    arguments = {field.name: getattr(value, field.name) for field in fields(value)}
+    return {"type": name} | {key: argument for key, argument in arguments.items() if argument is not None}
+
+
+def _type_and_arguments(document: Any, types: dict[str, type], what: str) -> tuple[type, dict[str, Any]]:
+    """The dataclass that the key "type" names, and the other keys, checked against its fields."""
+    if not isinstance(document, dict) or not isinstance(name := document.get("type"), str):
+        raise InputError(f'{what} must be an object with a "type" ({", ".join(types)}), not {brief(document)}')
+    if name not in types:
+        raise InputError(f"{what} has the unknown type {brief(name)}; {suggestion(name, types)}")
+    required = [field.name for field in fields(types[name]) if field.default is MISSING]
+    optional = [field.name for field in fields(types[name]) if field.default is not MISSING]
+    check_keys(document, ["type", *required], optional, what=f"the type {name!r}")
+    return types[name], {key: value for key, value in document.items() if key != "type"}

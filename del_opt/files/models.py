@@ -1,0 +1,92 @@
+"""Loading and saving models: JSON, NPZ or a long CSV table, by the file's suffix."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from reprlib import repr as brief
+from typing import Any
+
+from del_opt.errors import InputError
+from del_opt.files.archives import read_archive, write_archive
+from del_opt.files.dicts import MODEL_KEYS, mdp_fields, mdp_from_dict, structure_fields, structure_from_dict
+from del_opt.files.documents import (
+    FilePath,
+    as_path,
+    check_format,
+    check_keys,
+    located,
+    parse_json,
+    read_text,
+    reading,
+    write_json,
+)
+from del_opt.mdp import MDP, require_mdp
+from del_opt.rewards import RewardModel
+from del_opt.structures.base import Structure
+
+_FORMAT, _VERSION = "del_opt.model", 1
+_FILE_KEYS = ("format", "version", "description", "structures")
+_KINDS = {".json": "json", ".npz": "npz", ".csv": "csv", ".tsv": "csv"}
+
+
+def load(path: FilePath, *, reward_model: RewardModel | None = None) -> MDP:
+    """The MDP in a .json, .npz or .csv file. `reward_model` takes the place of the file's own."""
+    with reading(path) as source:
+        if _kind(source) == "csv":
+            from del_opt.files.model_tables import read_model_table  # only tables need pandas
+
+            return read_model_table(source, reward_model)
+        document = _read_document(source)
+        _structures_in(document)  # a fault anywhere in the file is reported at once
+        return mdp_from_dict({key: document.get(key) for key in MODEL_KEYS}, reward_model=reward_model)
+
+
+def load_structures(path: FilePath) -> dict[str, Structure]:
+    """The structures that a model file carries, by name. A CSV table carries none."""
+    with reading(path) as source:
+        return {} if _kind(source) == "csv" else _structures_in(_read_document(source))
+
+
+def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None = None) -> None:
+    """Write `mdp`, and any named `structures`, atomically. What the format cannot keep is refused."""
+    require_mdp(mdp)
+    target = as_path(path)
+    structures = {} if structures is None else structures
+    if not isinstance(structures, Mapping) or not all(isinstance(name, str) for name in structures):
+        raise InputError(f'structures must be a dict by name, such as {{"tied": Tied(...)}}, not {brief(structures)}')
+    if target.suffix.lower() not in (".json", ".npz", ".csv"):
+        raise InputError(f"cannot save as {target.name!r}: use the suffix .json, .npz or .csv")
+    if _kind(target) == "csv":
+        if structures:
+            raise InputError("a CSV table cannot carry structures; save as .json or .npz")
+        from del_opt.files.model_tables import write_model_table
+
+        write_model_table(target, mdp)
+        return
+    document: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
+    if structures:
+        document["structures"] = {name: structure_fields(structure) for name, structure in structures.items()}
+    (write_json if _kind(target) == "json" else write_archive)(target, document | mdp_fields(mdp))
+
+
+def _kind(path: Path) -> str:
+    if path.suffix.lower() not in _KINDS:
+        raise InputError(f"a model file ends in {', '.join(_KINDS)}; from a spreadsheet, save as CSV UTF-8")
+    return _KINDS[path.suffix.lower()]
+
+
+def _read_document(path: Path) -> dict[str, Any]:
+    document = read_archive(path) if _kind(path) == "npz" else parse_json(read_text(path), allow_nan=True)
+    check_format({"format": _FORMAT, "version": _VERSION} | document, _FORMAT, _VERSION)
+    check_keys(document, (), (*MODEL_KEYS, *_FILE_KEYS), what="the model")
+    return document
+
+
+def _structures_in(document: dict[str, Any]) -> dict[str, Structure]:
+    described = document.get("structures")
+    if not isinstance(described, dict | None):
+        raise InputError(f'"structures" must be an object of structures by name, not {brief(described)}')
+    found = {}
+    for name, description in (described or {}).items():
+        with located(f"the structure {name!r}"):
+            found[name] = structure_from_dict(description)
+    return found
