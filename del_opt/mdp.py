@@ -4,26 +4,18 @@ import warnings
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from del_opt import validation
-from del_opt.arrays import Bools, Floats, Ints, entry_rows, integer, number, numeric, read_only
+from del_opt.arrays import Bools, Floats, Ints, entry_rows, integer, number, read_only
 from del_opt.errors import DelOptWarning, InputError
+from del_opt.outcomes import Outcomes, arranged_rewards, merged_outcomes, sorted_outcomes
 from del_opt.rewards import Bernoulli, Joint, RewardModel
 from del_opt.size_limits import require_within
 from del_opt.validation import Label
-
-
-class Outcomes(NamedTuple):
-    """Finite laws of (reward, next state): those of pair i are the entries indptr[i]:indptr[i + 1]."""
-
-    indptr: Ints
-    next_states: Ints
-    probabilities: Floats
-    rewards: Floats
 
 
 class MDP:
@@ -59,7 +51,7 @@ class MDP:
     row_error: float
     """How far from 1 a row's sum was before it was rescaled."""
     notes: tuple[str, ...]
-    """What was mended in the input."""
+    """What was mended, dropped or added on the way from the input; results repeat these."""
     _state_labels: tuple[Label, ...] | None
     _action_labels: tuple[Label, ...] | None
 
@@ -77,7 +69,7 @@ class MDP:
         model = Bernoulli() if reward_model is None else reward_model
         if not isinstance(model, RewardModel):
             raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {model!r}")
-        kernel, n_actions = validation.kernel_of(transitions)
+        kernel, n_actions, found_precision = validation.kernel_of(transitions)
         n_states = kernel.shape[1]
         self.__dict__.update(
             n_states=n_states,
@@ -87,11 +79,14 @@ class MDP:
             _state_labels=validation.labels_of(state_labels, n_states, "state_labels"),
             _action_labels=validation.labels_of(action_labels, n_actions, "action_labels"),
         )
-        if not sparse.issparse(rewards) and not isinstance(rewards, Outcomes):
-            rewards = numeric(rewards, "rewards")
-        found = validation.precision_of(kernel.data)
-        self._set_kernel(kernel.astype(np.float64, copy=False), available, found)
-        self._set_rewards(rewards)
+        self._set_kernel(kernel, available, found_precision)
+        given = rewards if isinstance(rewards, Outcomes) else arranged_rewards(rewards, kernel, model)
+        if isinstance(given, Outcomes):
+            self._set_outcomes(given)
+        else:
+            pairs, means = np.flatnonzero(self.available), np.zeros(self.available.shape)
+            means.flat[pairs] = self._checked_rewards(given[pairs], pairs)
+            self.__dict__.update(rewards=means, outcomes=None)
         if precision is not None:
             self.__dict__["precision"] = number(precision, "precision", above=0, most=0.1)
         self._freeze()
@@ -115,29 +110,10 @@ class MDP:
         unavailable. `Joint` keeps the whole law; other reward models keep the mean reward of each pair.
         `options` are those of `MDP`.
         """
-        validation.require_size(integer(n_states, "n_states"), integer(n_actions, "n_actions"))
-        chances, paid = numeric(probabilities, "probabilities"), numeric(rewards, "rewards")
-        indices = []
-        for name, column, count in (
-            ("states", states, n_states),
-            ("actions", actions, n_actions),
-            ("next_states", next_states, n_states),
-        ):
-            index = numeric(column, name)
-            if index.ndim != 1 or not index.shape == chances.shape == paid.shape:
-                raise InputError("the five columns of outcomes must be lists of one length")
-            valid = (index >= 0) & (index < count) & (index == np.floor(index))
-            if not valid.all():
-                raise InputError(f"{name} holds {index[np.argmin(valid)]}, not an index from 0 to {count - 1}")
-            indices.append(index.astype(np.int64))
-        pairs = indices[0] * n_actions + indices[1]
-        order = np.lexsort((paid, indices[2], pairs))
-        indptr = np.searchsorted(pairs[order], np.arange(n_states * n_actions + 1))
-        outcomes = Outcomes(indptr, indices[2][order], chances[order], paid[order])
-        kernel = sparse.csr_array(
-            (outcomes.probabilities, outcomes.next_states, indptr), shape=(n_states * n_actions, n_states)
-        )
-        return cls(kernel, outcomes, **options)
+        n_states, n_actions = integer(n_states, "n_states"), integer(n_actions, "n_actions")
+        validation.require_size(n_states, n_actions)
+        outcomes = sorted_outcomes(states, actions, next_states, probabilities, rewards, (n_states, n_actions))
+        return cls(outcomes.kernel(n_states), outcomes, **options)
 
     def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> None:
         def describe(entry: int) -> str:
@@ -149,7 +125,7 @@ class MDP:
         if available is not None:
             kernel.data[~mask.ravel()[entry_rows(kernel.indptr)]] = 0
         validation.check_probabilities(kernel.data, describe)
-        kernel.sum_duplicates()
+        np.maximum(kernel.data, 0, out=kernel.data)
         kernel.eliminate_zeros()
         mask = validation.available_pairs(kernel, available, shape, self.pair_name)
         if not mask.any(axis=1).all():
@@ -158,7 +134,9 @@ class MDP:
                 f"state {state!r} has no action: all its rows are zero, missing or unavailable. "
                 "Give a terminal state an action that stays there or restarts."
             )
+        # Before repeats are summed, since each of them was rounded on its own.
         error, note = validation.rescale_rows(kernel, precision, self.pair_name)
+        kernel.sum_duplicates()
         if error > 10 * validation.FLOAT32:
             warnings.warn(note, DelOptWarning, stacklevel=3)
         # One index type, so that the compiled loops are compiled once.
@@ -171,58 +149,20 @@ class MDP:
             notes=(note,) if note else (),
         )
 
-    def _set_rewards(self, rewards: Any) -> None:
-        shape, kernel = (self.n_states, self.n_actions), self.kernel
-        by_pair: np.ndarray | None = None
-        if isinstance(rewards, Outcomes):
-            outcomes = rewards
-        elif rewards.shape == shape:
-            by_pair = rewards.toarray() if sparse.issparse(rewards) else rewards
-        elif rewards.shape == shape[:1]:
-            by_pair = np.repeat(rewards, self.n_actions)
-        elif rewards.shape == kernel.shape[:1]:
-            by_pair = rewards
-        elif rewards.shape in ((*shape, self.n_states), kernel.shape) and (self.is_sparse or rewards.ndim == 3):
-            table = sparse.csr_array(rewards) if sparse.issparse(rewards) else rewards.reshape(kernel.shape)
-            paid = table[entry_rows(kernel.indptr), kernel.indices]
-            outcomes = Outcomes(kernel.indptr, kernel.indices, kernel.data, paid)
-        else:
-            remedy = "; pass rewards.T" if rewards.shape == shape[::-1] else ""
-            raise InputError(
-                f"rewards has the shape {rewards.shape}, but must be {shape} by pair, {shape[:1]} by state, "
-                f"or shaped as the transitions{remedy}"
-            )
-        if by_pair is None:
-            self._set_outcomes(outcomes)
-        elif isinstance(self.reward_model, Joint):
-            paid = by_pair.ravel()[entry_rows(kernel.indptr)]
-            self._set_outcomes(Outcomes(kernel.indptr, kernel.indices, kernel.data, paid))
-        else:
-            pairs = np.flatnonzero(self.available)
-            means = np.zeros(shape)
-            means.flat[pairs] = self._checked_rewards(by_pair.ravel()[pairs], pairs)
-            self.__dict__.update(rewards=means, outcomes=None)
-
     def _set_outcomes(self, given: Outcomes) -> None:
-        n_pairs = self.available.size
         pairs = entry_rows(given.indptr)
         kept = (given.probabilities > 0) & self.available.ravel()[pairs]
         pairs = pairs[kept]
         paid = self._checked_rewards(given.rewards[kept], pairs)
-        chances = given.probabilities[kept].astype(np.float64)
-        sums = np.bincount(pairs, chances, n_pairs)
-        chances /= np.where(np.abs(sums - 1) > 1e-14, sums, 1)[pairs]
-        indptr = np.searchsorted(pairs, np.arange(n_pairs + 1)).astype(np.int32)
-        # Averaging the excess over a pair's first reward keeps a constant reward exact.
-        first = np.zeros(n_pairs)
-        first[pairs] = paid[indptr[pairs]]
-        means = first + np.bincount(pairs, chances * (paid - first[pairs]), n_pairs)
-        means[pairs] = np.clip(means[pairs], self.reward_model.low, self.reward_model.high)
-        outcomes = Outcomes(indptr, given.next_states[kept].astype(np.int32), chances, paid)
-        self.__dict__.update(
-            rewards=means.reshape(self.available.shape),
-            outcomes=outcomes if isinstance(self.reward_model, Joint) else None,
-        )
+        laws = merged_outcomes(pairs, given.next_states[kept], given.probabilities[kept], paid, self.available.size)
+        model, means = self.reward_model, laws.mean_rewards().reshape(self.available.shape)
+        self.__dict__.update(rewards=np.where(self.available, np.clip(means, model.low, model.high), 0), outcomes=None)
+        if isinstance(model, Joint):
+            # The kernel follows from the laws to the last bit, so that a file with only the laws gives this MDP.
+            kernel = laws.kernel(self.n_states).copy()
+            kernel.sum_duplicates()
+            self.kernel.data = kernel.data
+            self.__dict__["outcomes"] = laws
 
     def _checked_rewards(self, rewards: np.ndarray, pairs: Ints) -> Floats:
         self.__dict__["precision"] = max(self.precision, validation.precision_of(rewards))
@@ -285,20 +225,21 @@ class MDP:
 
         `mdp.replace(reward_model=Bernoulli(low, high))` keeps the mean rewards and drops a joint law.
         """
-        keeps_law = not {"transitions", "rewards"} & changes.keys() and self.outcomes is not None
-        if self.outcomes is not None and "transitions" in changes and not {"rewards", "reward_model"} & changes.keys():
+        model = changes.get("reward_model", self.reward_model)
+        keeps_law = self.outcomes is not None and isinstance(model, Joint) and "rewards" not in changes
+        if keeps_law and "transitions" in changes:
             raise InputError("joint rewards depend on the transitions: give `rewards` too, or use MDP.from_outcomes")
+        same_numbers = changes.keys().isdisjoint({"transitions", "rewards"})
         arguments = {
             "transitions": self.transitions,
-            "rewards": self.outcomes
-            if keeps_law and isinstance(changes.get("reward_model", Joint()), Joint)
-            else self.rewards,
+            "rewards": self.outcomes if keeps_law else self.rewards,
             "reward_model": self.reward_model,
             "state_labels": self._state_labels,
             "action_labels": self._action_labels,
-            "precision": self.precision if self.precision > validation.FLOAT64 else None,
+            "precision": self.precision if same_numbers or self.precision > validation.FLOAT64 else None,
         }
-        return MDP(**(arguments | changes))
+        changed = MDP(**(arguments | changes))
+        return changed if "transitions" in changes else annotated(changed, *self.notes, row_error=self.row_error)
 
     def __eq__(self, other: object) -> bool:
         """The same numbers, reward model and labels, whether dense or sparse."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 
 from del_opt.arrays import choice, number
 from del_opt.errors import LimitError
@@ -30,13 +31,16 @@ def active_limits() -> dict[str, float]:
 
 @contextmanager
 def limits(**overrides: float) -> Iterator[dict[str, float]]:
-    """Change size limits inside a `with` block, which receives all the limits in force.
+    """Change size limits inside a `with` block, which receives all the limits in force. `inf` lifts one.
 
     >>> with limits(cone_pairs=5_000) as in_force:
     ...     in_force["cone_pairs"]
     5000.0
     """
-    checked = {choice(name, "a limit", DEFAULTS): number(most, name, least=0) for name, most in overrides.items()}
+    checked = {
+        choice(name, "a limit", DEFAULTS): inf if most == inf else number(most, name, least=0)
+        for name, most in overrides.items()
+    }
     before = active_limits()
     _active.update(checked)
     try:
@@ -48,7 +52,8 @@ def limits(**overrides: float) -> Iterator[dict[str, float]]:
 def require_within(name: str, size: int, remedy: str = "") -> None:
     """Refuse `size` if it is past the limit `name`. `remedy` is a sentence on a cheaper way."""
     if size > _active[name]:
+        count = f"{size:,}" if size < 1e24 else "over 1e24"
         raise LimitError(
-            f"{size:,} {DEFAULTS[name][1]}: the limit is {_active[name]:,.0f}. {remedy}{' ' if remedy else ''}"
+            f"{count} {DEFAULTS[name][1]}: the limit is {_active[name]:,.0f}. {remedy}{' ' if remedy else ''}"
             f"To raise the limit, use `with del_opt.limits({name}=...)` or `del-opt --limit {name}=...`."
         )

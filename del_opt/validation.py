@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from numbers import Real
+from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,12 @@ PairNamer = Callable[[int], str]
 
 FLOAT32 = float(np.finfo(np.float32).eps)
 FLOAT64 = float(np.finfo(np.float64).eps)
-_EXACT_SUM = 1e-14  # such rows are left alone, so that saving and loading changes no bit
+EXACT_SUM = 1e-14  # such rows are left alone, so that saving and loading changes no bit
 _ANY_ROUNDING = 1e-4
 _WORST_ROUNDING = 0.02
+_HUGE = 1e150  # squares and sums of smaller numbers do not overflow
+NEGATIVE_ZERO = -4 * FLOAT64
+"""A probability between this and 0 is a zero that was computed as, say, 1 − 0.9 − 0.1."""
 
 
 class RowSumError(InputError):
@@ -33,19 +38,49 @@ def require_size(n_states: int, n_actions: int) -> None:
     require_within("pairs", n_states * n_actions)
 
 
-def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int]:
-    """A CSR copy of the transitions with one row for each pair, in their own type, and the action count."""
+def array_of(values: Any, name: str) -> np.ndarray:
+    """`numeric`, with a refusal that points at the faulty entry of nested lists."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; fill them, and mark unavailable actions with `available`")
+    try:
+        return numeric(values, name)
+    except InputError as error:
+        fault = _first_fault(values, name, {}, 0)
+        raise InputError(f"{error}: {fault}" if fault else str(error)) from None
+
+
+def _first_fault(values: Any, place: str, first_at_depth: dict[int, tuple[str, str]], depth: int) -> str | None:
+    nested = isinstance(values, list | tuple) and depth < 8
+    if not nested and not isinstance(values, Real):
+        return None if isinstance(values, np.ndarray) else f"{place} is {brief(values)}"
+    form = f"has {len(values)} entries" if nested else "is a number"
+    first_place, first_form = first_at_depth.setdefault(depth, (place, form))
+    if form != first_form:
+        return f"{place} {form}, but {first_place} {first_form}"
+    items = enumerate(values) if nested else ()
+    return next(
+        filter(None, (_first_fault(item, f"{place}[{at}]", first_at_depth, depth + 1) for at, item in items)), None
+    )
+
+
+def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int, float]:
+    """A float64 CSR copy of the transitions with one row for each pair, the action count, and their precision."""
     if sparse.issparse(transitions):
         shape = transitions.shape
         if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
             raise InputError(f"sparse transitions must have the shape (S*A, S), with row x*A + a, not {shape}")
         require_size(shape[1], shape[0] // shape[1])
         kernel = sparse.csr_array(transitions, copy=True)
-        numeric(kernel.data, "transitions")
-        return kernel, shape[0] // shape[1]
+        try:
+            kernel.check_format(full_check=True)  # compiled code trusts these indices
+        except ValueError as error:
+            raise InputError(f"transitions is not a valid sparse matrix: {error}") from error
+        precision = precision_of(numeric(kernel.data, "transitions"))
+        kernel.data = kernel.data.astype(np.float64, copy=False)
+        return kernel, shape[0] // shape[1], precision
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise InputError("transitions is a list of sparse matrices, one for each action: use from_mdptoolbox")
-    dense = numeric(transitions, "transitions")
+    dense = array_of(transitions, "transitions")
     if dense.ndim == 3 and dense.shape[0] != dense.shape[1] == dense.shape[2]:
         raise InputError(
             f"transitions has the shape {dense.shape}, which looks like (A, S, S); it must be (S, A, S). "
@@ -55,13 +90,15 @@ def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int]:
         raise InputError(f"transitions must have the shape (S, A, S), or be sparse (S*A, S), not {dense.shape}")
     n_states, n_actions, _ = dense.shape
     require_size(n_states, n_actions)
+    require_within("dense_entries", dense.size, "A scipy.sparse matrix stores far fewer.")
     rows = dense.reshape(-1, n_states)
     stored = rows != 0
     # Twice as fast as SciPy's conversion, which goes through coordinates.
     columns = np.broadcast_to(np.arange(n_states, dtype=np.int32), rows.shape)[stored]
     indptr = np.concatenate([[0], np.cumsum(stored.sum(axis=1))])
-    data = rows[stored].astype(np.float32) if dense.dtype == np.float16 else rows[stored]
-    return sparse.csr_array((data, columns, indptr), shape=rows.shape), n_actions
+    data = rows[stored]
+    kernel = sparse.csr_array((data.astype(np.float64, copy=False), columns, indptr), shape=rows.shape)
+    return kernel, n_actions, precision_of(data)
 
 
 def precision_of(values: np.ndarray) -> float:
@@ -72,15 +109,16 @@ def precision_of(values: np.ndarray) -> float:
         return float(np.finfo(values.dtype).eps)
     # Float32 numbers that were widened on their way here end in 29 zero bits; unlike 0.25, not in many more.
     bits = np.bitwise_or.reduce(np.ascontiguousarray(values, dtype=np.float64).view(np.uint64), axis=None)
-    return FLOAT32 if int(bits) % 2**29 == 0 and int(bits) % 2**33 != 0 else FLOAT64
+    widened = int(bits) % 2**29 == 0 and int(bits) % 2**33 != 0
+    return FLOAT32 if widened and not np.array_equal(values, np.round(values), equal_nan=True) else FLOAT64
 
 
 def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Label, ...] | None:
     """Distinct labels as text or integers, or None if they are just 0, 1, 2, ..."""
     if labels is None:
         return None
-    if isinstance(labels, str | dict) or not isinstance(labels, Iterable):
-        raise InputError(f"{name} must be a list of {count} labels, not {labels!r}")
+    if isinstance(labels, str | bytes | dict | set | frozenset) or not np.iterable(labels):
+        raise InputError(f"{name} must be a list of {count} labels, not {brief(labels)}")
     plain = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
     if len(plain) != count:
         raise InputError(f"{name} has {len(plain)} labels, but there are {count}")
@@ -91,7 +129,7 @@ def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Labe
 
 
 def check_probabilities(probabilities: np.ndarray, describe: Callable[[int], str]) -> None:
-    valid = (probabilities >= 0) & (probabilities < np.inf)
+    valid = (probabilities >= NEGATIVE_ZERO) & (probabilities < _HUGE)
     if not valid.all():
         entry = int(np.argmin(valid))
         raise InputError(f"the probability {describe(entry)} is {probabilities[entry]:g}; it must be in [0, 1]")
@@ -101,7 +139,7 @@ def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, i
     has_law = (np.diff(kernel.indptr) > 0).reshape(shape)
     if declared is None:
         return has_law
-    mask = numeric(declared, "available")
+    mask = array_of(declared, "available")
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise InputError(f"available must be true or false for each pair, with the shape {shape}")
     mask = mask.astype(bool)
@@ -123,7 +161,7 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
             error = RowSumError(f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1{others}")
             error.pair = pair
             raise error
-    inexact = errors > _EXACT_SUM
+    inexact = errors > EXACT_SUM
     if inexact.any():
         kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))
     worst = int(errors.argmax())
@@ -136,31 +174,38 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
 
 
 def _printed_rounding(rows: sparse.csr_array) -> Floats:
-    """How far from 1 each row's sum can be moved by rounding to the decimals that the row shows."""
-    allowance = np.zeros(rows.shape[0])
-    for decimals in range(7, 1, -1):
-        off_grid = np.abs(rows.data - np.round(rows.data, decimals)) > FLOAT32 * rows.data
-        fits = np.bincount(entry_rows(rows.indptr), off_grid, rows.shape[0]) == 0
-        allowance[fits] = np.diff(rows.indptr)[fits] * 0.4999 * 10.0**-decimals
+    """How far from 1 each row's sum can be moved by rounding to the decimals, or the digits, that the row shows."""
+    owners, allowance = entry_rows(rows.indptr), np.zeros(rows.shape[0])
+    magnitudes = 10.0 ** np.ceil(np.log10(np.clip(rows.data, 1e-30, 1)))
+    for digits in range(2, 8):
+        for steps in (np.full(len(owners), 10.0**-digits), magnitudes * 10.0**-digits):
+            off_grid = np.abs(rows.data - steps * np.round(rows.data / steps)) > FLOAT32 * rows.data
+            fits = np.bincount(owners, off_grid, len(allowance)) == 0
+            allowance = np.maximum(allowance, fits * np.bincount(owners, 0.4999 * steps, len(allowance)))
     return np.minimum(allowance, _WORST_ROUNDING * (1 + 1e-6))
 
 
 def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name: PairNamer) -> Floats:
     """The rewards, with those that only rounding put outside the range moved to its ends."""
-    if not np.isfinite(rewards).all():
-        entry = int(np.argmin(np.isfinite(rewards)))
-        remedy = "; mark an unavailable action with `available` or an all-zero row" * (rewards[entry] == -np.inf)
-        raise InputError(f"the reward of {name(entry)} is {rewards[entry]}, not a finite number{remedy}")
+    if not (usable := np.abs(rewards) < _HUGE).all():
+        entry = int(np.argmin(usable))
+        remedy = "; mark an unavailable action with `available` or an all-zero row" * int(rewards[entry] < 0)
+        raise InputError(f"the reward of {name(entry)} is {rewards[entry]}; it must be finite and below 1e150{remedy}")
     clipped = np.clip(rewards, model.low, model.high)
     outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), model.unit)
     if outside.any():
         entry = int(outside.argmax())
-        low, high = min(rewards.min(), model.low), max(rewards.max(), model.high)
+        low, high = map(_in_full, (min(rewards.min(), model.low), max(rewards.max(), model.high)))
         kind = type(model).__name__
         raise InputError(
             f"the reward of {name(entry)} is {rewards[entry]:.10g}, outside the range [{model.low:g}, {model.high:g}]. "
-            f"Declare the range that the learner knows, such as reward_model={kind}(low={low:g}, high={high:g}) "
-            f'(in a file, "reward_model"; on the command line, --rewards {kind.lower()}:{low:g},{high:g}), '
+            f"Declare the range that the learner knows, such as reward_model={kind}(low={low}, high={high}) "
+            f'(in a file, "reward_model"; on the command line, --rewards {kind.lower()}:{low},{high}), '
             "or use Gaussian(sigma)."
         )
     return clipped
+
+
+def _in_full(value: float) -> str:
+    """Digits enough that the range still holds the rewards when the user types them in."""
+    return repr(float(value)).removesuffix(".0")

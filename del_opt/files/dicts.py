@@ -9,7 +9,8 @@ import numpy as np
 from del_opt.arrays import entry_rows, number
 from del_opt.errors import InputError
 from del_opt.files.documents import check_keys, located, plain, suggestion
-from del_opt.mdp import MDP, Outcomes, annotated
+from del_opt.mdp import MDP, annotated
+from del_opt.outcomes import Outcomes
 from del_opt.rewards import REWARD_MODELS, RewardModel
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured

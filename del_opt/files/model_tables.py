@@ -18,7 +18,7 @@ from del_opt.files.documents import check_format
 from del_opt.files.tables import Table, read_table
 from del_opt.mdp import MDP
 from del_opt.rewards import Bernoulli, RewardModel, reward_model_from
-from del_opt.validation import Label, RowSumError
+from del_opt.validation import NEGATIVE_ZERO, Label, RowSumError
 
 _COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.
@@ -37,8 +37,8 @@ def read_model_table(path: Path, reward_model: RewardModel | None) -> MDP:
     chances, rewards = numbers_in(table, "probability", "reward")
     require_finite(table, "probability", chances)
     require_finite(table, "reward", np.where(chances == 0, 0, rewards))
-    if (chances < 0).any():
-        row = int(np.argmax(chances < 0))
+    if (chances < NEGATIVE_ZERO).any():
+        row = int(np.argmax(chances < NEGATIVE_ZERO))
         raise InputError(
             f"{table.place(row)}: the probability from (state {state_labels[states[row]]!r}, action "
             f"{action_labels[actions[row]]!r}) is {chances[row]:g}; it must not be negative"

@@ -1,0 +1,1 @@
+"""MDPs from the objects and arrays of other libraries. None of those libraries is imported."""

@@ -1,0 +1,132 @@
+"""Tables `P[state][action] = [outcome, ...]` of episodic environments, as MDPs that run for ever."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Bools, Floats, Ints, finite
+from del_opt.errors import InputError
+from del_opt.mdp import MDP, annotated
+from del_opt.planning.graphs import steps_to
+from del_opt.rewards import RewardModel
+from del_opt.size_limits import require_within
+from del_opt.validation import NEGATIVE_ZERO, array_of
+
+# From a state, an action and one of their outcomes to (probability, next state, reward, terminated).
+OutcomeReader = Callable[[Any, Any, Any], tuple[Any, Any, Any, Any]]
+
+
+@dataclass(frozen=True)
+class EpisodicTable:
+    """One entry for each outcome. States and actions are positions among the labels."""
+
+    state_labels: list[Any]
+    action_labels: list[Any]
+    states: Ints
+    actions: Ints
+    next_states: Ints
+    """Meaningless where the episode ends."""
+    probabilities: Floats
+    rewards: Floats
+    ends: Bools
+
+
+def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicTable:
+    """`form` says, for messages, what `read` expects of an outcome."""
+    by_state = {state: dict(_items(actions, f"P[{state!r}]")) for state, actions in _items(table, "P")}
+    state_at = _positions(list(by_state))
+    action_at = _positions([action for actions in by_state.values() for action in actions])
+    entries = []
+    for state, actions in by_state.items():
+        for action, outcomes in actions.items():
+            place = f"P[{state!r}][{action!r}]"
+            for _, outcome in _items(outcomes, place):
+                try:
+                    chance, target, reward, ends = read(state, action, outcome)
+                    chance, reward, ends = _real(chance), _real(reward), bool(ends)
+                    next_state = 0 if ends or chance == 0 else state_at.get(target)
+                except (TypeError, ValueError, LookupError, AttributeError) as error:
+                    raise InputError(f"{place} holds {brief(outcome)}, but needs {form} ({error})") from error
+                if next_state is None:
+                    raise InputError(f"{place} leads to the state {target!r}, which has no action in P")
+                if not (NEGATIVE_ZERO <= chance < np.inf and np.isfinite(reward)):
+                    raise InputError(f"{place} has the probability {chance:g} and the reward {reward:g}")
+                if chance > 0:
+                    entries.append((state_at[state], action_at[action], next_state, chance, reward, ends))
+    if not entries:
+        raise InputError("the table P has no outcomes")
+    return EpisodicTable(list(state_at), list(action_at), *map(np.array, zip(*entries, strict=True)))
+
+
+def _real(value: Any) -> np.floating:
+    """Keeps float32, which sets the MDP's precision."""
+    return value if isinstance(value, np.floating) else np.float64(float(value))
+
+
+def _items(level: Any, name: str) -> Iterator[tuple[Any, Any]]:
+    if isinstance(level, Mapping):
+        return ((key.item() if isinstance(key, np.generic) else key, value) for key, value in level.items())
+    if not isinstance(level, list | tuple):
+        raise InputError(f"{name} must be a dict or a list, not {brief(level)}")
+    return enumerate(level)
+
+
+def _positions(keys: list[Any]) -> dict[Any, int]:
+    distinct = list(dict.fromkeys(keys))
+    ordered = sorted(distinct) if all(isinstance(key, int) for key in distinct) else distinct
+    return {key: position for position, key in enumerate(ordered)}
+
+
+def continuing_mdp(table: EpisodicTable, initial: Any, reward_model: RewardModel) -> tuple[MDP, Bools]:
+    """The MDP on the reachable states that restarts when an episode ends, and its pairs that can end one."""
+    start = _initial_law(initial, table.state_labels)
+    starts, ending = np.flatnonzero(start), np.flatnonzero(table.ends)
+    require_within("dense_entries", len(starts) * len(ending), "An `initial` law on fewer states needs fewer.")
+    onward = np.flatnonzero(~table.ends)
+    moves = (np.ones(len(onward)), (table.next_states[onward], table.states[onward]))
+    reachable = np.isfinite(steps_to(sparse.csr_array(moves, shape=(len(start),) * 2), start > 0))
+    onward, ending = onward[reachable[table.states[onward]]], ending[reachable[table.states[ending]]]
+
+    entries, restarts = np.concatenate([onward, np.repeat(ending, len(starts))]), np.tile(starts, len(ending))
+    positions = np.cumsum(reachable) - 1
+    chances = table.probabilities[entries]
+    chances[len(onward) :] *= start[restarts]
+    mdp = MDP.from_outcomes(
+        positions[table.states[entries]],
+        table.actions[entries],
+        positions[np.concatenate([table.next_states[onward], restarts])],
+        chances,
+        table.rewards[entries],
+        n_states=int(reachable.sum()),
+        n_actions=len(table.action_labels),
+        state_labels=[table.state_labels[state] for state in np.flatnonzero(reachable)],
+        action_labels=table.action_labels,
+        reward_model=reward_model,
+    )
+    can_end = np.zeros(mdp.available.shape, dtype=bool)
+    can_end[positions[table.states[ending]], table.actions[ending]] = True
+    notes = ["The end of an episode restarts from the initial distribution."] if ending.size else []
+    if not reachable.all():
+        notes.append(f"Of the table's {len(start)} states, the {mdp.n_states} in which play can continue were kept.")
+    return annotated(mdp, *notes), can_end
+
+
+def _initial_law(initial: Any, labels: list[Any]) -> Floats:
+    if initial is None:
+        raise InputError("the initial distribution is unknown; pass initial={state: probability}, or a list by state")
+    if isinstance(initial, Mapping):
+        if unknown := initial.keys() - set(labels):
+            raise InputError(f"the initial distribution names {unknown.pop()!r}, which is not a state of P")
+        initial = [initial.get(label, 0) for label in labels]
+    law = finite(array_of(initial, "the initial distribution"), "the initial distribution")
+    if law.shape != (len(labels),):
+        raise InputError(f"the initial distribution has the shape {law.shape}, but P has {len(labels)} states")
+    if law.min() < 0 or abs(law.sum() - 1) > 1e-6:
+        raise InputError(
+            f"the initial distribution is not a law: its least entry is {law.min():g}, its sum {law.sum():g}"
+        )
+    return law / law.sum()

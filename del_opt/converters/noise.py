@@ -1,0 +1,57 @@
+"""An ergodic neighbour of any MDP."""
+
+import numpy as np
+
+from del_opt.arrays import entry_rows, number
+from del_opt.mdp import MDP, annotated, require_mdp
+from del_opt.outcomes import Outcomes
+from del_opt.size_limits import require_within
+from del_opt.validation import FLOAT64
+
+_REMEDY = "Noise leads from every pair to every state. The partial bound of the MDP as it is needs none."
+
+
+def make_ergodic(mdp: MDP, noise: float = 0.01) -> MDP:
+    """A different MDP, in which each step lands in a uniformly random state with probability `noise`.
+
+    Every policy is then irreducible. Rewards and available actions stay as they are. The regret constant
+    of the result says nothing of `mdp`'s, and need not tend to it as the noise vanishes.
+
+    >>> make_ergodic(MDP([[[1, 0]], [[0, 1]]], [0.3, 0.6]), noise=0.5).transitions[:, 0].tolist()
+    [[0.75, 0.25], [0.25, 0.75]]
+    """
+    require_mdp(mdp)
+    noise = number(noise, "noise", above=0, most=1)
+    require_within("dense_entries", mdp.available.size * mdp.n_states, _REMEDY)
+    if mdp.outcomes is None:
+        rows = (1 - noise) * mdp.dense_kernel() + noise / mdp.n_states * mdp.available.reshape(-1, 1)
+        noisy = mdp.replace(transitions=rows.reshape(*mdp.available.shape, -1))
+    else:
+        noisy = _with_joint_noise(mdp, mdp.outcomes, noise)
+    note = (
+        f"Noise was mixed in: each step lands in a random state with probability {noise:g}. "
+        "This is a different MDP, and its constant is not a bound for the original."
+    )
+    return annotated(noisy, *mdp.notes, note, row_error=mdp.row_error)
+
+
+def _with_joint_noise(mdp: MDP, laws: Outcomes, noise: float) -> MDP:
+    """The reward is drawn as before, and then the next state may be drawn again."""
+    pairs, n_states = entry_rows(laws.indptr), mdp.n_states
+    kinds, kind_of = np.unique(np.column_stack([pairs, laws.rewards]), axis=0, return_inverse=True)
+    require_within("dense_entries", len(kinds) * n_states, _REMEDY)
+    strays = np.bincount(kind_of.ravel(), laws.probabilities) * noise / n_states
+    all_pairs = np.concatenate([pairs, np.repeat(kinds[:, 0].astype(np.int64), n_states)])
+    return MDP.from_outcomes(
+        all_pairs // mdp.n_actions,
+        all_pairs % mdp.n_actions,
+        np.concatenate([laws.next_states, np.tile(np.arange(n_states), len(kinds))]),
+        np.concatenate([(1 - noise) * laws.probabilities, np.repeat(strays, n_states)]),
+        np.concatenate([laws.rewards, np.repeat(kinds[:, 1], n_states)]),
+        n_states=n_states,
+        n_actions=mdp.n_actions,
+        reward_model=mdp.reward_model,
+        state_labels=mdp.state_labels,
+        action_labels=mdp.action_labels,
+        precision=mdp.precision if mdp.precision > FLOAT64 else None,
+    )
