@@ -1,26 +1,86 @@
 """Independent tasks on one machine through joblib, or on many through a Dask client."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from functools import partial
 from typing import Any, TypeVar
 
+import cloudpickle
 from joblib import Parallel, delayed
 
+from del_opt.arrays import integer
+from del_opt.errors import DelOptError, InputError
 from del_opt.size_limits import active_limits, limits
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Batch = list[tuple[int, Any]]
+
+# Enough to balance the load and to lose little in a crash, and few enough to cost little to send.
+_LEAST_BATCHES = 500
+_WORKER_DIED = "a crash or a lack of memory is the usual cause"
 
 
 def run_tasks(
     function: Callable[[Task], Result], tasks: Sequence[Task], *, workers: int = 1, client: Any = None
-) -> Iterator[tuple[int, Result]]:
-    """Yield each task's position and result as it finishes. `workers=-1` uses every core."""
-    calls = (delayed(_run)(function, task, position, active_limits()) for position, task in enumerate(tasks))
-    yield from Parallel(n_jobs=workers, return_as="generator_unordered")(calls)
+) -> Generator[tuple[int, Result], None, None]:
+    """Yield each task's position and result as it finishes. Closing the generator cancels the rest.
+
+    `workers` counts local processes, and -1 uses every core. `client` is a `distributed.Client`, which
+    runs a task again if its worker dies. Workers get the size limits that are in force here.
+    """
+    require_engine(workers, client)
+    if client is None and workers == 1:
+        yield from enumerate(map(function, tasks))
+        return
+    numbered, size = list(enumerate(tasks)), max(1, len(tasks) // _LEAST_BATCHES)
+    batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
+    run = partial(_run_batch, function, active_limits())
+    yield from _on_joblib(run, batches, workers) if client is None else _on_dask(run, batches, client)
 
 
-def _run(
-    function: Callable[[Task], Result], task: Task, position: int, in_force: dict[str, float]
-) -> tuple[int, Result]:
+def require_engine(workers: int, client: Any) -> None:
+    if workers != -1:
+        integer(workers, "workers, unless it is -1 for every core,")
+    if client is not None and not hasattr(client, "scheduler_info"):
+        raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
+    if client is not None and workers != 1:
+        raise InputError("give either `workers` or `client`: a Dask cluster has its own workers")
+
+
+def _run_batch(function: Callable[[Any], Any], in_force: dict[str, float], batch: Batch) -> Batch:
     with limits(**in_force):
-        return position, function(task)
+        return [(position, function(task)) for position, task in batch]
+
+
+def _on_joblib(run: Callable[[Batch], Batch], batches: list[Batch], workers: int) -> Iterator[tuple[int, Any]]:
+    engine = Parallel(n_jobs=workers, return_as="generator_unordered", batch_size=1)
+    try:
+        for results in engine(map(delayed(run), batches)):
+            yield from results
+    except BrokenExecutor as error:
+        raise DelOptError(f"a worker process died; {_WORKER_DIED}") from error
+
+
+def _on_dask(run: Callable[[Batch], Batch], batches: list[Batch], client: Any) -> Iterator[tuple[int, Any]]:
+    from distributed import KilledWorker, as_completed
+
+    # As bytes, Dask does not search the tasks for its own syntax. The function is sent once, as a task:
+    # scattered data would be lost with its worker.
+    shared = client.submit(bytes, cloudpickle.dumps(run), pure=False)
+    futures = client.map(_run_pickled, list(map(cloudpickle.dumps, batches)), run=shared, pure=False)
+    lost = []
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield from future.result()
+            except KilledWorker as error:
+                lost.append(error)  # The other tasks are still worth having.
+    finally:
+        client.cancel([shared, *futures])
+    if lost:
+        raise DelOptError(f"a task killed every Dask worker that ran it; {_WORKER_DIED}") from lost[0]
+
+
+def _run_pickled(batch: bytes, run: bytes) -> Batch:
+    return cloudpickle.loads(run)(cloudpickle.loads(batch))

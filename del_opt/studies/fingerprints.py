@@ -1,0 +1,93 @@
+"""Short codes by which a store knows its study: the points, the code that ran, and the questions that it built."""
+
+import dataclasses
+import os
+import re
+import site
+import sys
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from scipy import sparse
+
+from del_opt.mdp import MDP
+from del_opt.structures.base import Intersection, Structure
+from del_opt.structures.convex import Convex
+
+
+def digest(*parts: bytes) -> str:
+    state = sha256()
+    for part in parts:
+        state.update(b"%d:" % len(part))
+        state.update(part)
+    return state.hexdigest()[:16]
+
+
+def described(value: Any) -> str:
+    """A parameter's value as a text that is the same in every run."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return repr(value) if isinstance(value, str | int | float) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def code_fingerprint(*objects: Any) -> str | None:
+    """Changes with the objects, with what their functions refer to, and with any loaded file of the user's code.
+
+    It also changes for harmless reasons, so a change is only a cue to compare questions. None if it is unknown.
+    """
+    libraries = (Path(os.__file__).parent, Path(__file__).parents[1], site.getusersitepackages())
+    installed = tuple(os.path.join(folder, "") for folder in (*libraries, *site.getsitepackages()))
+    files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
+    own = [file for file in files if isinstance(file, str) and not file.startswith(installed)]
+    try:
+        sources = [Path(file).read_bytes() for file in sorted(own) if os.path.isfile(file)]
+        return digest(cloudpickle.dumps(objects), *sources)
+    except Exception:  # A serial sweep may use what cannot be pickled.
+        return None
+
+
+def question_fingerprint(mdp: MDP, structures: dict[str, Structure]) -> str:
+    """Changes with any number in the MDP or in the structures."""
+    return digest(*_pieces([mdp, {name: _content(structure, mdp) for name, structure in structures.items()}]))
+
+
+def _content(structure: Structure, mdp: MDP) -> Any:
+    if isinstance(structure, Intersection):
+        return [_content(part, mdp) for part in structure.parts]
+    if type(structure).__module__.startswith("del_opt.") and not isinstance(structure, Convex):
+        return structure
+    # The user's code is known by the constraints that it gives.
+    size = mdp.n_states, mdp.n_actions
+    try:
+        lazy = [family.region(np.arange(family.count)) for family in structure.lazy_constraints(mdp)]
+        sets = [structure.region(mdp), lazy, structure.branches(mdp, 0, True), structure.members(mdp)]
+        return [structure.freedom, structure.classes(*size), structure.distances(*size), sets]
+    except Exception as error:  # Its rows will give the reason.
+        return type(error).__name__
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    if isinstance(value, np.ndarray):
+        yield f"{value.dtype.str}{value.shape}".encode()
+        yield value.tobytes()
+        return
+    parts: Any
+    if isinstance(value, MDP):
+        parts = (value.kernel, value.rewards, value.outcomes, str(value.precision), value.reward_model)
+    elif sparse.issparse(value):
+        rows = value.tocsr()
+        parts = (rows.data, rows.indices, rows.indptr)
+    elif dataclasses.is_dataclass(value):
+        parts = (type(value).__name__, *(getattr(value, field.name) for field in dataclasses.fields(value)))
+    elif isinstance(value, Mapping | list | tuple):
+        parts = value.items() if isinstance(value, Mapping) else value
+    else:
+        yield described(value).encode()
+        return
+    yield b"[%d" % len(parts)
+    for part in parts:
+        yield from _pieces(part)

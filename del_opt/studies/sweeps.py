@@ -1,0 +1,148 @@
+"""The regret constant over a grid or a list of parameters."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, nullcontext
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from del_opt.arrays import choice
+from del_opt.errors import DelOptWarning, InputError
+from del_opt.parallel import require_engine, run_tasks
+from del_opt.progress import progress_bar
+from del_opt.structures.base import METHODS
+from del_opt.studies.cells import FAILED, solver_options
+from del_opt.studies.fingerprints import code_fingerprint, described, digest
+from del_opt.studies.points import Point, PointSolver, listed_points, policy_changes, require_takes
+from del_opt.studies.store import Record, Store
+
+
+def sweep(
+    build: Callable[..., Any],
+    points: Mapping[str, Any] | Iterable[Mapping[str, Any]] | pd.DataFrame,
+    methods: str | Iterable[str] = "exact",
+    *,
+    store: str | os.PathLike[str] | None = None,
+    recheck: bool = False,
+    workers: int = 1,
+    client: Any = None,
+    progress: bool | None = None,
+    tol: float = 1e-4,
+    time_limit: float | None = None,
+    backend: str = "highs",
+    tie_tol: float | None = None,
+) -> pd.DataFrame:
+    """A table of the regret constant, with one row for each point, structure and method.
+
+    A failure is a row with the status "failed" and a `reason`. `policy_change` marks the points on both
+    sides of a change in the optimal policy, between which a gap closes and K can blow up.
+
+    Args:
+        build: takes a point's parameters by name. It returns an MDP, or (MDP, structures) with one
+            structure, a list of them, or a dict from names to them.
+        points: a grid, as a dict from each parameter to its values; or a list of dicts, or a DataFrame.
+        store: a file that gets each point as it finishes. A rerun solves only what is missing or failed,
+            and refuses the store of a different study.
+        recheck: build every stored point again, to see that it is unchanged. That happens anyway when the
+            code has changed; ask for it when `build` reads data files that may have.
+        workers: local processes; -1 uses every core.
+        client: a Dask client, in place of `workers`.
+        progress: whether to show a bar; by default, if the sweep is long and on a terminal.
+        tol, time_limit, backend, tie_tol: as in `regret_constant`, for each row.
+
+    >>> from del_opt.generators import bandit
+    >>> table = sweep(lambda mean: bandit([0.5, mean]), {"mean": [0.1, 0.4, 0.6]})
+    >>> table[["mean", "value", "policy_change"]].round(2)
+       mean  value  policy_change
+    0   0.1   1.09          False
+    1   0.4   4.97           True
+    2   0.6   4.90           True
+    """
+    listed, chosen = listed_points(points), _listed_methods(methods)
+    options = solver_options(tol, time_limit, backend, tie_tol)
+    require_takes(build, listed[0])
+    require_engine(workers, client)
+    solver = PointSolver(build, chosen, options, fingerprints=store is not None)
+    run = partial(run_tasks, workers=workers, client=client)
+    file, code = None, None
+    records: dict[int, Record] = {}
+    if store is not None:
+        file = Store(store, {"points": _summary(listed), "methods": list(chosen), **options})
+        records, code = file.read(), code_fingerprint(build, listed)
+        doubted = _doubted(records, code, recheck)
+        for place, question in sorted(run(solver.fingerprint, [listed[at] for at in doubted])):
+            if question != records[doubted[place]]["question"]:
+                raise file.different_study(
+                    f"at {_named(listed[doubted[place]])}, the function no longer gives the MDP and the "
+                    "structures that it gave then (it, its data or its random seed has changed)"
+                )
+    missing = [at for at in range(len(listed)) if at not in records or _failures(records[at])]
+    tasks = [(listed[at], records[at]["rows"] if at in records else []) for at in missing]
+    with (
+        file.appending() if file else nullcontext() as append,
+        progress_bar("Sweep", len(listed), progress) as advance,
+        closing(run(solver.solve, tasks)) as outcomes,
+    ):
+        advance(len(listed) - len(missing))
+        for place, outcome in outcomes:
+            if outcome is None:
+                raise KeyboardInterrupt
+            record = records[missing[place]] = {"point": missing[place], "code": code, **outcome}
+            if append and _failures(record) < len(record["rows"]):
+                append(record)
+            advance()
+    return _table(listed, [records[at] for at in range(len(listed))])
+
+
+def _listed_methods(methods: Any) -> tuple[str, ...]:
+    given = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    if not given:
+        raise InputError("methods is empty")
+    return tuple(dict.fromkeys(choice(method, "method", METHODS) for method in given))
+
+
+def _summary(points: list[Point]) -> str:
+    names = sorted(points[0])
+    code = digest(*(described(point[name]).encode() for point in points for name in names))
+    return f"{len(points)} in ({', '.join(names)}) with checksum {code}"
+
+
+def _named(point: Point) -> str:
+    return ", ".join(f"{name}={described(value)}" for name, value in point.items())
+
+
+def _failures(record: Record) -> int:
+    return sum(row["status"] == FAILED for row in record["rows"])
+
+
+def _doubted(records: dict[int, Record], code: str | None, recheck: bool) -> list[int]:
+    """The stored points to build again: those from other code, those about to get new rows, and the two ends."""
+    ends = {min(records), max(records)} if records else set()
+    return [
+        at
+        for at, record in records.items()
+        if recheck or code is None or record["code"] != code or at in ends or _failures(record)
+    ]
+
+
+def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
+    changes = policy_changes(points, [record["policy"] for record in records])
+    # A point that could not be built has a failed row for each structure that the others have.
+    seen = dict.fromkeys(row["structure"] for record in records for row in record["rows"])
+    names = [name for name in seen if name is not None] or [""]
+    rows, failed = [], []
+    for point, record, changed in zip(points, records, changes, strict=True):
+        own = record["rows"]
+        if own[0]["structure"] is None:
+            own = [row | {"structure": name} for name in names for row in own]
+        # The parameters come first, and a parameter named reward_model keeps its value.
+        rows += [point | row | point | {"policy": record["policy"], "policy_change": changed} for row in own]
+        failed += [(point, row["reason"]) for row in own if row["status"] == FAILED]
+    if failed:
+        point, reason = failed[0]
+        message = f"{len(failed)} of {len(rows)} rows failed; the first, at {_named(point)}: {reason}"
+        warnings.warn(message, DelOptWarning, stacklevel=3)
+    return pd.DataFrame(rows)
