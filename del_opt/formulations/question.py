@@ -52,6 +52,11 @@ class Question:
         """A pair that can pass its target by no more than rounding cannot pass it."""
         return self.plan.rounding
 
+    @cached_property
+    def own_violation(self) -> float:
+        """How far rounding puts φ itself outside Φ."""
+        return max(0.0, self.structure.violation(self.mdp, self.mdp.dense_kernel(), self.mdp.rewards.ravel()))
+
     def rates_table(self, rates: Floats) -> Floats:
         """Rates of the suboptimal pairs as (S, A), with inf on the optimal pairs of R."""
         table = np.where(self.plan.optimal & self.plan.recurrent[:, None], np.inf, 0.0)

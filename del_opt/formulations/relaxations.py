@@ -12,6 +12,7 @@ from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.rewards import Gaussian, RewardModel
+from del_opt.size_limits import require_within
 from del_opt.structures.base import Distances
 
 
@@ -66,11 +67,21 @@ def split_programme(question: Question) -> LinearProgramme:
 
 def envelope_programme(question: Question) -> LinearProgramme:
     """F_env. Every row is a lower estimate of the true one, for any structure."""
-    mdp, solved, lifted = question.mdp, question.plan, question.liftable
-    distances = None if question.structure.splits else question.structure.distances(mdp.n_states, mdp.n_actions)
-    if distances is None:
+    if question.structure.splits:
         return split_programme(question)
-    drag = drags(distances, solved.span, mdp.reward_model.unit)
+    lifted, weights = envelope_rows(question)
+    return LinearProgramme(question, sparse.csr_array(weights), lifted)
+
+
+def envelope_rows(question: Question) -> tuple[Ints, Floats]:
+    """The pairs for which the envelope cannot rule out a confusing MDP, and their dense rows."""
+    mdp, solved, lifted = question.mdp, question.plan, question.liftable
+    distances = question.structure.distances(mdp.n_states, mdp.n_actions)
+    if distances is None:
+        require_within("lipschitz_pairs", mdp.available.size, "Unstructured() gives an upper estimate at any size.")
+        drag = np.where(np.eye(mdp.available.size), 0, np.inf)
+    else:
+        drag = drags(distances, solved.span, mdp.reward_model.unit)
     of_optimal = envelope_lifts(solved.bias, question.gaps, drag, lifted, np.flatnonzero(solved.optimal))
     lifted = lifted[of_optimal.max(axis=1) <= question.room_tol]
     lifts = envelope_lifts(solved.bias, question.gaps, drag, lifted, question.suboptimal)
@@ -78,7 +89,7 @@ def envelope_programme(question: Question) -> LinearProgramme:
     lifts[(lifts <= question.room_tol) & (lifted[:, None] != question.suboptimal)] = 0
     weights = envelope_weights(question.laws, solved.bias, lifts, question.suboptimal, question.room_tol)
     finite = np.isfinite(weights).all(axis=1)
-    return LinearProgramme(question, sparse.csr_array(weights[finite]), lifted[finite])
+    return lifted[finite], weights[finite]
 
 
 def pinsker_programme(question: Question) -> LinearProgramme:

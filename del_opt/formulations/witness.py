@@ -1,6 +1,7 @@
 """Confusing MDPs, kept as their differences from φ."""
 
 from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,9 @@ from del_opt.divergences import k_inf, pair_divergences
 from del_opt.formulations.question import Question
 from del_opt.mdp import MDP
 from del_opt.size_limits import require_within
+
+WITNESS_TOL = 1e-8
+_ONE_AT_A_TIME = Lock()  # a structure may call CVXPY, which is not safe in threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,28 @@ class Witness:
         lifts = self.means[own] - mdp.rewards.flat[self.lifted]
         lifts = lifts + (self.rows[own] - mdp.kernel[[self.lifted]].toarray()) @ bias
         return float(lifts.sum() - question.gaps[self.lifted])
+
+    def flaw(self, question: Question) -> str:
+        """Why ψ proves nothing, or "" if it is strictly confusing and within `WITNESS_TOL` of Φ."""
+        mdp, model = question.mdp, question.mdp.reward_model
+        if self.lifted not in question.liftable:
+            return "the pair that it lifts is not a suboptimal one at a state of R"
+        if not np.isin(self.pairs, question.suboptimal).all() or len(set(self.pairs)) < len(self.pairs):
+            return "it changes a pair that is optimal or unavailable, or one pair twice"
+        if not ((self.rows >= 0).all() and (np.abs(self.rows.sum(axis=1) - 1) <= 1e-13).all()):
+            return "a row of it is not a probability law"
+        if not ((self.means >= model.low) & (self.means <= model.high)).all():
+            return "a reward of it is out of range"
+        if not np.isfinite(self.divergences(mdp)).all():
+            return "it rules out something that the MDP allows"
+        with _ONE_AT_A_TIME:
+            outside = max(0.0, question.structure.violation(mdp, *self.arrays(mdp)) - question.own_violation)
+        if not outside <= WITNESS_TOL:
+            return f"it is outside the structure by {outside:.3g}"
+        # Where K jumps, a ψ that passes its target only by leaving Φ would prove a wrong lower end.
+        if not self.excess(question) > 10 * (model.unit + question.plan.span) * outside:
+            return "it does not pass its target"
+        return ""
 
     def to_mdp(self, mdp: MDP) -> MDP:
         """ψ as an MDP, given φ."""

@@ -1,0 +1,188 @@
+"""The nearest-confusing-model programme of one pair, scaled for a cone solver.
+
+KL is a sum over atoms (a next state, or a side of a Bernoulli reward) of p·(z − log(1 + z)), where z is the
+atom's relative change. An atom takes an exponential cone, unless z is known to be small: there the cone loses
+the value to cancellation, and Newton's quadratic model is both exact enough and well scaled.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt.formulations.alternatives import Alternatives, Slice
+from del_opt.formulations.half_space import HalfSpace
+from del_opt.rewards import Gaussian
+from del_opt.solvers import conic
+from del_opt.structures.region import AT_MOST, EQUAL, Cone
+from del_opt.validation import FLOAT64
+
+_QUADRATIC_BELOW = 0.1
+
+
+class Lift(NamedTuple):
+    """The demand that u at `pair` rise by `gap`."""
+
+    pair: int
+    bias: Floats
+    gap: float
+
+
+class _Atoms(NamedTuple):
+    variables: Ints
+    changes: Floats
+    """The change in the atom's chance for a unit of its variable."""
+    chances: Floats
+    pairs: Ints
+
+
+class NearestProgramme:
+    """min Σ weights·KL over a slice of the alternatives, with the lift if there is one.
+
+    The variables are the slice's deviations and helpers, in units that make the lift of order 1.
+    """
+
+    def __init__(self, space: Alternatives, part: Slice, lift: Lift | None) -> None:
+        self.space, self.part = space, part
+        mdp, places = space.mdp, part.places
+        model, self._gap = mdp.reward_model, lift.gap if lift else 0.0
+        of_row = places < space.rows.size
+        self._pairs = space.block[places] % len(space.means)
+        reward_unit = max(model.sigma, self._gap) if isinstance(model, Gaussian) else model.unit
+        self._step = step = min(1.0, lift.gap / (np.ptp(lift.bias) + reward_unit)) if lift else 1.0
+        self._units = np.concatenate(
+            [np.where(of_row, step, step * reward_unit), np.where(np.isinf(part.helper_high), 1.0, step)]
+        )
+        self._slopes = np.zeros(len(places))
+        if lift:
+            heights = np.where(of_row, lift.bias[places % mdp.n_states] - space.rows[lift.pair] @ lift.bias, 1.0)
+            self._slopes = heights * (self._pairs == lift.pair)
+        self._set_rows(np.flatnonzero(of_row))
+        self._set_atoms(np.flatnonzero(of_row), np.flatnonzero(~of_row))
+
+    def _set_rows(self, of_rows: Ints) -> None:
+        """The slice's rows, then the lift, then one sum for each law."""
+        part, count = self.part, len(self.part.slack)
+        rows, columns = entry_rows(part.matrix.indptr), part.matrix.indices
+        entries = part.matrix.data * self._units[columns]
+        # Counting the slack in a row's size keeps far constraints from loosening the solver's tolerances.
+        sizes = np.abs(part.slack)
+        np.maximum.at(sizes, rows, np.abs(entries))
+        in_cones, of_cones = part.cone_of >= 0, np.zeros(len(part.cones))
+        np.maximum.at(of_cones, part.cone_of[in_cones], sizes[in_cones])
+        sizes[in_cones] = of_cones[part.cone_of[in_cones]]
+        self._sizes = sizes = np.append(np.where(sizes > 0, sizes, 1), self._gap or 1)
+        lifted = np.flatnonzero(self._slopes)
+        laws, law_of = np.unique(self._pairs[of_rows], return_inverse=True)
+        self._entries = [
+            (rows, columns, entries / sizes[rows]),
+            (np.full(len(lifted), count), lifted, -self._slopes[lifted] * self._units[lifted] / sizes[count]),
+            (count + 1 + law_of, of_rows, np.ones(len(of_rows))),
+        ]
+        self._bound = np.concatenate([part.slack / sizes[:count], [-1 if self._gap else 1], np.zeros(len(laws))])
+        self._cone_of = np.concatenate([part.cone_of, [AT_MOST], np.full(len(laws), EQUAL)])
+
+    def _set_atoms(self, of_rows: Ints, of_rewards: Ints) -> None:
+        model, values = self.space.mdp.reward_model, self.space.origin[self.part.places]
+        groups = [(of_rows, self._units[of_rows], values[of_rows])]
+        self._normal, self._precision = of_rewards[:0], 0.0
+        if isinstance(model, Gaussian):
+            self._normal, self._precision = of_rewards, model.sigma**-2
+        else:
+            changes, means = self._units[of_rewards] / model.unit, values[of_rewards]
+            groups.append((of_rewards, changes, (means - model.low) / model.unit))
+            groups.append((of_rewards, -changes, (model.high - means) / model.unit))
+        variables, changes, chances = map(np.concatenate, zip(*groups, strict=True))
+        self._atoms = _Atoms(variables, changes, chances, self._pairs[variables])
+
+    def nearest(self, weights: Floats, margin: float, guess: Floats | None) -> conic.Problem:
+        """The programme with the lift raised by `margin`. `guess` is a deviation at which to expand small terms."""
+        atoms, count = self._atoms, len(self._units)
+        prices, possible = weights[atoms.pairs], atoms.chances > 0
+        slopes = atoms.changes / np.where(possible, atoms.chances, 1)
+        curved, z = possible, np.zeros(len(prices))
+        if guess is not None:
+            z = slopes * (guess[self.part.places] / self._units[: len(self._pairs)])[atoms.variables]
+            curved = possible & (np.abs(z) > _QUADRATIC_BELOW)
+        flat = ~curved
+        z, variables, linear = z[flat] * possible[flat], atoms.variables[flat], (prices * atoms.changes)[flat]
+        costs = np.bincount(variables, linear * np.where(possible[flat], (z / (1 + z)) ** 2, 1), count)
+        curvatures = np.bincount(variables, linear * slopes[flat] * possible[flat] / (1 + z) ** 2, count)
+        curvatures, normal = curvatures.astype(np.float64), self._normal
+        curvatures[normal] = weights[self._pairs[normal]] * self._units[normal] ** 2 * self._precision
+        # With c = 1 / √p, the cone holds c·(d − t, p, p + d), so that t bounds the atom's term.
+        roots, variables = np.sqrt(atoms.chances[curved]), atoms.variables[curved]
+        signs, sign_bound = self._signs(np.flatnonzero(flat))
+        cones, changes = np.arange(len(roots)), atoms.changes[curved] / roots
+        firsts = len(self._bound) + len(sign_bound) + 3 * cones
+        in_cones = [(firsts, variables, -changes), (firsts, count + cones, roots), (firsts + 2, variables, -changes)]
+        bound = np.concatenate([self._bound, sign_bound, np.outer(roots, [0, 1, 1]).ravel()])
+        bound[len(self.part.slack)] -= margin / self._sizes[-1]
+        return self._problem(
+            np.append(curvatures, np.zeros(len(roots))),
+            np.append(costs, (prices * atoms.chances)[curved]),
+            [signs, *in_cones],
+            bound,
+            len(roots),
+        )
+
+    def farthest(self) -> conic.Problem:
+        """The most by which the lift can be passed, up to one more gap: the last variable, in gaps."""
+        signs, sign_bound = self._signs(np.arange(len(self._atoms.pairs)))
+        count, bound = len(self._units), np.concatenate([self._bound, sign_bound, [1]])
+        room = np.array([len(self.part.slack), len(bound) - 1]), np.full(2, count), np.ones(2)
+        return self._problem(np.zeros(count + 1), np.append(np.zeros(count), -1), [signs, room], bound, 0)
+
+    def _signs(self, chosen: Ints) -> tuple[tuple[Ints, Ints, Floats], Floats]:
+        """The rows that keep these atoms' chances from going negative."""
+        variables, changes, chances, _ = (column[chosen] for column in self._atoms)
+        sizes = np.maximum(np.abs(changes), chances)
+        return (len(self._bound) + np.arange(len(chosen)), variables, -changes / sizes), chances / sizes
+
+    def _problem(self, curvatures: Floats, costs: Floats, more: list, bound: Floats, n_cones: int) -> conic.Problem:
+        rows, columns, entries = map(np.concatenate, zip(*self._entries, *more, strict=True))
+        n_signs = len(bound) - len(self._bound) - 3 * n_cones
+        numbers = len(self.part.cones) + np.repeat(np.arange(n_cones), 3)
+        return conic.Problem(
+            curvatures,
+            costs,
+            sparse.csc_array((entries, (rows, columns)), shape=(len(bound), len(costs))),
+            bound,
+            np.concatenate([self._cone_of, np.full(n_signs, AT_MOST), numbers]),
+            self.part.cones + (Cone("exp"),) * n_cones,
+        )
+
+    def deviation(self, solution: conic.Solution) -> Floats | None:
+        if solution.values is None:
+            return None
+        deviation, places = np.zeros(len(self.space.origin)), self.part.places
+        deviation[places] = (solution.values[: len(self._units)] * self._units)[: len(places)]
+        return deviation
+
+    def error(self, solution: conic.Solution) -> float:
+        """How far the solution misses the slice's rows, in the units of the lift."""
+        return float(solution.residuals[: len(self.part.slack)].max(initial=0) * self._gap)
+
+    def multipliers(self, solution: conic.Solution) -> tuple[Floats, float]:
+        """Those of the slice's rows, and that of the lift."""
+        unscaled = solution.duals[: len(self._sizes)] / self._sizes
+        return unscaled[:-1], float(unscaled[-1])
+
+    def half_space(self, solution: conic.Solution) -> HalfSpace:
+        part, count = self.part, len(self.part.places)
+        multipliers, price = self.multipliers(solution)
+        pull = part.matrix.T @ multipliers
+        low, high = part.helper_low.copy(), part.helper_high.copy()
+        # Nothing bounds a user's own variables, so we allow for them to be as far off as they are large.
+        unbounded = np.isinf(high)
+        if solution.values is None:
+            centre, radius = 0.0, 1e3 * max(1.0, np.abs(part.slack).max(initial=0))
+        else:
+            centre = solution.values[count : len(self._units)][unbounded]
+            radius = np.abs(centre) + self._step
+        low[unbounded], high[unbounded] = centre - radius, centre + radius
+        of_helpers = np.minimum(pull[count:] * low, pull[count:] * high).sum()
+        rounding = 4 * FLOAT64 * (np.abs(multipliers) @ (np.abs(part.slack) + self._sizes[:-1]) + price * self._gap)
+        level = price * self._gap - multipliers @ part.slack + of_helpers - rounding
+        return HalfSpace(self.space, part.places, price * self._slopes - pull[:count], level, price)
