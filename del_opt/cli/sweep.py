@@ -1,5 +1,195 @@
 """The `sweep` command."""
 
+import dataclasses
+import inspect
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
-def sweep() -> None:
-    raise NotImplementedError
+import typer
+
+import del_opt as do
+from del_opt.cli.common import STRUCTURE_HELP, RewardsOption, figure_saved_to, named_structure, read_model, reward_model
+
+# Each generator of MDPs, with the generator of its structures.
+_GENERATORS = {
+    "two_cluster": "two_cluster_structures",
+    "smooth_random_mdp": "smooth_random_structures",
+    "random_mdp": None,
+    "river_swim": None,
+    "bandit": None,
+}
+_LIPSCHITZ = ("L", "L_action", "alpha", "alpha_action", "L_reward", "L_reward_action")
+_PRINTED = ["structure", "method", "value", "lower", "upper", "kind", "status", "span", "least_gap", "policy_change"]
+_MOST_VALUES = 1_000_000
+
+Model = tuple["do.MDP", dict[str, "do.Structure"]]
+
+
+def sweep(
+    source: Annotated[str, typer.Argument(help=f"A model file, or a generator: {', '.join(_GENERATORS)}.")],
+    vary: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME=VALUES...",
+            help="The axes of the grid: L=1,2,4 or L=FIRST:LAST:COUNT or L=FIRST:LAST:COUNT:log. A name is an "
+            f"argument of the generator, or a constant of a Lipschitz structure: {', '.join(_LIPSCHITZ)}.",
+        ),
+    ],
+    structure: Annotated[
+        list[str] | None,
+        typer.Option(help=f"{STRUCTURE_HELP} May be repeated. By default, unstructured and the source's own."),
+    ] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="exact (the default), envelope or pinsker. May be repeated.")
+    ] = None,
+    rewards: RewardsOption = None,
+    tol: Annotated[float, typer.Option(help="The relative width of the exact method's bracket.")] = 1e-4,
+    time_limit: Annotated[float | None, typer.Option(help="Seconds for each exact search.")] = None,
+    tie_tol: Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")] = None,
+    store: Annotated[Path | None, typer.Option(help="Keep results here as they come; a rerun resumes.")] = None,
+    workers: Annotated[int, typer.Option(help="Processes; -1 uses every core.")] = 1,
+    output: Annotated[Path | None, typer.Option(help="Write the whole table: .csv, .md or .tex.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the value against the first axis that varies.")] = None,
+    heat_map: Annotated[bool, typer.Option("--heat-map", help="Draw two axes as heat maps instead.")] = False,
+    log: Annotated[bool, typer.Option("--log", help="Draw the value on a logarithmic scale.")] = False,
+) -> None:
+    """The regret constant over a grid of parameters of a generator, or of a model file's structures."""
+    from del_opt.studies.cells import FAILED, NOT_APPLICABLE
+    from del_opt.studies.tables import table_format
+
+    grid = dict(map(_axis, vary))
+    if len(grid) < len(vary):
+        raise do.InputError("a parameter is given twice; list its values once, as in L=1,2")
+    varying = [name for name, values in grid.items() if len(values) > 1]
+    if heat_map and (plot is None or len(varying) != 2):
+        raise do.InputError("--heat-map needs --plot, and exactly two parameters with several values")
+    for path in filter(None, (output, plot)):
+        if not path.parent.is_dir():
+            raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if output is not None:
+        table_format(output)
+    build = partial(_build, *_source(source, rewards, list(grid)), structure)
+    with ExitStack() as stack:
+        axes = stack.enter_context(figure_saved_to(plot)) if plot else []  # refuses a bad suffix before the work
+        options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "tie_tol": tie_tol}
+        table = do.sweep(build, grid, method or "exact", store=store, workers=workers, **options)
+        if output is not None:
+            do.export_table(table, output)
+        unsolved = table.status.isin([FAILED, NOT_APPLICABLE])
+        if unsolved.all():
+            raise do.InputError(f"no row was solved; the first reason: {table.reason.iloc[0]}")
+        print(do.export_table(table[[*grid, *_PRINTED]]), end="")
+        for remark in dict.fromkeys(
+            [*table.reason, *table.notes, *(f"Rewards: {one}" for one in table.reward_model if one)]
+        ):
+            if remark:
+                print(f"\n{remark}")
+        if heat_map:
+            _heat_maps(axes[0], table[table.status != NOT_APPLICABLE], log)
+        elif axes:
+            x = (varying or list(grid))[0]
+            do.plots.lines(table, x, ax=axes[0]).set_yscale("log" if log else "linear")
+            if any(text.startswith(f"{x}=") and text.endswith(":log") for text in vary):
+                axes[0].set_xscale("log")
+
+
+def _heat_maps(first: Any, table: Any, log: bool) -> None:
+    """A panel for each structure and method, in place of the Axes `first`."""
+    from del_opt.plots.style import plain
+
+    figure, panels = first.figure, table.groupby(["structure", "method"], sort=False)
+    first.remove()
+    figure.set_figwidth(figure.get_figwidth() * len(panels))
+    for ax, (names, rows) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        do.plots.heat_map(rows, log=log, ax=ax).set_title(plain(", ".join(names)), pad=22)
+
+
+def _axis(text: str) -> tuple[str, list[Any]]:
+    import numpy as np
+
+    name, _, values = text.partition("=")
+    try:
+        if ":" not in values:
+            return name, [_value(one) for one in values.split(",")] if "[" not in values else json.loads(f"[{values}]")
+        first, last, count, *scale = values.split(":")
+        if scale not in ([], ["log"]) or not 0 < int(count) <= _MOST_VALUES:
+            raise ValueError
+        with np.errstate(all="raise"):
+            spaced = (np.geomspace if scale else np.linspace)(float(first), float(last), int(count))
+    except (ValueError, FloatingPointError):
+        raise do.InputError(
+            f"cannot read {text!r}: write NAME=1,2,4 or NAME=FIRST:LAST:COUNT or NAME=FIRST:LAST:COUNT:log"
+        ) from None
+    rounded = [float(f"{value:.12g}") for value in spaced]
+    return name, list(map(int, rounded)) if all(value.is_integer() for value in rounded) else rounded
+
+
+def _value(text: str) -> bool | int | float:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
+
+
+def _source(source: str, rewards: str | None, names: list[str]) -> tuple[Callable[..., Model], list[str]]:
+    """A function from parameters to a model, and the parameters that it takes."""
+    generator = source.replace("-", "_")
+    make: Callable[..., Model]
+    if generator in _GENERATORS:
+        make = partial(_generated, generator, reward_model(rewards))
+        own = [name for one in (generator, _GENERATORS[generator]) if one for name in _arguments(one)]
+        lipschitz = _GENERATORS[generator] is not None
+    elif Path(source).exists():
+        model = read_model(Path(source), rewards)
+        make, own, lipschitz = (lambda: model), [], True
+    else:
+        raise do.InputError(f"{source!r} is neither a file nor a generator ({', '.join(_GENERATORS)})")
+    known = dict.fromkeys([*own, *(_LIPSCHITZ if lipschitz else ())])
+    for name in names:
+        if name not in known:
+            raise do.InputError(f"{source} has no parameter {name!r}; choose from {', '.join(known)}")
+    return make, own
+
+
+def _arguments(generator: str) -> list[str]:
+    names = inspect.signature(getattr(do.generators, generator)).parameters
+    return [name for name in names if name not in ("mdp", "reward_model")]
+
+
+def _generated(generator: str, rewards: Any, **point: Any) -> Model:
+    def call(name: str, *leading: Any) -> Any:
+        return getattr(do.generators, name)(*leading, **{key: point[key] for key in _arguments(name) if key in point})
+
+    mdp, companion = call(generator), _GENERATORS[generator]
+    mdp = mdp if rewards is None else mdp.replace(reward_model=rewards)
+    if companion is None:
+        return mdp, {}
+    return mdp, call(companion, mdp) if generator == "smooth_random_mdp" else call(companion)
+
+
+def _build(make: Callable[..., Model], own: list[str], chosen: list[str] | None, /, **point: Any) -> Model:
+    mdp, carried = make(**{name: value for name, value in point.items() if name in own})
+    structures = {name: named_structure(name, carried) for name in chosen or ["unstructured", *carried]}
+    constants = {name: value for name, value in point.items() if name not in own}
+    if not constants:
+        return mdp, structures
+    changed = {name: _with_constants(one, constants) for name, one in structures.items()}
+    if all(changed[name] is one for name, one in structures.items()):
+        raise do.InputError(
+            f"{', '.join(constants)} changes a Lipschitz structure, but {', '.join(structures)} has none"
+        )
+    return mdp, changed
+
+
+def _with_constants(structure: "do.Structure", constants: dict[str, Any]) -> "do.Structure":
+    """The structure with these constants in each Lipschitz part; the same object if it has none."""
+    from del_opt.structures.base import Intersection
+
+    if isinstance(structure, do.Lipschitz):
+        return dataclasses.replace(structure, **constants)
+    if isinstance(structure, Intersection) and any(isinstance(part, do.Lipschitz) for part in structure.parts):
+        return Intersection(tuple(_with_constants(part, constants) for part in structure.parts))
+    return structure

@@ -1,0 +1,228 @@
+"""Plots of a sweep's table. They show what each value is, where the optimal policy changes, and what failed."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.patheffects import withStroke
+
+from del_opt.constants.result import Kind
+from del_opt.errors import InputError
+from del_opt.plots.style import COLOURS, axes_or_new, plain
+from del_opt.studies.cells import FAILED, NOT_APPLICABLE
+from del_opt.studies.points import grouping_key, has_neighbours, policies_differ
+
+_NEEDED = ("structure", "method", "value", "lower", "upper", "kind", "status", "policy")
+_DASHES = {"exact": "-", "envelope": "--", "pinsker": ":"}
+# A triangle points to where K lies.
+_MARKERS = {Kind.EXACT: "o", Kind.UPPER_ESTIMATE: "v", Kind.PARTIAL_BOUND: "^", Kind.UNPROVED: "s"}
+_MEANINGS = {
+    Kind.EXACT: "regret constant K",
+    Kind.UPPER_ESTIMATE: "upper estimate of K",
+    Kind.PARTIAL_BOUND: "partial bound on K",
+    Kind.UNPROVED: "value that proves nothing about K",
+}
+_POLICY_CHANGES = "optimal policy changes"
+
+
+def lines(table: pd.DataFrame, x: str | None = None, y: str = "value", *, ax: Axes | None = None) -> Axes:
+    """Column `y` of a sweep against `x`, with a line for each structure, method and value of the other parameters.
+
+    `x` is the first parameter that varies, unless given. The exact method's bracket is a band. A line breaks
+    over a grey strip where the optimal policy changes, and at a failed point, which is a cross on the axis.
+    """
+    rows = _applicable(table)
+    x = _axis(rows, x, [])
+    _require_numbers(rows, y)
+    ax = axes_or_new(ax)
+    numeric, ordered = rows[x].dtype.kind in "iuf", has_neighbours(x, rows[x])
+    groups = _groups(rows, ["structure", *_other_parameters(rows, [x])])
+    colours = COLOURS if len(groups) <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(groups)))
+    size, changes = (5 if rows[x].map(grouping_key).nunique() <= 30 else 3), set()
+    for (name, group), colour in zip(groups, colours, strict=False):
+        for method, line in group.groupby("method", sort=False):
+            line = line.sort_values(x, kind="stable") if numeric else line
+            places = line[x].to_numpy() if numeric else np.array([plain(value) for value in line[x]])
+            breaks = _policy_breaks(line.policy) if ordered else []
+            changes |= {(places[before], places[after]) for before, after in breaks}
+            label = ", ".join(filter(None, [name, str(method) * (rows.method.nunique() > 1)]))
+            style = {"color": colour, "linestyle": _DASHES.get(str(method), "-")}
+            _draw_line(ax, line, places, y, [after for _, after in breaks], label, style, size)
+    for start, end in sorted(changes):
+        ax.axvspan(start, end, color="0.88", linewidth=0, zorder=0, label=_POLICY_CHANGES)
+    kinds = _kinds(rows) if y == "value" else []
+    for kind in kinds if len(kinds) > 1 else []:
+        ax.plot([], [], _MARKERS[kind], color="0.3", markersize=5, label=_MEANINGS[kind])
+    if (rows.status == FAILED).any():
+        ax.plot([], [], "x", color="0.3", label="failed")
+    ax.set(xlabel=plain(x), ylabel=_title(rows, y))
+    _legend(ax)
+    return ax
+
+
+def _draw_line(
+    ax: Axes, line: pd.DataFrame, places: np.ndarray, y: str, cuts: list[int], label: str, style: dict, size: int
+) -> None:
+    def broken(column: str) -> np.ndarray:
+        return np.insert(line[column].to_numpy(float), cuts, np.nan)
+
+    spread, colour = np.insert(places, cuts, places[cuts]), style["color"]
+    ax.plot(spread, broken(y), label=label, **style)
+    if y == "value" and line.method.iloc[0] == "exact":
+        # `value` is the upper end, or the top of a partial bound's own bracket.
+        ax.fill_between(spread, broken("lower"), broken("value"), color=colour, alpha=0.2, linewidth=0)
+        ax.vlines(places, line.lower, line.value, color=colour, linewidth=0.8)
+    for kind in _kinds(line):
+        shown, marker = (line.kind == kind).to_numpy(), _MARKERS[kind] if y == "value" else "o"
+        ax.plot(places[shown], line[y][shown], marker, color=colour, markersize=size)
+    if (failed := places[(line.status == FAILED).to_numpy()]).size:
+        ax.plot(failed, np.full(failed.size, 0.02), "x", color=colour, transform=ax.get_xaxis_transform())
+
+
+def heat_map(
+    table: pd.DataFrame,
+    x: str | None = None,
+    y: str | None = None,
+    colour: str = "value",
+    *,
+    log: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Column `colour` of a sweep over two parameters, for one structure and one method.
+
+    `x` and `y` are the first parameters that vary, unless given. Each value of a parameter gets a cell of
+    the same size. Borders show where the optimal policy changes, and crosses the points that failed.
+    `log` spaces the colours by ratios; zeros are then grey.
+    """
+    rows = _applicable(table)
+    x = _axis(rows, x, [y])
+    y = _axis(rows, y, [x])
+    _require_numbers(rows, colour)
+    (columns, x_names), (levels, y_names) = _cells(rows[x]), _cells(rows[y])
+    if len(set(zip(columns, levels, strict=True))) < len(rows):
+        others = [name for name in ("structure", "method") if rows[name].nunique() > 1]
+        others += _other_parameters(rows, [x, y])
+        raise InputError(
+            f"a heat map needs one row for each ({x}, {y}); first select one value of {', '.join(others) or 'each'}, "
+            "as in table[table.method == 'exact']"
+        )
+    values, policies = np.full((len(y_names), len(x_names)), np.nan), np.full((len(y_names), len(x_names)), "", object)
+    values[levels, columns], policies[levels, columns] = rows[colour], rows.policy
+    shown = np.ma.masked_where(~np.isfinite(values) | (log & (values <= 0)), values)
+    ax = axes_or_new(ax)
+    norm = LogNorm() if log and shown.count() else Normalize()
+    mesh = ax.pcolormesh(shown, norm=norm, cmap=colormaps["viridis"].with_extremes(bad="0.88"))
+    ax.figure.colorbar(mesh, ax=ax, label=_title(rows, colour))
+    borders = []
+    for level, along in enumerate(policies if has_neighbours(x, rows[x]) else []):
+        borders += [[(after, level), (after, level + 1)] for _, after in _policy_breaks(along)]
+    for column, along in enumerate(policies.T if has_neighbours(y, rows[y]) else []):
+        borders += [[(column, after), (column + 1, after)] for _, after in _policy_breaks(along)]
+    if borders:
+        ax.add_collection(LineCollection(borders, colors=COLOURS[1], capstyle="round", lw=2, label=_POLICY_CHANGES))
+    kinds = _kinds(rows) if colour == "value" else []
+    marks = [(rows.kind == kind, _MARKERS[kind], _MEANINGS[kind]) for kind in kinds if kind != Kind.EXACT]
+    for chosen, marker, label in [*(marks if len(kinds) > 1 else []), (rows.status == FAILED, "x", "failed")]:
+        if chosen.any():
+            style: dict[str, Any] = {"markersize": 4, "path_effects": [withStroke(linewidth=2, foreground="white")]}
+            ax.plot(columns[chosen] + 0.5, levels[chosen] + 0.5, marker, color="black", label=label, **style)
+    for axis, title, names in ((ax.xaxis, x, x_names), (ax.yaxis, y, y_names)):
+        step = -(-len(names) // 8)
+        axis.set_ticks(np.arange(len(names))[::step] + 0.5, names[::step])
+        axis.set_label_text(plain(title))
+    _legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
+    return ax
+
+
+def _applicable(table: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(table, pd.DataFrame) or not set(_NEEDED) <= set(table.columns):
+        raise InputError(f"expected the table of a sweep, with the columns {', '.join(_NEEDED)}")
+    rows = table[table.status != NOT_APPLICABLE].reset_index(drop=True)
+    if rows.empty:
+        raise InputError("there is nothing to plot: the table has no row whose method applies")
+    return rows.fillna({"structure": "", "policy": ""})  # empty texts come back from a CSV as NaN
+
+
+def _other_parameters(rows: pd.DataFrame, axes: list[Any]) -> list[str]:
+    """The parameters that vary, other than those that `axes` decide."""
+    names = list(rows.columns[: list(rows.columns).index("structure")])
+    keys = rows[list(dict.fromkeys(names + axes))].map(grouping_key)
+
+    def count(columns: list[str]) -> int:
+        return len(set(zip(*(keys[name].factorize()[0] for name in columns), strict=True))) or 1
+
+    return [name for name in names if count([*axes, name]) > count(axes)]
+
+
+def _axis(rows: pd.DataFrame, name: str | None, taken: list[str | None]) -> str:
+    if name is None:
+        free = [one for one in _other_parameters(rows, []) if one not in taken]
+        if not free:
+            raise InputError("too few parameters vary in this table; name the columns to plot")
+        return free[0]
+    if name not in rows.columns:
+        raise InputError(f"the table has no column {name!r}; it has {', '.join(map(str, rows.columns))}")
+    return name
+
+
+def _require_numbers(rows: pd.DataFrame, name: str) -> None:
+    if rows[_axis(rows, name, [])].dtype.kind not in "iuf":
+        raise InputError(f"the column {name!r} does not hold numbers")
+
+
+def _groups(rows: pd.DataFrame, names: list[str]) -> list[tuple[str, pd.DataFrame]]:
+    """The rows for each value of these columns, with a label."""
+    found = []
+    for _, group in rows.groupby([rows[name].map(grouping_key).factorize()[0] for name in names], sort=False):
+        parts = [f"{plain(name)} = " * (name != "structure") + _tick(group[name].iloc[0]) for name in names]
+        found.append((", ".join(parts), group))
+    return found
+
+
+def _cells(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's place along an axis, and the names of the places."""
+    places, values = column.map(grouping_key).factorize(sort=column.dtype.kind in "iuf", use_na_sentinel=False)
+    return places, [_tick(value) for value in values]
+
+
+def _tick(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else plain(value)
+
+
+def _policy_breaks(policies: Iterable[str]) -> list[tuple[int, int]]:
+    known = [(place, policy) for place, policy in enumerate(policies) if policy]
+    return [(before, after) for (before, old), (after, new) in pairwise(known) if policies_differ(old, new)]
+
+
+def _kinds(rows: pd.DataFrame) -> list[Kind]:
+    return [kind for kind in Kind if (rows.kind == kind).any()]
+
+
+def _title(rows: pd.DataFrame, column: str) -> str:
+    kinds = _kinds(rows)
+    if column != "value" or not kinds:
+        return plain(column)
+    if kinds == [Kind.EXACT, Kind.UPPER_ESTIMATE]:
+        return "K, or an upper estimate of it"
+    return _MEANINGS[kinds[0]] if len(kinds) == 1 else "value of the programme"
+
+
+def _legend(ax: Axes, **placing: Any) -> None:
+    # Handles are passed by hand, because matplotlib hides a label that starts with an underscore.
+    drawn = [*ax.lines, *ax.collections, *ax.patches]
+    named = {str(artist.get_label()): artist for artist in drawn}
+    named = {label: artist for label, artist in named.items() if label and not label.startswith("_child")}
+    if named:
+        ax.legend(
+            named.values(),
+            [" " * label.startswith("_") + label for label in named],
+            frameon=False,
+            fontsize="small",
+            **placing,
+        )

@@ -1,0 +1,190 @@
+"""From a log of transitions to an MDP, and to how sure its regret constant is.
+
+Given how often each pair was tried, its outcomes are independent draws from its law, whatever policy made
+the log. So the bootstrap keeps those counts, and redraws the outcomes pair by pair.
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from del_opt.arrays import Ints, integer, number, read_only
+from del_opt.constants.regret import regret_constant
+from del_opt.constants.result import RegretConstant, Status
+from del_opt.errors import DelOptWarning, InputError
+from del_opt.mdp import MDP, annotated
+from del_opt.rewards import RewardModel
+from del_opt.structures.base import Structure
+from del_opt.studies.cells import FAILED, solver_options
+from del_opt.studies.points import policy_name
+from del_opt.studies.sweeps import sweep
+from del_opt.studies.tallies import Tally
+from del_opt.validation import Label
+
+Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+_FEW_SAMPLES = 30
+_OFTEN = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedMDP:
+    """The MDP under which a log is most likely."""
+
+    mdp: MDP
+    visits: Ints
+    """How often the log tries each pair, as (S, A)."""
+    unseen: tuple[tuple[Label, Label], ...]
+    """The pairs that it never tries. They are unavailable in `mdp`, unless tied to a pair that it does try."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ResampledConstant:
+    """The regret constant of an estimated MDP, and its spread over resamples of the log."""
+
+    constant: RegretConstant
+    estimate: EstimatedMDP
+    interval: tuple[float, float]
+    """The percentile interval of `constant.value`. It is approximate, and no proved bracket."""
+    level: float
+    policy_change_share: float
+    """The share of resamples whose optimal pairs are not those of the estimate."""
+    table: pd.DataFrame
+    """A row for each resample, as in a sweep; `policy_change` compares it with the estimate."""
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return (
+            f"<ResampledConstant {self.constant.value:.5g} ({self.constant.kind}), {100 * self.level:g}% interval "
+            f"[{self.interval[0]:.5g}, {self.interval[1]:.5g}]; the optimal policy changes in "
+            f"{self.policy_change_share:.1%} of {len(self.table)} resamples>"
+        )
+
+    def __str__(self) -> str:
+        return "\n".join([repr(self).removeprefix("<ResampledConstant ")[:-1], *(f"Note: {one}" for one in self.notes)])
+
+
+def estimate_mdp(
+    log: Log,
+    structure: Structure | None = None,
+    *,
+    reward_model: RewardModel | None = None,
+    states: Iterable[Label] | None = None,
+    actions: Iterable[Label] | None = None,
+) -> EstimatedMDP:
+    """Estimate an MDP by the frequencies in a log, with a warning that names the pairs never seen.
+
+    Args:
+        log: a DataFrame or a CSV file with the columns state, action, reward and next_state.
+        structure: pairs that it ties share their data. The estimate is not moved into any other structure.
+        reward_model: `Bernoulli()` on [0, 1] unless given.
+        states, actions: all the labels, in order. By default they are those in the log: numbers by value,
+            and texts by first appearance.
+
+    >>> log = pd.DataFrame({"state": 0, "action": ["a", "a", "b"], "reward": [1, 0, 0], "next_state": 0})
+    >>> estimate = estimate_mdp(log)
+    >>> estimate.mdp.rewards.tolist(), estimate.visits.tolist(), estimate.unseen
+    ([[0.5, 0.0]], [[2, 1]], ())
+    """
+    if structure is not None and not isinstance(structure, Structure):
+        raise InputError(f"expected a structure such as Tied(...), not {structure!r}")
+    return _estimate(Tally.of(log, states, actions, structure), reward_model)
+
+
+def resample_constant(
+    log: Log,
+    structure: Structure | Callable[[MDP], Structure] | None = None,
+    method: str = "exact",
+    *,
+    resamples: int = 200,
+    level: float = 0.9,
+    seed: int = 0,
+    reward_model: RewardModel | None = None,
+    states: Iterable[Label] | None = None,
+    actions: Iterable[Label] | None = None,
+    store: str | os.PathLike[str] | None = None,
+    workers: int = 1,
+    client: Any = None,
+    progress: bool | None = None,
+    tol: float = 1e-4,
+    time_limit: float | None = None,
+    backend: str = "highs",
+    tie_tol: float | None = None,
+) -> ResampledConstant:
+    """The regret constant of the MDP that a log estimates, with a bootstrap interval.
+
+    A resample that fails, or whose value is of another kind than the estimate's, counts at each end of the
+    interval with the worst value that it could have.
+
+    Args:
+        structure: a structure that holds the estimate, or a function that makes one for each resampled MDP.
+        level: the share of resamples that the interval covers.
+
+    The other arguments are those of `estimate_mdp` and `sweep`.
+    """
+    resamples, seed = integer(resamples, "resamples", least=2), integer(seed, "seed", least=0)
+    level, options = number(level, "level", above=0, most=1), solver_options(tol, time_limit, backend, tie_tol)
+    tally = Tally.of(log, states, actions, structure if isinstance(structure, Structure) else None)
+    estimate = _estimate(tally, reward_model)
+    constant = regret_constant(*_with_structure(estimate.mdp, structure), method, progress=progress, **options)
+    if constant.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    build = partial(_resampled, tally, reward_model, structure, seed)
+    running: dict[str, Any] = {"store": store, "workers": workers, "client": client, "progress": progress}
+    table = sweep(build, {"resample": range(resamples)}, method, **running, **options)
+    table["policy_change"] = table.policy != policy_name(constant.plan)
+    alike, share = table.kind == constant.kind, float(table.policy_change.mean())
+    lows, highs = table.value.where(alike, table.lower.fillna(0)), table.value.where(alike, table.upper.fillna(np.inf))
+    # Order statistics, since a value between a finite one and inf means nothing.
+    interval = (
+        float(np.quantile(lows, (1 - level) / 2, method="lower")),
+        float(np.quantile(highs, (1 + level) / 2, method="higher")),
+    )
+    doubts = _doubts(tally, table, int((~alike).sum()), share)
+    return ResampledConstant(constant, estimate, interval, level, share, table, (*constant.notes, *doubts))
+
+
+def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:
+    mdp = tally.mdp(tally.counts, reward_model)
+    notes = []
+    if tally.dropped:
+        notes.append(f"The log ends at a state that it never leaves, so its last {tally.dropped} row(s) were left out.")
+    if (missing := np.flatnonzero(~mdp.available)).size:
+        names = ", ".join(map(mdp.pair_name, missing[:8])) + f" and {missing.size - 8} more" * (missing.size > 8)
+        notes.append(f"The log never tries {names}: they count as unavailable, and K may be far from the true MDP's.")
+        warnings.warn(notes[-1], DelOptWarning, stacklevel=3)
+    unseen = tuple(map(mdp.pair_labels, np.flatnonzero(tally.visits == 0).tolist()))
+    return EstimatedMDP(annotated(mdp, *notes), read_only(tally.visits), unseen)
+
+
+def _with_structure(mdp: MDP, structure: Any) -> tuple[MDP, Structure | None]:
+    return mdp, structure(mdp) if callable(structure) else structure
+
+
+def _resampled(
+    tally: Tally, reward_model: RewardModel | None, structure: Any, seed: int, resample: int
+) -> tuple[MDP, Structure | None]:
+    counts = tally.redrawn(np.random.default_rng([seed, resample]))
+    return _with_structure(tally.mdp(counts, reward_model), structure)
+
+
+def _doubts(tally: Tally, table: pd.DataFrame, unlike: int, share: float) -> list[str]:
+    doubts = []
+    if (few := int(((tally.samples > 0) & (tally.samples < _FEW_SAMPLES)).sum())) > 0:
+        doubts.append(
+            f"{few} pair(s) have fewer than {_FEW_SAMPLES} rows. Resampling cannot show an outcome that the log "
+            "lacks, so the interval may be too narrow."
+        )
+    if share > _OFTEN:
+        doubts.append("The log does not settle the optimal policy. A gap may be near 0, where K can be of any size.")
+    if unlike:
+        failed = int((table.status == FAILED).sum())
+        doubts.append(
+            f"{failed} resample(s) failed and {unlike - failed} gave another kind of value; they widen the interval."
+        )
+    return doubts

@@ -1,0 +1,140 @@
+"""A log of transitions, reduced to how often each outcome followed each pair."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from del_opt.arrays import Floats, Ints
+from del_opt.errors import InputError
+from del_opt.files.cells import in_order
+from del_opt.files.logs import checked_log, load_log
+from del_opt.mdp import MDP
+from del_opt.rewards import RewardModel
+from del_opt.structures.base import Structure
+from del_opt.validation import Label, require_size
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Tied pairs form a class and pool their data; any other pair is a class of its own."""
+
+    states: list[Label]
+    actions: list[Label]
+    visits: Ints
+    """How often each pair was tried, as (S, A)."""
+    classes: Ints
+    """The class of each pair."""
+    starts: Ints
+    """The distinct outcomes of class c are the entries starts[c]:starts[c + 1] of the next three."""
+    next_states: Ints
+    rewards: Floats
+    counts: Ints
+    dropped: int
+    """Rows left out at the end of the log."""
+
+    @classmethod
+    def of(
+        cls, log: Any, states: Iterable[Label] | None, actions: Iterable[Label] | None, structure: Structure | None
+    ) -> "Tally":
+        whole = load_log(log) if isinstance(log, str | os.PathLike) else checked_log(log)
+        rows = _without_loose_end(whole)
+        by_position = structure is not None and not _is_pair_by_pair(structure)
+        states, (sources, targets) = _indexed("state", [rows.state, rows.next_state], states, by_position)
+        actions, (moves,) = _indexed("action", [rows.action], actions, by_position)
+        shape = len(states), len(actions)
+        require_size(*shape)
+        pairs = sources * len(actions) + moves
+        visits = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+        classes = None if structure is None else structure.classes(*shape)
+        classes = np.arange(visits.size) if classes is None else classes
+        outcomes = pd.DataFrame({"class": classes[pairs], "next": targets, "reward": rows.reward.to_numpy()})
+        found = outcomes.groupby(list(outcomes)).size().reset_index(name="count")
+        starts = np.searchsorted(found["class"], np.arange(classes.max() + 2))
+        reached, paid, counts = (found[name].to_numpy() for name in ("next", "reward", "count"))
+        tally = cls(states, actions, visits, classes, starts, reached, paid, counts, len(whole) - len(rows))
+        tally._require_exits()
+        return tally
+
+    @cached_property
+    def samples(self) -> Ints:
+        """How many rows the law of each pair rests on, as (S, A)."""
+        return np.diff(np.append(0, self.counts.cumsum())[self.starts])[self.classes].reshape(self.visits.shape)
+
+    def _require_exits(self) -> None:
+        if stuck := [repr(self.states[at]) for at in np.flatnonzero(~self.samples.any(axis=1))]:
+            names = ", ".join(stuck[:12]) + " and others" * (len(stuck) > 12)
+            raise InputError(
+                f"the log shows no action at {len(stuck)} of the states: {names}. "
+                "If episodes end there, give the state at which the next episode starts as the next_state; "
+                "otherwise log more steps, or leave those states and the rows that lead to them out."
+            )
+
+    def mdp(self, counts: Ints, reward_model: RewardModel | None) -> MDP:
+        """The MDP in which the outcomes have these frequencies."""
+        sizes = np.diff(self.starts)[self.classes]
+        pairs = np.repeat(np.arange(len(sizes)), sizes)
+        entries = np.arange(len(pairs)) + (self.starts[self.classes] - (sizes.cumsum() - sizes))[pairs]
+        n_states, n_actions = self.visits.shape
+        return MDP.from_outcomes(
+            pairs // n_actions,
+            pairs % n_actions,
+            self.next_states[entries],
+            counts[entries] / self.samples.ravel()[pairs],
+            self.rewards[entries],
+            n_states=n_states,
+            n_actions=n_actions,
+            reward_model=reward_model,
+            state_labels=self.states,
+            action_labels=self.actions,
+        )
+
+    def redrawn(self, rng: np.random.Generator) -> Ints:
+        """The counts after drawing each class's rows again, with replacement."""
+        parts = (part for part in np.split(self.counts, self.starts[1:-1]) if part.size)
+        return np.concatenate([rng.multinomial(part.sum(), part / part.sum()) for part in parts])
+
+
+def _is_pair_by_pair(structure: Structure) -> bool:
+    """Whether the structure means the same in any order of the states and actions."""
+    parts = getattr(structure, "parts", [structure])
+    return all(part.splits and not part.couples_states for part in parts)
+
+
+def _without_loose_end(log: pd.DataFrame) -> pd.DataFrame:
+    """A trajectory can stop at a state that it has never left, about which nothing is known."""
+    states, next_states, end = log.state.to_numpy(), log.next_state.to_numpy(), len(log)
+    exits = Counter(log.state.value_counts().to_dict())
+    while end and not exits[next_states[end - 1]]:
+        end -= 1
+        exits[states[end]] -= 1
+    if not end:
+        raise InputError("the log never returns to a state, so it is too short to estimate an MDP")
+    return log.iloc[:end]
+
+
+def _indexed(
+    kind: str, columns: list[pd.Series], given: Iterable[Label] | None, by_position: bool
+) -> tuple[list[Label], list[Ints]]:
+    """The labels in order, and each column as positions among them."""
+    seen = in_order([label for column in columns for label in column.unique().tolist()])
+    if given is None and by_position and len(seen) > 1 and isinstance(seen[0], str):
+        raise InputError(
+            f"the structure knows {kind}s by position, and the log by name; give their order as {kind}s=[...]"
+        )
+    if given is not None and (isinstance(given, str | set) or not isinstance(given, Iterable)):
+        raise InputError(f"{kind}s must be a list of labels, not {given!r}")
+    labels = seen if given is None else list(given)
+    # The log reads "1" as 1, so labels are matched by their text.
+    positions = {str(label): position for position, label in enumerate(labels)}
+    if len(positions) < len(labels):
+        raise InputError(f"{kind}s lists a label twice")
+    if unknown := [label for label in seen if str(label) not in positions]:
+        raise InputError(f"the log has the {kind} {unknown[0]!r}, which is not in `{kind}s`")
+    lookup = {label: positions[str(label)] for label in seen}
+    return labels, [column.map(lookup).to_numpy(np.int64) for column in columns]
