@@ -25,6 +25,7 @@ _GENERATORS = {
 _LIPSCHITZ = ("L", "L_action", "alpha", "alpha_action", "L_reward", "L_reward_action")
 _PRINTED = ["structure", "method", "value", "lower", "upper", "kind", "status", "span", "least_gap", "policy_change"]
 _MOST_VALUES = 1_000_000
+_MOST_REMARKS = 5
 
 Model = tuple["do.MDP", dict[str, "do.Structure"]]
 
@@ -82,19 +83,23 @@ def sweep(
         unsolved = table.status.isin([FAILED, NOT_APPLICABLE])
         if unsolved.all():
             raise do.InputError(f"no row was solved; the first reason: {table.reason.iloc[0]}")
-        print(do.export_table(table[[*grid, *_PRINTED]]), end="")
-        for remark in dict.fromkeys(
-            [*table.reason, *table.notes, *(f"Rewards: {one}" for one in table.reward_model if one)]
-        ):
-            if remark:
-                print(f"\n{remark}")
+        _print(table, list(grid))
         if heat_map:
             _heat_maps(axes[0], table[table.status != NOT_APPLICABLE], log)
         elif axes:
             x = (varying or list(grid))[0]
-            do.plots.lines(table, x, ax=axes[0]).set_yscale("log" if log else "linear")
-            if any(text.startswith(f"{x}=") and text.endswith(":log") for text in vary):
-                axes[0].set_xscale("log")
+            log_x = any(text.startswith(f"{x}=") and text.endswith(":log") for text in vary)
+            do.plots.lines(table, x, log_x=log_x, log_y=log, ax=axes[0])
+
+
+def _print(table: Any, parameters: list[str]) -> None:
+    print(do.export_table(table[[*parameters, *_PRINTED]]))
+    print("Rewards:", "; ".join(filter(None, table.reward_model.unique())))
+    remarks = list(filter(None, dict.fromkeys([*table.reason, *table.notes])))
+    for remark in remarks[:_MOST_REMARKS]:
+        print(f"- {remark}")
+    if len(remarks) > _MOST_REMARKS:
+        print(f"- and {len(remarks) - _MOST_REMARKS} more; --output writes each row's reason and notes")
 
 
 def _heat_maps(first: Any, table: Any, log: bool) -> None:

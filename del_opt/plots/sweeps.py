@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from del_opt.constants.result import Kind
 from del_opt.errors import InputError
@@ -31,7 +33,15 @@ _MEANINGS = {
 _POLICY_CHANGES = "optimal policy changes"
 
 
-def lines(table: pd.DataFrame, x: str | None = None, y: str = "value", *, ax: Axes | None = None) -> Axes:
+def lines(
+    table: pd.DataFrame,
+    x: str | None = None,
+    y: str = "value",
+    *,
+    log_x: bool = False,
+    log_y: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
     """Column `y` of a sweep against `x`, with a line for each structure, method and value of the other parameters.
 
     `x` is the first parameter that varies, unless given. The exact method's bracket is a band. A line breaks
@@ -62,6 +72,12 @@ def lines(table: pd.DataFrame, x: str | None = None, y: str = "value", *, ax: Ax
     if (rows.status == FAILED).any():
         ax.plot([], [], "x", color="0.3", label="failed")
     ax.set(xlabel=plain(x), ylabel=_title(rows, y))
+    if log_x:
+        ax.set_xscale("log")
+        _plain_log_ticks(ax.xaxis)
+    if log_y:
+        ax.set_yscale("log")
+        _plain_log_ticks(ax.yaxis)
     _legend(ax)
     return ax
 
@@ -118,7 +134,9 @@ def heat_map(
     ax = axes_or_new(ax)
     norm = LogNorm() if log and shown.count() else Normalize()
     mesh = ax.pcolormesh(shown, norm=norm, cmap=colormaps["viridis"].with_extremes(bad="0.88"))
-    ax.figure.colorbar(mesh, ax=ax, label=_title(rows, colour))
+    bar = ax.figure.colorbar(mesh, ax=ax, label=_title(rows, colour))
+    if isinstance(norm, LogNorm):
+        _plain_log_ticks(bar.ax.yaxis)
     borders = []
     for level, along in enumerate(policies if has_neighbours(x, rows[x]) else []):
         borders += [[(after, level), (after, level + 1)] for _, after in _policy_breaks(along)]
@@ -211,6 +229,15 @@ def _title(rows: pd.DataFrame, column: str) -> str:
     if kinds == [Kind.EXACT, Kind.UPPER_ESTIMATE]:
         return "K, or an upper estimate of it"
     return _MEANINGS[kinds[0]] if len(kinds) == 1 else "value of the programme"
+
+
+def _plain_log_ticks(axis: Axis) -> None:
+    """Over a few decades, matplotlib's own labels are too few or run into each other."""
+    low, high = axis.get_view_interval()
+    if high / low < 1e3:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
 
 
 def _legend(ax: Axes, **placing: Any) -> None:

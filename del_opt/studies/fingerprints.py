@@ -5,7 +5,6 @@ import os
 import re
 import site
 import sys
-from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -52,7 +51,8 @@ def code_fingerprint(*objects: Any) -> str | None:
 
 def question_fingerprint(mdp: MDP, structures: dict[str, Structure]) -> str:
     """Changes with any number in the MDP or in the structures."""
-    return digest(*_pieces([mdp, {name: _content(structure, mdp) for name, structure in structures.items()}]))
+    contents = [_content(structure, mdp) for structure in structures.values()]
+    return digest(repr(list(structures)).encode(), *_pieces(mdp), *_pieces(contents))
 
 
 def _content(structure: Structure, mdp: MDP) -> Any:
@@ -70,24 +70,18 @@ def _content(structure: Structure, mdp: MDP) -> Any:
         return type(error).__name__
 
 
-def _pieces(value: Any) -> Iterator[bytes]:
+def _pieces(value: Any) -> list[bytes]:
     if isinstance(value, np.ndarray):
-        yield f"{value.dtype.str}{value.shape}".encode()
-        yield value.tobytes()
-        return
-    parts: Any
+        return [f"{value.dtype.char}{value.shape}".encode(), value.tobytes()]
     if isinstance(value, MDP):
-        parts = (value.kernel, value.rewards, value.outcomes, str(value.precision), value.reward_model)
-    elif sparse.issparse(value):
+        arrays = (value.kernel.data, value.kernel.indices, value.kernel.indptr, value.rewards, *(value.outcomes or ()))
+        return [f"{value.n_states} {value.precision} {value.reward_model!r}".encode(), *map(np.ndarray.tobytes, arrays)]
+    if isinstance(value, list | tuple):
+        return [b"[%d" % len(value), *(piece for part in value for piece in _pieces(part))]
+    if dataclasses.is_dataclass(value):
+        fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        return [type(value).__name__.encode(), *_pieces(fields)]
+    if sparse.issparse(value):
         rows = value.tocsr()
-        parts = (rows.data, rows.indices, rows.indptr)
-    elif dataclasses.is_dataclass(value):
-        parts = (type(value).__name__, *(getattr(value, field.name) for field in dataclasses.fields(value)))
-    elif isinstance(value, Mapping | list | tuple):
-        parts = value.items() if isinstance(value, Mapping) else value
-    else:
-        yield described(value).encode()
-        return
-    yield b"[%d" % len(parts)
-    for part in parts:
-        yield from _pieces(part)
+        return _pieces((rows.data, rows.indices, rows.indptr))
+    return [described(value).encode()]

@@ -51,7 +51,7 @@ class Store:
         for number, record in enumerate(map(_parsed, lines[1:]), start=2):
             if record is None:  # cut short, so its point is solved again
                 continue
-            if record.pop("check", None) != self._checksum(record):
+            if record.pop("check", None) != self._checksum(json.dumps(record)):
                 raise InputError(
                     f"line {number} of the store {self.path} was edited, or comes from another store. "
                     "Delete that line, and its point is solved again."
@@ -77,10 +77,10 @@ class Store:
             rows = [
                 row | {name: str(row[name]) for name in _NUMBERS if not isfinite(row[name])} for row in record["rows"]
             ]
-            record = record | {"rows": rows}
+            text = json.dumps(record | {"rows": rows})
             with self._writing():
                 # The line break comes first, which ends a line that was cut short.
-                file.write(b"\n" + json.dumps(record | {"check": self._checksum(record)}).encode())
+                file.write(f'\n{text[:-1]}, "check": "{self._checksum(text)}"}}'.encode())
                 file.flush()
                 if monotonic() > synced + _SYNC_SECONDS:
                     os.fsync(file.fileno())
@@ -110,8 +110,8 @@ class Store:
             if (found := header["study"].get(name)) != wanted:
                 raise self.different_study(f"it has {name} {found!r}, and this one has {wanted!r}")
 
-    def _checksum(self, record: Record) -> str:
-        return digest(self._name, json.dumps(record, sort_keys=True).encode())
+    def _checksum(self, text: str) -> str:
+        return digest(self._name, text.encode())
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
