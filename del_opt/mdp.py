@@ -161,8 +161,7 @@ class MDP:
             # The kernel follows from the laws to the last bit, so that a file with only the laws gives this MDP.
             kernel = laws.kernel(self.n_states).copy()
             kernel.sum_duplicates()
-            self.kernel.data = kernel.data
-            self.__dict__["outcomes"] = laws
+            self.__dict__.update(kernel=kernel, outcomes=laws)
 
     def _checked_rewards(self, rewards: np.ndarray, pairs: Ints) -> Floats:
         self.__dict__["precision"] = max(self.precision, validation.precision_of(rewards))

@@ -119,13 +119,19 @@ def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Labe
         return None
     if isinstance(labels, str | bytes | dict | set | frozenset) or not np.iterable(labels):
         raise InputError(f"{name} must be a list of {count} labels, not {brief(labels)}")
-    plain = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    plain = tuple(map(_plain_label, labels))
     if len(plain) != count:
         raise InputError(f"{name} has {len(plain)} labels, but there are {count}")
     label, times = Counter(map(str, plain)).most_common(1)[0]
     if times > 1:
         raise InputError(f"{name} holds {label!r} {times} times; labels must differ")
     return None if plain == tuple(range(count)) else plain
+
+
+def _plain_label(label: Any) -> Label:
+    if isinstance(label, int | np.integer):
+        return int(label)
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
 def check_probabilities(probabilities: np.ndarray, describe: Callable[[int], str]) -> None:

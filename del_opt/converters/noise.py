@@ -1,6 +1,7 @@
 """An ergodic neighbour of any MDP."""
 
 import numpy as np
+from scipy import sparse
 
 from del_opt.arrays import entry_rows, number
 from del_opt.mdp import MDP, annotated, require_mdp
@@ -25,7 +26,9 @@ def make_ergodic(mdp: MDP, noise: float = 0.01) -> MDP:
     require_within("dense_entries", mdp.available.size * mdp.n_states, _REMEDY)
     if mdp.outcomes is None:
         rows = (1 - noise) * mdp.dense_kernel() + noise / mdp.n_states * mdp.available.reshape(-1, 1)
-        noisy = mdp.replace(transitions=rows.reshape(*mdp.available.shape, -1))
+        noisy = mdp.replace(
+            transitions=sparse.csr_array(rows) if mdp.is_sparse else rows.reshape(mdp.transitions.shape)
+        )
     else:
         noisy = _with_joint_noise(mdp, mdp.outcomes, noise)
     note = (

@@ -87,6 +87,8 @@ def from_quantecon(
     if transitions is None:
         names = ("R", "Q", "s_indices", "a_indices")
         rewards, transitions, s_indices, a_indices = _attributes(rewards, names, "R and Q, or a DiscreteDP")
+    if np.isscalar(s_indices):
+        raise InputError("s_indices must be a list of states; leave out the discount factor")
     rewards = array_of(rewards, "R")
     rows = transitions if sparse.issparse(transitions) else array_of(transitions, "Q")
     if s_indices is not None or a_indices is not None:
@@ -102,8 +104,6 @@ def from_quantecon(
 def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices: Any) -> tuple[Any, np.ndarray]:
     if rows.ndim != 2 or rewards.shape != rows.shape[:1] or 0 in rows.shape:
         raise InputError(f"with indices, R {rewards.shape} and Q {rows.shape} must have the shapes (L,) and (L, S)")
-    if np.isscalar(s_indices):
-        raise InputError("s_indices must be a list of states; leave out the discount factor")
     n_states = rows.shape[1]
     states, actions = indices_below(s_indices, n_states, "s_indices"), indices_below(a_indices, 2**31, "a_indices")
     if not len(states) == len(actions) == len(rewards):

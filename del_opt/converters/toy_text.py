@@ -88,7 +88,7 @@ def _ending_is_worthless(mdp: MDP, can_end: Bools) -> bool:
     if not can_end.any():
         return False
     try:
-        optimal = plan(mdp).gaps == 0
+        optimal = plan(mdp).optimal
     except GainError:  # `plan` and `diagnose` explain this to whoever uses the MDP
         return False
-    return bool((end_components(mdp.kernel, optimal & mdp.available & ~can_end) >= 0).any())
+    return bool((end_components(mdp.kernel, optimal & ~can_end) >= 0).any())

@@ -57,7 +57,8 @@ def _number_at(table: Table, name: str, row: int) -> float:
     try:
         return number_from(cell)
     except (ValueError, ZeroDivisionError):
-        raise InputError(f"{table.place(row)}: the {name} {brief(cell)} is not a number") from None
+        remedy = "; write it without thousands separators" * bool(re.search(r"\d[\s.,']\d{3}[.,\s']", cell + " "))
+        raise InputError(f"{table.place(row)}: the {name} {brief(cell)} is not a number{remedy}") from None
 
 
 def number_from(cell: str) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 
 from del_opt.arrays import entry_rows, number
 from del_opt.errors import InputError
-from del_opt.files.documents import check_keys, located, plain, suggestion
+from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
 from del_opt.mdp import MDP, annotated
 from del_opt.outcomes import Outcomes
-from del_opt.rewards import REWARD_MODELS, RewardModel
+from del_opt.rewards import REWARD_MODELS, RewardModel, reward_model_from
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
 from del_opt.structures.linear import LinearMixture, LinearRewards
@@ -55,7 +55,7 @@ def mdp_fields(mdp: MDP) -> dict[str, Any]:
         document["row_error"] = mdp.row_error
     if mdp.notes:
         document["notes"] = list(mdp.notes)
-    if mdp.is_sparse:
+    if mdp.is_sparse or (mdp.outcomes is not None and len(mdp.outcomes.rewards) > mdp.kernel.nnz):
         values = (mdp.n_states, mdp.n_actions, *outcome_columns(mdp))
         return document | {"outcomes": dict(zip(_OUTCOME_KEYS, values, strict=True))}
     rewards = mdp.rewards
@@ -86,7 +86,9 @@ def mdp_from_dict(document: Any, *, reward_model: RewardModel | None = None) -> 
     check_keys(document, (), MODEL_KEYS, what="the model")
     document = {key: value for key, value in document.items() if value is not None}
     options = {name: document.get(name) for name in _OPTIONS}
-    if "reward_model" in document:
+    if isinstance(document.get("reward_model"), str):
+        options["reward_model"] = reward_model_from(document["reward_model"])
+    elif "reward_model" in document:
         kind, arguments = _type_and_arguments(document["reward_model"], REWARD_MODELS, "reward_model")
         options["reward_model"] = kind(**arguments)
     if reward_model is not None:
@@ -147,6 +149,7 @@ def _type_and_arguments(document: Any, types: dict[str, type], what: str) -> tup
     """The dataclass that the key "type" names, and the other keys, checked against its fields."""
     if not isinstance(document, dict) or not isinstance(name := document.get("type"), str):
         raise InputError(f'{what} must be an object with a "type" ({", ".join(types)}), not {brief(document)}')
+    name = next((known for known in types if bare_name(known) == bare_name(name)), name)
     if name not in types:
         raise InputError(f"{what} has the unknown type {brief(name)}; {suggestion(name, types)}")
     required = [field.name for field in fields(types[name]) if field.default is MISSING]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import numpy as np
 
 from del_opt.arrays import integer
 from del_opt.atomic import replacing
-from del_opt.errors import DelOptError, InputError
+from del_opt.errors import DelOptError, InputError, LimitError
 from del_opt.size_limits import active_limits, require_within
 
 FilePath = str | os.PathLike[str]
@@ -73,7 +74,7 @@ def parse_json(text: str, *, allow_nan: bool = False) -> dict[str, Any]:
     except DelOptError:
         raise
     except RecursionError:
-        raise InputError(f"the nesting is too deep to read; the limit is {active_limits()['nesting']:g}") from None
+        raise LimitError(f"the nesting is too deep to read; the limit is {active_limits()['nesting']:g}") from None
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from error
     if not isinstance(document, dict):
@@ -160,6 +161,11 @@ def check_keys(document: Any, required: Collection[str], optional: Collection[st
     for key in required:
         if key not in document:
             raise InputError(f"{what} lacks the key {key!r}")
+
+
+def bare_name(name: object) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\s_.#\-\ufeff]", "", str(name)).casefold()
 
 
 def suggestion(word: object, known: Collection[str]) -> str:

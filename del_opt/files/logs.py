@@ -1,5 +1,6 @@
 """Logs of experience: one row for each step, with the state, the action, the reward and the next state."""
 
+import unicodedata
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -13,9 +14,9 @@ from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.cells import labels_in, numbers_in, require_finite
 from del_opt.files.documents import FilePath, reading
 from del_opt.files.tables import Table, column_positions, read_table
-from del_opt.validation import Label
 
 _COLUMNS = ("state", "action", "reward", "next_state")
+_MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 
 
 def load_log(path: FilePath) -> pd.DataFrame:
@@ -60,20 +61,28 @@ def _log_of(table: Table, rewards: Floats) -> pd.DataFrame:
     columns = {"reward": rewards}
     for names in (("state", "next_state"), ("action",)):
         labels, positions = labels_in(table, *names)
-        _warn_of_lookalikes(names[0], labels)
+        texts = [label for label in labels if isinstance(label, str)]
+        if doubt := _lookalikes(names[0], texts) or _gaps_among_numbers(names[0], texts):
+            warnings.warn(doubt, DelOptWarning, stacklevel=3)
         values = np.array(labels, dtype=np.int64 if isinstance(labels[0], int) else object)
         columns |= {name: values[at] for name, at in zip(names, positions, strict=True)}
     return pd.DataFrame({name: columns[name] for name in _COLUMNS})
 
 
-def _warn_of_lookalikes(kind: str, labels: list[Label]) -> None:
+def _lookalikes(kind: str, labels: list[str]) -> str | None:
     """In a model, a second spelling of a label breaks a sum. In a log it would split the counts unnoticed."""
-    seen: dict[object, Label] = {}
-    for label in (label for label in labels if isinstance(label, str)):
-        meaning: object = " ".join(label.casefold().split())
+    seen: dict[object, str] = {}
+    for label in labels:
+        meaning: object = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
         with suppress(ValueError):
             meaning = float(label)
         if seen.setdefault(meaning, label) != label:
-            message = f"the {kind}s {seen[meaning]!r} and {label!r} count as two; if they are one, spell them alike"
-            warnings.warn(message, DelOptWarning, stacklevel=4)
-            return
+            return f"the {kind}s {seen[meaning]!r} and {label!r} count as two; if they are one, spell them alike"
+    return None
+
+
+def _gaps_among_numbers(kind: str, labels: list[str]) -> str | None:
+    words = [label for label in labels if not label.removesuffix(".0").isdigit()]
+    if len(words) == 1 < len(labels) and words[0].casefold() in _MISSING:
+        return f"{words[0]!r} counts as one more {kind} beside the numbered ones; if it marks a gap, drop those rows"
+    return None

@@ -1,28 +1,30 @@
 """A model as a long CSV table, with one row for each outcome of each pair."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from reprlib import repr as brief
 
 import numpy as np
 import pandas as pd
 
+from del_opt.arrays import number
 from del_opt.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.files.cells import in_order, labels_from, labels_in, number_from, numbers_in, require_finite
 from del_opt.files.dicts import needs_precision, outcome_columns
 from del_opt.files.documents import check_format
 from del_opt.files.tables import Table, read_table
-from del_opt.mdp import MDP
+from del_opt.mdp import MDP, annotated
 from del_opt.rewards import Bernoulli, RewardModel, reward_model_from
 from del_opt.validation import NEGATIVE_ZERO, Label, RowSumError
 
 _COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.
-_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_version")
+_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_notes", "del_opt_version")
+_BETWEEN_NOTES = " | "
 _VERSION = 1
 
 
@@ -50,7 +52,7 @@ def read_model_table(path: Path, reward_model: RewardModel | None) -> MDP:
             "from it. Mend its spelling, or give a terminal state an action that stays there or restarts."
         )
     try:
-        return MDP.from_outcomes(
+        mdp = MDP.from_outcomes(
             *(states, actions, next_states, chances, rewards),
             n_states=len(state_labels),
             n_actions=len(action_labels),
@@ -62,6 +64,9 @@ def read_model_table(path: Path, reward_model: RewardModel | None) -> MDP:
     except RowSumError as error:
         rows = np.flatnonzero(states * len(action_labels) + actions == error.pair)
         raise InputError(f"{error}; {_where(table, rows, next_states[rows])}") from None
+    notes = filter(None, (_setting(table, "del_opt_notes") or "").split(_BETWEEN_NOTES))
+    row_error = number(_numeric_setting(table, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
+    return annotated(mdp, *notes, row_error=row_error)
 
 
 def _where(table: Table, rows: np.ndarray, next_states: np.ndarray) -> str:
@@ -92,12 +97,16 @@ def _numeric_setting(table: Table, name: str) -> float | None:
 def write_model_table(path: Path, mdp: MDP) -> None:
     for kind, labels in (("state", mdp.state_labels), ("action", mdp.action_labels)):
         _require_readable(kind, labels)
-    settings: dict[str, object] = {}
+    settings: dict[str, Iterator[object]] = {}
     if mdp.reward_model != Bernoulli():
         numbers = ",".join(map(repr, astuple(mdp.reward_model)))
-        settings["reward_model"] = f"{type(mdp.reward_model).__name__.lower()}:{numbers}"
+        settings["reward_model"] = repeat(f"{type(mdp.reward_model).__name__.lower()}:{numbers}")
     if needs_precision(mdp):
-        settings["del_opt_precision"] = mdp.precision
+        settings["del_opt_precision"] = repeat(mdp.precision)
+    if mdp.row_error:
+        settings["del_opt_row_error"] = repeat(mdp.row_error)
+    if mdp.notes:
+        settings["del_opt_notes"] = chain([_BETWEEN_NOTES.join(mdp.notes)], repeat(""))
     # Zero rows for the first state's unavailable actions put every action on record, in its place.
     absent = np.flatnonzero(~mdp.available[0])
     nothing = np.zeros_like(absent)
@@ -112,7 +121,7 @@ def write_model_table(path: Path, mdp: MDP) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow([*_COLUMNS, *settings])
-        writer.writerows(zip(*cells, *map(repeat, settings.values()), strict=False))
+        writer.writerows(zip(*cells, *settings.values(), strict=False))
 
 
 def _require_readable(kind: str, labels: Sequence[Label]) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from del_opt.errors import InputError
-from del_opt.files.documents import read_text
+from del_opt.files.documents import bare_name, read_text
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
@@ -54,7 +54,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
             if len(row) != width or not row[telling].strip():
                 if not "".join(row).strip():
                     continue
-                if len(row) < width or "".join(row[width:]).strip():
+                # Remarks may stand under empty headings, but digits there may be the decimals of the last column.
+                beyond = row[len(header) :] if row[width : width + 1] and not row[width].isdigit() else row[width:]
+                if len(row) < width or "".join(beyond).strip():
                     raise InputError(_ragged(line, row, width, delimiter))
             cells.extend(wanted(row))
             lines.append(line)
@@ -68,23 +70,19 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 def column_positions(header: Sequence[Any], required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, int]:
     """Where each column is, whatever the case, spaces and punctuation of its name."""
-    names, positions = [_bare(name) for name in header], {}
+    names, positions = [bare_name(name) for name in header], {}
     for column in (*required, *optional):
-        times = names.count(_bare(column))
+        times = names.count(bare_name(column))
         if times > 1:
             raise InputError(f"the column {column!r} appears {times} times; remove or rename all but one")
         if times:
-            positions[column] = names.index(_bare(column))
+            positions[column] = names.index(bare_name(column))
         elif column in required:
             found = ", ".join(map(brief, header[:12])) or "none"
             raise InputError(
                 f"the column {column!r} is missing: the table needs {', '.join(required)}, and has {found}"
             )
     return positions
-
-
-def _bare(name: Any) -> str:
-    return re.sub(r"[\s_.#\-\ufeff]", "", str(name)).casefold()
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -100,9 +98,9 @@ def _find_header(top: list[str], required: Sequence[str]) -> tuple[int, str]:
     """The number of lines above the first one that names the most columns, and its delimiter."""
     if not "".join(top).strip():
         raise InputError("the file is empty")
-    wanted = set(map(_bare, required))
+    wanted = set(map(bare_name, required))
     trials = [(number, delimiter) for number, line in enumerate(top) if line.strip() for delimiter in _DELIMITERS]
-    return max(trials, key=lambda trial: len(wanted.intersection(map(_bare, _cells(top[trial[0]], trial[1])))))
+    return max(trials, key=lambda trial: len(wanted.intersection(map(bare_name, _cells(top[trial[0]], trial[1])))))
 
 
 def _refuse_rows_above(titles: list[str], delimiter: str, reward_position: int, width: int) -> None:
