@@ -1,0 +1,85 @@
+"""DEL's parameters, and its named departures from Algorithm S1."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from del_opt.agent.phases import log
+from del_opt.arrays import Floats, choice, number
+from del_opt.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are Algorithm S1 as printed, but for `growth`. Each is a keyword of `DEL`."""
+
+    gamma: float = 1.0
+    """γ, the margin on the threshold."""
+    zeta: float | str | Callable[[int], float] = "printed"
+    """ζ_t: a number, a function of t, or "printed" for 1 / (1 + log log t). Gaps up to it count as ties."""
+    growth: float = 0.1
+    """Solve again once t, or a count at the present state, has grown by this share. 0 solves at every step."""
+    threshold: str = "printed"
+    """γ_t / (1 + γ): "printed" is 1 + log t. "share" is s² / (s + `easing`), with s = log(1 + N(x) / N(x, a))."""
+    easing: float = 0.0
+    patience: float = 1.0
+    """An action is well sampled from log²(N(x) / patience) samples on."""
+    optimism: float = 0.0
+    """How many made-up samples with the top reward each estimate starts from."""
+    trust_leaders: bool = False
+    """Whether an action with no gap counts as optimal before it is well sampled."""
+    pooling: bool = False
+    """Whether estimates borrow the samples of pairs that the structure says are near."""
+    top_up: bool = False
+    """Whether the rates start from the samples already taken, and not from none."""
+
+    def __post_init__(self) -> None:
+        for name in ("gamma", "growth", "easing", "optimism"):
+            self.__dict__[name] = number(getattr(self, name), name, least=0, most=1e6)
+        self.__dict__["patience"] = number(self.patience, "patience", least=1)
+        choice(self.threshold, "threshold", ("printed", "share"))
+        if isinstance(self.zeta, str):
+            choice(self.zeta, "zeta, unless it is a number or a function,", ("printed",))
+        elif not callable(self.zeta):
+            self.__dict__["zeta"] = number(self.zeta, "zeta", least=0)
+        for name in ("trust_leaders", "pooling", "top_up"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
+
+    def zeta_at(self, t: int) -> float:
+        if callable(self.zeta):
+            return number(self.zeta(t), f"zeta({t})", least=0)
+        return 1 / (1 + log(log(float(t)))) if isinstance(self.zeta, str) else self.zeta
+
+    def threshold_at(self, t: int, sizes: Floats) -> Floats | float:
+        """γ_t, given how many samples stand behind each pair's estimate."""
+        if self.threshold == "printed":
+            return (1 + self.gamma) * (1 + log(float(t)))
+        share = np.log1p((sizes.sum(axis=1, keepdims=True) + 1) / np.maximum(sizes, 1))
+        return (1 + self.gamma) * share**2 / (share + self.easing)
+
+
+PRESETS = {
+    "paper": Settings(),
+    "experiment": Settings(zeta=0.0),
+    "practical": Settings(
+        gamma=0.01,
+        zeta=0.0,
+        threshold="share",
+        easing=3.0,
+        patience=1000.0,
+        optimism=0.5,
+        trust_leaders=True,
+        pooling=True,
+        top_up=True,
+    ),
+}
+
+
+def settings_of(preset: str | Settings, options: dict[str, Any]) -> Settings:
+    base = preset if isinstance(preset, Settings) else PRESETS[choice(preset, "preset", PRESETS)]
+    for name in options:
+        choice(name, "an option of DEL", [each.name for each in fields(Settings)])
+    return replace(base, **options)
