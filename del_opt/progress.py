@@ -12,7 +12,7 @@ _QUIET_SECONDS = 1.0
 
 @contextmanager
 def progress_bar(description: str, total: int | None, shown: bool | None) -> Iterator[Callable[..., None]]:
-    """Gives `update(advance=1, description=None)`. If `shown` is None, the bar appears on a terminal, after a second."""
+    """Gives `update(advance=1, description=None)`. With `shown` None, it appears on a terminal after a second."""
     if shown is False or (shown is None and not (Console(stderr=True).is_terminal)):
         yield lambda advance=1, description=None: None
         return

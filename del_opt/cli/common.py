@@ -39,18 +39,9 @@ def read_model(path: Path, rewards: str | None) -> tuple["do.MDP", dict[str, "do
 
 
 def reward_model(text: str | None) -> "do.Bernoulli | do.Joint | do.Gaussian | None":
-    if text is None:
-        return None
-    kind, _, numbers = text.partition(":")
-    models: dict[str, Any] = {"bernoulli": do.Bernoulli, "joint": do.Joint, "gaussian": do.Gaussian}
-    try:
-        return models[kind.lower()](*(map(float, numbers.split(",")) if numbers else ()))
-    except do.DelOptError:
-        raise
-    except (KeyError, TypeError, ValueError):
-        raise do.InputError(
-            f"--rewards takes bernoulli:LOW,HIGH, joint:LOW,HIGH or gaussian:SIGMA, not {text!r}"
-        ) from None
+    from del_opt.rewards import reward_model_from
+
+    return None if text is None else reward_model_from(text)
 
 
 def named_structure(text: str, carried: dict[str, "do.Structure"]) -> "do.Structure":

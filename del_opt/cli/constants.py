@@ -1,4 +1,152 @@
-def bound() -> None: ...
-def compare() -> None: ...
-def check() -> None: ...
-def verify() -> None: ...
+"""The commands `bound`, `compare`, `check` and `verify`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import del_opt as do
+from del_opt.cli.common import STRUCTURE_HELP, ModelFile, RewardsOption, figure_saved_to, named_structure, read_model
+
+_METHOD_HELP = "exact, or the upper estimates envelope and pinsker."
+Tol = Annotated[float, typer.Option(help="The relative width at which the exact search stops.")]
+TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Then report the bracket reached so far.")]
+Backend = Annotated[str, typer.Option(help="How LPs reach HiGHS: highs, pyomo or cvxpy.")]
+TieTol = Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print strict JSON, in which null stands for infinity.")]
+Table = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table: .csv, .md or .tex.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the table: .png, .pdf or .svg.")]
+
+
+def bound(
+    file: ModelFile,
+    structure: Annotated[str, typer.Option("--structure", "-s", help=STRUCTURE_HELP)] = "unstructured",
+    method: Annotated[str, typer.Option("--method", "-m", help=_METHOD_HELP)] = "exact",
+    rewards: RewardsOption = None,
+    tol: Tol = 1e-4,
+    time_limit: TimeLimit = None,
+    backend: Backend = "highs",
+    tie_tol: TieTol = None,
+    as_json: AsJson = False,
+    table: Table = None,
+    plot: Plot = None,
+    certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the evidence for `verify`.")] = None,
+    programme: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the LP: .lp or .mps.")] = None,
+) -> None:
+    """Compute the regret constant K, and the exploration rate of each pair."""
+    mdp, carried = read_model(file, rewards)
+    options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "backend": backend, "tie_tol": tie_tol}
+    result = do.regret_constant(mdp, named_structure(structure, carried), method, **options)
+    # The result comes first, so that a file that cannot be written does not lose it.
+    print(result.to_json() if as_json else result)
+    if carried and structure == "unstructured" and not as_json:
+        print(f"Structures in the file, for --structure: {', '.join(carried)}")
+    if table:
+        do.export_table(result.to_frame(), table)
+    if certificate:
+        result.certificate().save(certificate)
+    if programme:
+        result.programme.write(programme)
+    if plot:
+        with figure_saved_to(plot) as (ax,):
+            do.plots.rates(result, ax)
+    if result.status is do.Status.INTERRUPTED:
+        raise typer.Exit(130)
+
+
+def compare(
+    file: ModelFile,
+    structure: Annotated[
+        list[str] | None,
+        typer.Option("--structure", "-s", help=f"{STRUCTURE_HELP} May be repeated; by default, the file's."),
+    ] = None,
+    method: Annotated[
+        list[str] | None, typer.Option("--method", "-m", help=f"{_METHOD_HELP} May be repeated; by default, all.")
+    ] = None,
+    rewards: RewardsOption = None,
+    tol: Tol = 1e-4,
+    time_limit: TimeLimit = None,
+    backend: Backend = "highs",
+    tie_tol: TieTol = None,
+    as_json: AsJson = False,
+    table: Table = None,
+    plot: Plot = None,
+) -> None:
+    """Compare structures and methods in one table. The exit status is 1 if a cell failed."""
+    mdp, carried = read_model(file, rewards)
+    structures = {name: named_structure(name, carried) for name in structure} if structure else carried
+    rows = do.compare(mdp, structures, method or None, tol=tol, time_limit=time_limit, backend=backend, tie_tol=tie_tol)
+    if as_json:
+        finite = rows.replace(float("inf"), float("nan"))
+        print(json.dumps(finite.astype(object).where(finite.notna(), None).to_dict("records"), allow_nan=False))
+    else:
+        print(_comparison_text(rows, mdp))
+    if table:
+        do.export_table(rows, table)
+    if plot:
+        with figure_saved_to(plot) as (ax,):
+            do.plots.constants(rows, ax)
+    if (rows["status"] == do.Status.INTERRUPTED).any():
+        raise typer.Exit(130)
+    if (failed := rows["status"] == "failed").any() or rows["value"].isna().all():
+        raise do.DelOptError(rows["reason"][failed.idxmax()])
+
+
+def _comparison_text(rows: Any, mdp: "do.MDP") -> str:
+    shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(
+        kind=[
+            kind if status == do.Status.SOLVED else f"{kind} ({status})" if kind else status
+            for kind, status in zip(rows["kind"], rows["status"], strict=True)
+        ],
+        saving=(100 * rows["saving"]).round(1) + 0.0,
+        seconds=rows["seconds"].round(2),
+    )
+    lines = [
+        do.export_table(shown.rename(columns={"saving": "saving %"})),
+        f"Rewards: {mdp.reward_model}. Proved: lower <= K <= upper. Saving: against no structure, by the same method.",
+        *(f"{row.structure}, {row.method}: {row.reason}" for row in rows.itertuples() if row.reason),
+        *(f"Note: {notes}" for notes in dict.fromkeys(rows["notes"]) if notes),
+    ]
+    return "\n".join(lines)
+
+
+def check(
+    file: ModelFile,
+    ergodicity: Annotated[
+        bool, typer.Option("--ergodicity", help="Also test that every policy is irreducible.")
+    ] = False,
+    rewards: RewardsOption = None,
+    tie_tol: TieTol = None,
+) -> None:
+    """Say which bound a model admits, and whether it lies in its structures. The exit status is 1 if not."""
+    mdp, carried = read_model(file, rewards)
+    print(f"{mdp.n_states} states, {mdp.n_actions} actions, {mdp.available.sum()} pairs; rewards {mdp.reward_model}")
+    for note in mdp.notes:
+        print(f"Note: {note}")
+    diagnosis = do.diagnose(mdp, ergodicity=ergodicity, tie_tol=tie_tol)
+    faults = ["the optimal gain depends on the start"] if diagnosis.case is do.Case.START_DEPENDENT else []
+    if not faults:
+        solved = do.plan(mdp, tie_tol=tie_tol)
+        print(f"Gain {solved.gain:.6g}, span {solved.span:.6g}, least gap {solved.least_gap:.6g}")
+    print(diagnosis)
+    for name, structure in carried.items():
+        try:
+            structure.check(mdp)
+            print(f"Structure {name}: holds")
+        except do.StructureError as error:
+            print(f"Structure {name}: {error}")
+            faults.append(f"the structure {name!r} does not hold")
+    if faults:
+        raise do.InputError("; ".join(faults))
+
+
+def verify(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A certificate from `bound --certificate`.")],
+    tol: Annotated[float, typer.Option(help="The relative shortfall that is put down to the cone solver.")] = 1e-6,
+) -> None:
+    """Check a certificate without repeating the search. The exit status is 1 if it does not hold."""
+    found = do.verify(file, tol=tol)
+    print(found)
+    if not found:
+        raise typer.Exit(1)

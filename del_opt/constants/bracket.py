@@ -31,13 +31,6 @@ class Bracket:
         return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, cuts)
 
 
-def information_row(question: Question, witness: Witness) -> Floats:
-    """The witness's KL at each suboptimal pair."""
-    row = np.zeros(question.gaps.size)
-    row[witness.pairs] = witness.divergences(question.mdp)
-    return row[question.suboptimal]
-
-
 def master_programme(question: Question, cuts: list[Witness], rows: list[Floats]) -> LinearProgramme:
     """The LP with one row for each confusing MDP. Its value is at most K."""
     weights = sparse.csr_array(np.reshape(rows, (len(rows), len(question.suboptimal))))

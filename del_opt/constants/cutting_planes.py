@@ -20,9 +20,9 @@ from joblib import cpu_count
 from scipy import sparse
 
 from del_opt.arrays import Floats
-from del_opt.constants.bracket import Bracket, information_row, master_programme
+from del_opt.constants.bracket import Bracket, master_programme
 from del_opt.constants.result import Status
-from del_opt.constants.subproblem import Nearest, Subproblem, subproblems_of
+from del_opt.constants.subproblem import Nearest, Subproblem, positive_weights, subproblems_of
 from del_opt.errors import SolverError
 from del_opt.formulations.question import Question
 from del_opt.formulations.relaxations import envelope_rows
@@ -97,10 +97,8 @@ class CuttingPlanes:
         lower, upper = self.best.lower, self.best.upper
         looseness = max(self.tol, min(1 - lower / upper, 1e-2))
         query = _VERTEX_SHARE * self.vertex + (1 - _VERTEX_SHARE) * self.best.rates if self.cuts else self.best.rates
-        # With no floor, a pair of rate 0 would move for free and give cuts of no use.
-        query = np.maximum(query, looseness / 10 * (self.costs @ query) / len(self.costs) / self.costs)
-        weights = np.ones(self.question.gaps.size)
-        weights[self.question.suboptimal] = query
+        weights = positive_weights(self.question, query, looseness / 10)
+        query = weights[self.question.suboptimal]
         enough = min(1.05, self.costs @ query / lower) if lower else 1.05
         information, known = self.envelope @ query, dict.fromkeys(self.subproblems, np.inf)
         for cut in self.cuts:
@@ -122,7 +120,7 @@ class CuttingPlanes:
             for done, (number, found) in enumerate(zip(due, pool.map(solve, due), strict=True)):
                 information[number] = max(information[number], found.lower)
                 if found.witness is not None:
-                    row = information_row(self.question, found.witness)
+                    row = found.witness.information(self.question)
                     new_cuts.append(_Cut(found.witness, row, self.subproblems[number]))
                 report(done + 1, len(due))
         except KeyboardInterrupt:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from del_opt.constants.bracket import Bracket, information_row, master_programme
+from del_opt.constants.bracket import Bracket, master_programme
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness
 from del_opt.mdp import MDP
@@ -28,5 +28,5 @@ def confusing_members(question: Question, members: list[MDP]) -> list[Witness]:
 
 def finite_bracket(question: Question, members: list[MDP], backend: str) -> Bracket:
     cuts = confusing_members(question, members)
-    rows = [information_row(question, cut) for cut in cuts]
+    rows = [cut.information(question) for cut in cuts]
     return Bracket.of(master_programme(question, cuts, rows), backend, tuple(cuts))

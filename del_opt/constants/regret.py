@@ -87,10 +87,7 @@ def linear_programme(
 def _result(question: Question, method: str, found: Bracket) -> RegretConstant:
     diagnosis = diagnosis_of(question.mdp, question.plan)
     whole, closed = diagnosis.case is Case.ALL_RECURRENT, method == "exact" and found.status is Status.SOLVED
-    if closed:
-        kind = Kind.EXACT if whole else Kind.PARTIAL_BOUND
-    else:
-        kind = Kind.UPPER_ESTIMATE if whole else Kind.UNPROVED
+    kind = (Kind.EXACT if closed else Kind.UPPER_ESTIMATE) if whole else Kind.PARTIAL_BOUND if closed else Kind.UNPROVED
     doubts = _doubts(question, found)
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=3)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from del_opt.arrays import Floats, read_only
-from del_opt.errors import InputError, MethodError
+from del_opt.constants.subproblem import nearest_witness
+from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
+from del_opt.formulations.relaxations import split_lifts
 from del_opt.formulations.witness import Witness, tilted_joint_model, tilted_witness
 from del_opt.mdp import MDP
 from del_opt.planning.diagnosis import Case, Diagnosis
@@ -22,6 +25,8 @@ from del_opt.validation import Label
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from del_opt.constants.certificate import Certificate
 
 RESULT_VERSION = 1
 
@@ -133,21 +138,32 @@ class RegretConstant:
         return tuple(replace(self._witness(row), weight=float(self.row_duals[row])) for row in binding)
 
     def confusing_model(self, state: Label, action: Label) -> MDP | None:
-        """The nearest MDP in Φ in which this pair reaches its target, or None if the programme needs none.
-
-        Nearness is Σ η KL. After cutting planes, it is the nearest among those that the search met.
-        """
+        """The MDP in Φ with the least Σ η* KL in which this pair reaches its target; None if none is confusing."""
         self._require_exact()
-        pair, question = self.mdp.pair_index(state, action), self.programme.question
-        if not self.plan.suboptimal.flat[pair]:
-            raise InputError(f"{self.mdp.pair_name(pair)} is optimal or unavailable, so it has no confusing model")
-        rows = np.flatnonzero(self.programme.lifted == pair)
-        if not rows.size:
-            return None
+        question = self.programme.question
+        pair, rates = question.suboptimal_pair(state, action), self.rates.ravel()[question.suboptimal]
+        if self.structure.splits:
+            if pair not in split_lifts(question, np.intersect1d(question.liftable, pair))[0]:
+                return None
+            if self.mdp.outcomes is not None:
+                return tilted_joint_model(question, pair)
+            witness: Witness | None = tilted_witness(question, pair)
+        elif self.structure.members(self.mdp) is None:
+            witness = nearest_witness(question, pair, rates, 1e-6)
+        else:
+            cuts = [replace(cut, lifted=pair) for cut in self.cuts or () if pair in question.liftable]
+            confusing = [cut for cut in cuts if cut.excess(question) > question.room_tol]
+            witness = min(confusing, key=lambda cut: cut.information(question) @ rates, default=None)
+        return witness and witness.to_mdp(self.mdp)
+
+    def certificate(self) -> "Certificate":
+        """The evidence for `lower` and `upper`, to `save` and to `verify`."""
+        from del_opt.constants.certificate import certificate_of
+
         if self.mdp.outcomes is not None:
-            return tilted_joint_model(question, pair)
-        distances = self.programme.weights[rows] @ self.rates.ravel()[question.suboptimal]
-        return self._witness(rows[distances.argmin()]).to_mdp(self.mdp)
+            raise MethodError("joint rewards have no certificate; confusing_model(state, action) gives each witness")
+        witnesses = self.witnesses if self.method == "exact" else ()
+        return certificate_of(self.programme.question, witnesses, self.upper, self.rates)
 
     def _witness(self, row: int) -> Witness:
         if self.cuts is not None:
@@ -193,15 +209,15 @@ class RegretConstant:
 
     def __repr__(self) -> str:
         return (
-            f"<RegretConstant {self.value:.7g} ({self.kind}, {self.status}): {self.lower:.7g} <= K <= "
-            f"{self.upper:.7g}; {self.structure.name}, {self.method}, rewards {self.reward_model}>"
+            f"<RegretConstant {self.value:.7g} ({self.kind}, {self.status}): {outwards(self.lower, self.upper)}; "
+            f"{self.structure.name}, {self.method}, rewards {self.reward_model}>"
         )
 
     def __str__(self) -> str:
         solved = self.plan
         lines = [
             f"Value      {self.value:.7g}, which is {_MEANINGS[self.kind]}",
-            f"Proved     {self.lower:.7g} <= K <= {self.upper:.7g}",
+            f"Proved     {outwards(self.lower, self.upper)}",
             f"Question   {self.structure.name}, rewards {self.reward_model}",
             f"Method     {self.method}, {self.status}",
             f"MDP        gain {solved.gain:.6g}, span {solved.span:.6g}, least gap {solved.least_gap:.6g} "
@@ -219,3 +235,13 @@ class RegretConstant:
 def without_infinity(values: Any) -> Any:
     """A number or nested lists of numbers, with None for what is not finite."""
     return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+
+
+def rounded(value: float, rounding: str) -> str:
+    """Seven digits, rounded the given way once the noise in the last bits is gone."""
+    return f"{float(Context(prec=7, rounding=rounding).create_decimal(f'{value:.12g}')):.7g}"
+
+
+def outwards(lower: float, upper: float) -> str:
+    """A bracket on K as text that still holds."""
+    return f"{rounded(lower, ROUND_FLOOR)} <= K <= {rounded(upper, ROUND_CEILING)}"

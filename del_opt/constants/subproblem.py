@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt.arrays import Floats, Ints
+from del_opt.errors import SolverError
 from del_opt.formulations.alternatives import Alternatives
 from del_opt.formulations.half_space import HalfSpace
 from del_opt.formulations.nearest import Lift, NearestProgramme
 from del_opt.formulations.question import Question
+from del_opt.formulations.relaxations import envelope_rows
 from del_opt.formulations.witness import Witness, tilted_witness
 from del_opt.solvers import conic
 from del_opt.structures.region import Region, coordinates
@@ -34,6 +36,13 @@ class Nearest(NamedTuple):
     witness: Witness | None = None
 
 
+class Solved(NamedTuple):
+    programme: NearestProgramme
+    solution: conic.Solution
+    members: list[Ints]
+    """Those of each lazy family that the programme holds."""
+
+
 class Subproblem:
     """It keeps what it learns between solves: the lazy constraints that matter, and its last half-space."""
 
@@ -45,8 +54,9 @@ class Subproblem:
         """Whether Δ_j is proved empty."""
         self.room: float | None = None
         """By how much the pair can pass its target, once that had to be measured."""
-        self.last: tuple[NearestProgramme, conic.Solution] | None = None
+        self.last: Solved | None = None
         """The solve behind the last lower estimate."""
+        self._lower = self._greatest_excess = 0.0
         self._half_space: HalfSpace | None = None
         self._programme: NearestProgramme | None = None
         self._guess: Floats | None = None
@@ -68,54 +78,65 @@ class Subproblem:
     ) -> Nearest:
         """Bracket f_j to `accuracy`, relative to at least 1, or show that it is at least `enough`.
 
-        `weights` has a positive entry for each suboptimal pair, in a scale in which f_j = 1 matters.
+        `weights` is flat and positive, in a scale in which f_j = 1 matters.
         """
         self._start()
-        best, margin, guess = Nearest(0.0), self.lift.gap * min(accuracy, 1e-2) / 8, self._guess
+        self._lower, upper, nearest = 0.0, np.inf, None
+        margin, guess = self.lift.gap * min(accuracy, 1e-2) / 8, self._guess
         for options in _ATTEMPTS:
             if self.room is not None:
-                margin = min(margin, self.room / 2) if self.room > 0 else -self.lift.gap * accuracy
-            while not (self.empty or should_stop()):
-                programme = self._current()
-                solution = conic.solve(programme.nearest(weights, margin, guess), should_stop, **options)
-                half_space, deviation = self._learn(programme, solution), programme.deviation(solution)
-                if (lower := half_space.information(weights)) > best.lower:
-                    best, self._half_space, self.last = best._replace(lower=lower), half_space, (programme, solution)
-                if deviation is None or not self._activate(deviation) or best.lower >= enough:
-                    break
-            else:
+                # With no proved room there is no witness to find, but the lower estimate is still wanted.
+                margin = min(margin, self.room / 2) if self.room else -self.lift.gap * accuracy
+            solved = self._settle(weights, margin, guess, enough, should_stop, options)
+            if solved is None:
                 break
-            if self._programme is None or self.empty:
+            programme, solution, _ = solved
+            deviation, error = programme.deviation(solution), programme.error(solution)
+            witness = None if deviation is None or self.room == 0 else self._witness(deviation, error)
+            if self.room is None and (witness is None or witness.excess(self.question) <= self.question.room_tol):
+                self._measure_room(should_stop)
+                witness = witness if self.room else None
+            elif self.room == 0:
                 break
-            error = programme.error(solution)
-            witness = None if deviation is None else self._witness(deviation, error)
-            if witness is None or witness.excess(self.question) <= self.question.room_tol:
-                measured = self.room is not None
-                if not measured:
-                    self._measure_room(should_stop)
-                if self.empty or (measured and not self.room):
-                    break
-                if not self.room:
-                    continue
-                margin *= 4 if measured and witness is None else 1
+            elif witness is None:
+                margin *= 4
             if witness is not None:
-                cost = float(weights[witness.pairs] @ witness.divergences(self.question.mdp))
-                if cost < best.upper:
-                    best = Nearest(best.lower, cost, witness)
-                margin = min(margin, accuracy * max(1, cost) / max(4 * half_space.price, 1e-300))
-            if best.lower >= enough or best.upper - best.lower <= accuracy * max(1, best.lower):
+                self._greatest_excess = max(self._greatest_excess, witness.excess(self.question))
+                if (cost := float(weights[witness.pairs] @ witness.divergences(self.question.mdp))) < upper:
+                    upper, nearest = cost, witness
+                price = programme.multipliers(solution)[1]
+                margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300))
+            if self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
                 break
             # Newton's model refines a sound point; after an unsound one, try the other form of the terms.
-            guess = (
-                deviation
-                if error < 1e-3 * self.lift.gap
-                else np.zeros(len(self.space.origin))
-                if guess is None
-                else None
-            )
-        if self._guess is not None and best.witness is not None:
-            self._guess = self._deviation_of(best.witness)
-        return Nearest(np.inf) if self.empty else best
+            other_form = np.zeros(len(self.space.origin)) if guess is None else None
+            guess = deviation if error < 1e-3 * self.lift.gap else other_form
+        if self._guess is not None and nearest is not None:
+            self._guess = self._deviation_of(nearest)
+        return Nearest(np.inf) if self.empty else Nearest(self._lower, upper, nearest)
+
+    def _settle(
+        self,
+        weights: Floats,
+        margin: float,
+        guess: Floats | None,
+        enough: float,
+        should_stop: Callable[[], bool],
+        options: dict[str, Any],
+    ) -> Solved | None:
+        """Solve until no lazy constraint is broken, or until there is no need or time to go on."""
+        while not (self.empty or should_stop()):
+            programme = self._current()
+            solution = conic.solve(programme.nearest(weights, margin, guess), should_stop, **options)
+            solved = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
+            half_space, deviation = self._learn(programme, solution), programme.deviation(solution)
+            if (lower := half_space.information(weights)) > self._lower:
+                self._lower, self._half_space, self.last = lower, half_space, solved
+            if deviation is None or not self._activate(deviation):
+                return None if self.empty else solved
+            if self._lower >= enough:
+                break
+        return None
 
     def _start(self) -> None:
         """Begin from the nearest model with no constraints, which shows what is likely to bind."""
@@ -129,12 +150,10 @@ class Subproblem:
     def _deviation_of(self, witness: Witness) -> Floats:
         return coordinates(*witness.arrays(self.question.mdp)) - self.space.origin
 
-    def regions(self) -> list[Region]:
-        return [self.space.base, self.branch, *self.space.lazy_regions(self.active)]
-
     def _current(self) -> NearestProgramme:
         if self._programme is None:
-            self._programme = NearestProgramme(self.space, self.space.slice(self.regions(), self.pair), self.lift)
+            regions = [self.space.base, self.branch, *self.space.lazy_regions(self.active)]
+            self._programme = NearestProgramme(self.space, self.space.slice(regions, self.pair), self.lift)
         return self._programme
 
     def _activate(self, deviation: Floats) -> bool:
@@ -150,7 +169,7 @@ class Subproblem:
 
     def _measure_room(self, should_stop: Callable[[], bool]) -> None:
         """Decide whether Δ_j is empty. The simplex method settles the exact ties that are common here."""
-        self.room = 0.0
+        self.room = self._greatest_excess
         while not should_stop():
             programme = self._current()
             problem = programme.farthest()
@@ -161,7 +180,8 @@ class Subproblem:
                 return
             if not self._activate(deviation):
                 room = self.lift.gap * solution.values[-1]  # type: ignore[index]
-                self.room = room if room > self.question.room_tol + 10 * programme.error(solution) else 0.0
+                if room > self.question.room_tol + 10 * programme.error(solution):
+                    self.room = room
                 return
 
     def _witness(self, deviation: Floats, error: float) -> Witness | None:
@@ -183,3 +203,31 @@ def subproblems_of(question: Question, pairs: Ints) -> list[Subproblem]:
     """One for each of `pairs` and each convex part of Φ. The pairs must be able to pass their targets alone."""
     space = Alternatives(question.mdp, question.structure, question.gaps == 0)
     return [Subproblem(question, space, int(pair), branch) for pair in pairs for branch in space.branches(pair)]
+
+
+def positive_weights(question: Question, rates: Floats, floor: float) -> Floats:
+    """The suboptimal pairs' rates, flat, and raised where needed by a share `floor` of their cost.
+
+    A pair of rate 0 would move for free, and the solver would leave it anywhere.
+    """
+    weights, costs = np.ones(len(question.gaps)), question.gaps[question.suboptimal]
+    weights[question.suboptimal] = np.maximum(rates, floor * (costs @ rates or 1) / max(1, len(costs)) / costs)
+    return weights
+
+
+def nearest_witness(question: Question, pair: int, rates: Floats, tol: float) -> Witness | None:
+    """The confusing MDP with the least Σ rates·KL that lifts `pair`, to `tol`, over all parts of Φ."""
+    lifted, envelope = envelope_rows(question)
+    if pair not in lifted:
+        return None
+    # The envelope's estimate shows the size of the answer.
+    size = envelope[lifted == pair][0] @ positive_weights(question, rates, 0.01)[question.suboptimal]
+    weights = positive_weights(question, rates, tol / 100) / size
+    found = [each.solve(weights, tol) for each in subproblems_of(question, np.array([pair]))]
+    lower, best = min(each.lower for each in found), min(found, key=lambda each: each.upper)
+    if lower < np.inf and not best.upper - lower <= 10 * tol * max(1, lower):
+        raise SolverError(
+            f"the nearest confusing model of {question.mdp.pair_name(pair)} was not found: its divergence is only "
+            f"known to lie in [{lower * size:.7g}, {best.upper * size:.7g}]"
+        )
+    return best.witness

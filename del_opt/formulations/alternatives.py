@@ -28,8 +28,9 @@ class Slice:
     cones: tuple[Cone, ...]
     helper_low: Floats
     helper_high: Floats
+    source: Region
     source_rows: Ints
-    """Where each row stood among those of all the regions."""
+    """The whole that it was cut from, and where each row stood in that."""
     contradicted: bool
     """Whether a constraint on pinned coordinates alone fails, which leaves no alternative."""
 
@@ -130,6 +131,7 @@ class Alternatives:
             region.cones,
             np.where(np.isinf(cap), -np.inf, -start),
             np.maximum(cap - start, 0),
+            region,
             rows,
             bool((broken & ~linked).any()),
         )

@@ -7,10 +7,12 @@ import numpy as np
 
 from del_opt.arrays import Floats, Ints, choice
 from del_opt.divergences import Laws, laws_of
+from del_opt.errors import InputError
 from del_opt.mdp import MDP, require_mdp
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import METHODS, Structure, require_applies
 from del_opt.structures.known import Unstructured
+from del_opt.validation import Label
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,12 @@ class Question:
     def own_violation(self) -> float:
         """How far rounding puts φ itself outside Φ."""
         return max(0.0, self.structure.violation(self.mdp, self.mdp.dense_kernel(), self.mdp.rewards.ravel()))
+
+    def suboptimal_pair(self, state: Label, action: Label) -> int:
+        pair = self.mdp.pair_index(state, action)
+        if not self.plan.suboptimal.flat[pair]:
+            raise InputError(f"{self.mdp.pair_name(pair)} is optimal or unavailable, so it has no confusing model")
+        return pair
 
     def rates_table(self, rates: Floats) -> Floats:
         """Rates of the suboptimal pairs as (S, A), with inf on the optimal pairs of R."""

@@ -48,16 +48,23 @@ def envelope_weights(laws: Laws, bias: Floats, lifts: Floats, dragged: Ints, roo
     return weights
 
 
+def split_lifts(question: Question, pairs: Ints) -> tuple[Ints, Floats]:
+    """Those of `pairs` that can pass their targets in a structure that splits, and their K_inf."""
+    costs = k_inf(question.laws, question.plan.bias, pairs, question.gaps[pairs], question.room_tol).cost
+    classes, movable = question.structure.classes(*question.mdp.available.shape), np.isfinite(costs)
+    if classes is not None:
+        movable &= ~np.isin(classes[pairs], classes[question.gaps == 0])
+    return pairs[movable], costs[movable]
+
+
 def split_programme(question: Question) -> LinearProgramme:
     """One row for each pair, or for each class of tied pairs. It is exact for a structure that splits."""
-    mdp, lifted, columns = question.mdp, question.liftable, question.suboptimal
-    costs = k_inf(question.laws, question.plan.bias, lifted, question.gaps[lifted], question.room_tol).cost
-    classes = question.structure.classes(mdp.n_states, mdp.n_actions)
+    (lifted, costs), columns = split_lifts(question, question.liftable), question.suboptimal
+    classes = question.structure.classes(*question.mdp.available.shape)
     if classes is None:
-        return _diagonal(question, lifted[np.isfinite(costs)], costs[np.isfinite(costs)])
-    # A class with an optimal pair cannot move; in any other, the cheapest lift implies the rest.
-    movable = np.flatnonzero(np.isfinite(costs) & ~np.isin(classes[lifted], classes[question.gaps == 0]))
-    movable = movable[np.argsort(costs[movable], kind="stable")]
+        return _diagonal(question, lifted, costs)
+    # In a class, the cheapest lift implies the rest.
+    movable = np.argsort(costs, kind="stable")
     numbers, firsts = np.unique(classes[lifted[movable]], return_index=True)
     members = np.flatnonzero(np.isin(classes[columns], numbers))
     rows = np.searchsorted(numbers, classes[columns[members]])

@@ -11,6 +11,7 @@ from del_opt.divergences import k_inf, pair_divergences
 from del_opt.formulations.question import Question
 from del_opt.mdp import MDP
 from del_opt.size_limits import require_within
+from del_opt.structures.known import Unstructured
 
 WITNESS_TOL = 1e-8
 _ONE_AT_A_TIME = Lock()  # a structure may call CVXPY, which is not safe in threads
@@ -45,6 +46,12 @@ class Witness:
         old_rows, old_means = mdp.kernel[self.pairs].toarray(), mdp.rewards.ravel()[self.pairs]
         return pair_divergences(mdp.reward_model, old_rows, old_means, self.rows, self.means)
 
+    def information(self, question: Question) -> Floats:
+        """The same at each suboptimal pair: ψ's row in the master LP."""
+        row = np.zeros(question.gaps.size)
+        row[self.pairs] = self.divergences(question.mdp)
+        return row[question.suboptimal]
+
     def excess(self, question: Question) -> float:
         """By how much `lifted` passes its target in ψ."""
         mdp, bias, own = question.mdp, question.plan.bias, self.pairs == self.lifted
@@ -65,8 +72,10 @@ class Witness:
             return "a reward of it is out of range"
         if not np.isfinite(self.divergences(mdp)).all():
             return "it rules out something that the MDP allows"
-        with _ONE_AT_A_TIME:
-            outside = max(0.0, question.structure.violation(mdp, *self.arrays(mdp)) - question.own_violation)
+        outside = 0.0
+        if not isinstance(question.structure, Unstructured):  # which spares a large MDP the dense arrays
+            with _ONE_AT_A_TIME:
+                outside = max(question.structure.violation(mdp, *self.arrays(mdp)) - question.own_violation, 0.0)
         if not outside <= WITNESS_TOL:
             return f"it is outside the structure by {outside:.3g}"
         # Where K jumps, a ψ that passes its target only by leaving Φ would prove a wrong lower end.

@@ -34,7 +34,7 @@ class Evaluator:
         numbers, firsts = np.unique(classes, return_index=True)
         anchors = firsts[numbers >= 0]
         charged = np.maximum(classes, 0)
-        solve = self._solver(chain, anchors, anchors[charged], leak)
+        solve = self.solver(chain, anchors, anchors[charged], leak)
         gains = np.zeros(len(anchors))
         bias = guess - guess[anchors[charged]] if leak else np.zeros(len(rewards))
         error = np.inf
@@ -52,7 +52,9 @@ class Evaluator:
             bias = bias + step
         return gains, bias
 
-    def _solver(self, chain: sparse.csr_array, anchors: Ints, gain_columns: Ints, leak: float) -> Solve:
+    def solver(
+        self, chain: sparse.csr_array, anchors: Ints, gain_columns: Ints, leak: float, transposed: bool = False
+    ) -> Solve:
         """Solves I − (1 − leak) P, in which the anchors' columns carry the gains."""
         size = chain.shape[0]
         states, sources = np.arange(size), entry_rows(chain.indptr)
@@ -68,7 +70,7 @@ class Evaluator:
             factors, pivots, singular = lapack.dgetrf(dense, overwrite_a=True)
             if singular:
                 raise SolverError(_SINGULAR)
-            return lambda right: lapack.dgetrs(factors, pivots, right)[0]
+            return lambda right: lapack.dgetrs(factors, pivots, right, trans=int(transposed))[0]
         free = np.ones(size)
         free[anchors] = 0
         matrix = (
@@ -76,7 +78,7 @@ class Evaluator:
             + sparse.diags_array(diagonal * free)
             + sparse.csr_array((np.ones(size), gain_columns, np.arange(size + 1)), shape=chain.shape)
         )
-        return self._sparse_solver(matrix)
+        return self._sparse_solver(matrix.T.tocsr() if transposed else matrix)
 
     def _sparse_solver(self, matrix: sparse.csr_array) -> Solve:
         """Well-connected chains fill an LU in but suit a Krylov method; thin ones are the reverse."""
@@ -100,3 +102,15 @@ class Evaluator:
             return factors.solve(right)
 
         return solve
+
+
+def adjoint(chain: sparse.csr_array, of_gain: float, of_bias: Floats) -> Floats:
+    """The slope in each state's reward of a function with these slopes in g and h. The chain has one closed class."""
+    first = np.zeros(chain.shape[0], dtype=int)
+    solve, slopes = Evaluator().solver(chain, first[:1], first, 0.0, transposed=True), np.zeros(len(first))
+    for _ in range(3):  # iterative refinement
+        residual = of_bias - slopes + chain.T @ slopes
+        residual[0] = of_gain - slopes.sum()
+        if size := np.abs(residual).max():
+            slopes += solve(residual / size) * size
+    return slopes

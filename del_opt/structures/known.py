@@ -9,7 +9,7 @@ from del_opt.mdp import MDP
 from del_opt.structures.base import METHODS, Freedom, Structure
 
 
-class _PairByPair(Structure):
+class PairByPair(Structure):
     methods: tuple[str, ...] = ("exact", "envelope")
     splits = True
     couples_states = False
@@ -28,7 +28,7 @@ class _PairByPair(Structure):
 
 
 @dataclass(frozen=True, repr=False)
-class Unstructured(_PairByPair):
+class Unstructured(PairByPair):
     """The learner knows only the reward model."""
 
     methods = METHODS
@@ -36,21 +36,21 @@ class Unstructured(_PairByPair):
 
 
 @dataclass(frozen=True, repr=False)
-class KnownRewards(_PairByPair):
+class KnownRewards(PairByPair):
     """The learner knows every mean reward (the setting of Burnetas and Katehakis)."""
 
     freedom = Freedom(rewards=False)
 
 
 @dataclass(frozen=True, repr=False)
-class KnownTransitions(_PairByPair):
+class KnownTransitions(PairByPair):
     """The learner knows every transition probability."""
 
     freedom = Freedom(transitions=False)
 
 
 @dataclass(frozen=True, repr=False)
-class KnownSupport(_PairByPair):
+class KnownSupport(PairByPair):
     """The learner knows which next states each pair can lead to."""
 
     freedom = Freedom(support=False)

@@ -14,7 +14,7 @@ _BROKEN = 1e-12
 _NEAREST = 4
 
 
-class _Edges:
+class Edges:
     """The edges (first, second) between pairs that can bind and do not follow from shorter ones."""
 
     def __init__(self, mdp: MDP, limits: Floats, idle_from: float) -> None:
@@ -38,6 +38,15 @@ class _Edges:
         """The pairs that are too far from some pair that has moved."""
         raise NotImplementedError
 
+    def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
+        """The multiplier of each member's ℓ, given those of the rows of `region` and after; and the rows' count."""
+        raise NotImplementedError
+
+    def tight_pairs(self, close: float) -> tuple[int, int] | None:
+        """Two pairs that φ itself puts as far apart as they may be."""
+        tight = np.flatnonzero(self.lengths(*self.base) >= self.limits - close)
+        return (self.first[tight[0]], self.second[tight[0]]) if tight.size else None
+
     def wanted(self, rows: Floats, means: Floats, active: Bools) -> Ints:
         excess = np.where(active, 0, self.lengths(rows, means) - self.allowed)
         broken = np.flatnonzero(excess > _BROKEN)
@@ -55,7 +64,7 @@ class _Edges:
         return edges[order][ranks < _NEAREST]
 
 
-class RewardEdges(_Edges):
+class RewardEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
         super().__init__(mdp, limits, np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0)
@@ -76,8 +85,13 @@ class RewardEdges(_Edges):
             [Region.linear(both_ways, AT_MOST, np.tile(limits[apart], 2)), Region.linear(matrix[~apart], EQUAL)]
         )
 
+    def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
+        apart, prices = self.limits[members] > 0, np.zeros(len(members))
+        prices[apart] = multipliers[: 2 * apart.sum()].reshape(2, -1).sum(axis=0)
+        return prices, len(members) + apart.sum()
 
-class TransitionEdges(_Edges):
+
+class TransitionEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
         super().__init__(mdp, limits, 2.0)
@@ -114,6 +128,11 @@ class TransitionEdges(_Edges):
             np.maximum(self.base[0][self.first[members[apart]]] - self.base[0][self.second[members[apart]]], 0).ravel(),
         )
         return Region.intersection([bounded, Region.linear(same, EQUAL)])
+
+    def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
+        apart, prices, n_states = self.limits[members] > 0, np.zeros(len(members)), self.mdp.n_states
+        prices[apart] = multipliers[2 * n_states * apart.sum() :][: apart.sum()] / 2
+        return prices, n_states * len(members) + (n_states + 1) * apart.sum()
 
 
 @njit(cache=True)

@@ -1,0 +1,117 @@
+"""The evidence for a bracket on K_Φ, and its file."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from del_opt.arrays import Floats, finite, integer, number, read_only
+from del_opt.divergences import k_inf
+from del_opt.errors import InputError
+from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
+from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
+from del_opt.formulations.question import Question
+from del_opt.formulations.witness import Witness, tilted_witness
+from del_opt.mdp import MDP
+from del_opt.structures.base import Structure
+from del_opt.validation import FLOAT64
+
+FORMAT, VERSION = "del_opt.certificate", 1
+_KEYS = ("format", "version", "lower", "upper", "tie_tol", "rates", "witnesses", "structure", "model")
+_WITNESS_KEYS = ("lifted", "weight", "pairs", "rows", "means")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """The claim `lower` ≤ K_Φ(`mdp`) ≤ `upper`, with all that `verify` needs to check it."""
+
+    mdp: MDP
+    structure: Structure | None
+    """None when loaded from a file that could not hold it, as for `Convex`."""
+    tie_tol: float
+    lower: float
+    upper: float
+    rates: Floats
+    """Feasible rates as (S, A), with 0 at optimal pairs. They prove `upper`."""
+    witnesses: tuple[Witness, ...]
+    """Confusing MDPs, whose weights prove `lower`."""
+
+    def save(self, path: FilePath) -> None:
+        """Write it as JSON. A structure that is code is left out, and must be handed to `verify`."""
+        try:
+            structure = None if self.structure is None else structure_to_dict(self.structure)
+        except InputError:
+            structure = None
+        witnesses = [{key: getattr(witness, key) for key in _WITNESS_KEYS} for witness in self.witnesses]
+        upper = self.upper if np.isfinite(self.upper) else None
+        values = (FORMAT, VERSION, self.lower, upper, self.tie_tol, self.rates, witnesses, structure)
+        write_json(path, dict(zip(_KEYS, (*values, mdp_to_dict(self.mdp)), strict=True)))
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Certificate":
+        document = read_json(path)
+        with located(path):
+            check_format(document, FORMAT, VERSION)
+            check_keys(document, _KEYS, what="the certificate")
+            mdp = mdp_from_dict(document["model"])
+            if not isinstance(document["witnesses"], list):
+                raise InputError('"witnesses" must be a list')
+            return cls(
+                mdp,
+                None if document["structure"] is None else structure_from_dict(document["structure"]),
+                number(document["tie_tol"], '"tie_tol"', least=0),
+                number(document["lower"], '"lower"'),
+                np.inf if document["upper"] is None else number(document["upper"], '"upper"'),
+                _shaped(document["rates"], '"rates"', mdp.available.shape),
+                tuple(_witness(each, f"witness {at}", mdp) for at, each in enumerate(document["witnesses"])),
+            )
+
+    def __repr__(self) -> str:
+        return f"<Certificate: {self.lower:.7g} <= K <= {self.upper:.7g}, {len(self.witnesses)} witnesses>"
+
+
+def certificate_of(question: Question, witnesses: tuple[Witness, ...], upper: float, rates: Floats) -> Certificate:
+    if question.structure.splits:
+        witnesses = tuple(_past_its_target(question, witness) for witness in witnesses)
+    overload = max(1.0, loads(question, witnesses).max(initial=0))
+    witnesses = tuple(replace(witness, weight=witness.weight / overload) for witness in witnesses)
+    lower = min(upper, sum(witness.weight for witness in witnesses))
+    rates = read_only(np.where(question.plan.suboptimal, rates, 0))
+    return Certificate(question.mdp, question.structure, question.plan.tie_tol, float(lower), upper, rates, witnesses)
+
+
+def loads(question: Question, witnesses: tuple[Witness, ...]) -> Floats:
+    """Σ weight·KL / δ at each suboptimal pair. The weights are feasible duals if none exceeds 1."""
+    totals = np.zeros(len(question.gaps))
+    for witness in witnesses:
+        totals[witness.pairs] += witness.weight * witness.divergences(question.mdp)
+    return totals[question.suboptimal] / question.gaps[question.suboptimal]
+
+
+def _past_its_target(question: Question, witness: Witness) -> Witness:
+    """A closed form's witness only reaches its target; one a hair further is strictly confusing."""
+    pair = np.array([witness.lifted])
+    lift = k_inf(question.laws, question.plan.bias, pair, question.gaps[pair])
+    rounding = 64 * FLOAT64 * (question.plan.span + np.abs(question.mdp.rewards).max())
+    beyond = max(1e-9 * lift.cost[0] / lift.multiplier[0], min(rounding, question.room_tol / 2))
+    return replace(tilted_witness(question, witness.lifted, beyond), weight=witness.weight)
+
+
+def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    array = finite(values, name)
+    if array.shape != shape:
+        raise InputError(f"{name} must have the shape {shape}, not {array.shape}")
+    return array
+
+
+def _witness(document: Any, name: str, mdp: MDP) -> Witness:
+    check_keys(document, _WITNESS_KEYS, what=name)
+    with located(name):
+        if not isinstance(document["pairs"], list) or not document["pairs"]:
+            raise InputError('"pairs" must be a list of one or more indices')
+        lifted, *pairs = (integer(pair, "a pair", least=0) for pair in (document["lifted"], *document["pairs"]))
+        if max(lifted, *pairs) >= mdp.available.size:
+            raise InputError(f"the model has no pair {max(lifted, *pairs)}")
+        rows = _shaped(document["rows"], '"rows"', (len(pairs), mdp.n_states))
+        means = _shaped(document["means"], '"means"', (len(pairs),))
+        return Witness(lifted, np.array(pairs), rows, means, number(document["weight"], '"weight"'))

@@ -1,0 +1,123 @@
+"""Check a certificate without the search that made it.
+
+The lower end is weak duality. If confusing MDPs ψ_c in Φ have weights μ_c ≥ 0 with Σ_c μ_c KL_c(i) ≤ δ(i) at
+every pair i, then any feasible η costs Σ η δ ≥ Σ_c μ_c Σ η KL_c ≥ Σ μ_c. That is arithmetic on arrays.
+The upper end holds if the rates give every f_j ≥ 1, which takes one pass over the subproblems.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from del_opt.arrays import Floats, number
+from del_opt.constants.certificate import Certificate, loads
+from del_opt.constants.finite import confusing_members
+from del_opt.constants.result import outwards
+from del_opt.constants.subproblem import positive_weights, subproblems_of
+from del_opt.errors import GainError, InputError, StructureError
+from del_opt.files.documents import FilePath
+from del_opt.formulations.question import Question
+from del_opt.formulations.relaxations import envelope_rows, split_programme
+from del_opt.formulations.witness import WITNESS_TOL
+from del_opt.structures.base import Structure
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if the certificate holds."""
+
+    claim: str
+    failures: tuple[str, ...]
+    tol: float
+
+    @property
+    def valid(self) -> bool:
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+    def __str__(self) -> str:
+        if self.failures:
+            shown = [*self.failures[:5], *[f"and {len(self.failures) - 5} more"] * (len(self.failures) > 5)]
+            return f"Not verified: {self.claim}\n" + "\n".join(f"  {failure}" for failure in shown)
+        return (
+            f"Verified: {self.claim}\nEach witness is within {WITNESS_TOL:g} of the structure, and the upper end "
+            f"holds to {self.tol:g}, relative."
+        )
+
+
+def verify(
+    certificate: Certificate | FilePath, structure: Structure | None = None, *, tol: float = 1e-6
+) -> Verification:
+    """Check a certificate, or the file of one.
+
+    Args:
+        structure: needed if the file could not hold it, as for `Convex`; it takes the place of the file's own.
+        tol: the relative shortfall in information that is put down to the cone solver.
+    """
+    tol = number(tol, "tol", above=0, most=0.1)
+    if not isinstance(certificate, Certificate):
+        certificate = Certificate.load(certificate)
+    structure = certificate.structure if structure is None else structure
+    if structure is None:
+        raise InputError(
+            "this certificate's structure is code, which a file cannot hold: call verify(path, structure) in Python"
+        )
+    mdp, ends = certificate.mdp, outwards(certificate.lower, certificate.upper)
+    if mdp.outcomes is not None:
+        raise InputError("a certificate cannot be about joint rewards")
+    try:
+        question = Question.checked(mdp, structure, "exact", certificate.tie_tol)
+    except (StructureError, GainError) as error:
+        return Verification(ends, (str(error),), tol)
+    claim = f"{ends} for {structure.name}, rewards {mdp.reward_model}"
+    if question.plan.largest_tie > question.plan.rounding:
+        claim += f", with gaps of up to {question.plan.largest_tie:.3g} taken as ties"
+    return Verification(claim, (*_lower_end(question, certificate), *_upper_end(question, certificate, tol)), tol)
+
+
+def _lower_end(question: Question, certificate: Certificate) -> Iterator[str]:
+    witnesses = certificate.witnesses
+    flaws = [witness.flaw(question) if witness.weight >= 0 else "its weight is negative" for witness in witnesses]
+    yield from (f"witness {at} proves nothing: {flaw}" for at, flaw in enumerate(flaws) if flaw)
+    if not any(flaws) and not (load := loads(question, witnesses)).max(initial=0) <= 1 + _ROUNDING:
+        name = question.mdp.pair_name(question.suboptimal[load.argmax()])
+        yield f"the weights are not feasible: they load {name} with {load.max():.9g} times its gap"
+    if not certificate.lower <= (total := sum(witness.weight for witness in witnesses)) * (1 + _ROUNDING):
+        yield f"the weights sum to {total:.9g}, which is below the lower end"
+
+
+def _upper_end(question: Question, certificate: Certificate, tol: float) -> Iterator[str]:
+    if certificate.upper == np.inf:
+        return
+    rates = certificate.rates.ravel()[question.suboptimal]
+    if not question.plan.recurrent.all():
+        yield "optimal play does not reach every state, so no upper end can be proved"
+    elif not (rates >= 0).all():
+        yield "a rate is negative"
+    elif not (cost := rates @ question.gaps[question.suboptimal]) <= certificate.upper * (1 + _ROUNDING):
+        yield f"the rates cost {cost:.9g}, which is above the upper end"
+    else:
+        for pair, information in _information(question, rates, tol):
+            if not information >= 1 - tol:
+                name = question.mdp.pair_name(pair)
+                yield f"against lifting {name}, the rates are shown to give {information:.9g} where 1 is needed"
+
+
+def _information(question: Question, rates: Floats, tol: float) -> Iterator[tuple[int, float]]:
+    """Each pair that may be lifted, with a lower estimate of its f_j."""
+    if question.structure.splits:
+        programme = split_programme(question)
+        yield from zip(programme.lifted, programme.weights @ rates, strict=True)
+    elif (members := question.structure.members(question.mdp)) is not None:
+        for witness in confusing_members(question, members):
+            yield witness.lifted, witness.information(question) @ rates
+    else:
+        lifted, envelope = envelope_rows(question)
+        weights = positive_weights(question, rates, tol / 100)
+        for subproblem in subproblems_of(question, lifted[envelope @ rates < 1 - tol]):
+            yield subproblem.pair, subproblem.solve(weights, tol / 2, enough=1 - tol).lower

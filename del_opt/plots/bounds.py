@@ -1,0 +1,118 @@
+"""Plots of constants, rates and gradients."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from del_opt.arrays import choice, integer
+from del_opt.constants.result import Kind, RegretConstant
+from del_opt.errors import InputError
+from del_opt.plots.style import COLOURS, axes_or_new, plain
+from del_opt.sensitivity.gradients import Gradient
+from del_opt.structures.base import METHODS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^"}
+
+
+def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
+    """A table from `compare`: one line for each structure, with a point for each method, and open brackets as bars."""
+    if not {"structure", "method", "value", "lower", "kind"} <= set(getattr(table, "columns", ())):
+        raise InputError("expected the table that `compare` returns")
+    ax, solved = axes_or_new(ax), table[table["value"].notna()]
+    names, handles = list(dict.fromkeys(table["structure"])), []
+    methods = [method for method in METHODS if (solved["method"] == method).any()]
+    for number, method in enumerate(methods):
+        rows, colour = solved[solved["method"] == method], COLOURS[METHODS.index(method)]
+        heights = np.array([names.index(name) for name in rows["structure"]]) + 0.22 * (number - (len(methods) - 1) / 2)
+        if method == "exact":
+            ax.hlines(heights, rows["lower"], rows["value"], color=colour, linewidth=2)
+        for height, value, kind in zip(heights, rows["value"], rows["kind"], strict=True):
+            proved = kind in (Kind.EXACT, Kind.PARTIAL_BOUND)
+            ax.plot(value, height, _MARKERS[method], color=colour, markerfacecolor=colour if proved else "white")
+            ax.annotate(f"{value:.4g}", (value, height), (6, 0), textcoords="offset points", va="center", fontsize=8)
+        kinds = list(dict.fromkeys(rows["kind"]))
+        label = method if kinds == [Kind.EXACT] else f"{method} ({', '.join(kinds)})"
+        face = colour if method == "exact" else "white"
+        handles.append(Line2D([], [], marker=_MARKERS[method], color=colour, mfc=face, linestyle="", label=label))
+    positive = solved["value"][solved["value"] > 0]
+    if len(positive) and positive.max() > 10 * positive.min():
+        if (solved["lower"][solved["method"] == "exact"] > 0).all() and len(positive) == len(solved):
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+    ax.margins(x=0.12)
+    ax.set_yticks(range(len(names)), [plain(name) for name in names])
+    ax.set_yticks(np.arange(len(names) - 1) + 0.5, minor=True)
+    ax.tick_params(axis="y", which="both", length=0)
+    ax.grid(axis="y", which="minor", color="0.9")
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="regret / log T")
+    if handles:
+        ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=8)
+    return ax
+
+
+def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
+    """η* over the pairs, as a map of states by actions on a logarithmic scale."""
+    if not isinstance(result, RegretConstant):
+        raise InputError(f"expected the result of regret_constant, not {type(result).__name__}")
+    ax, mdp = axes_or_new(ax), result.mdp
+    # The exact search leaves a trace of exploration everywhere, which would stretch the scale.
+    explored = result.plan.suboptimal & (result.shares > 1e-4 / result.rates.size)
+    others = {"optimal": "0.75", "not explored": "white", "unavailable": "0.2"}
+    masks = [result.plan.optimal, result.plan.suboptimal & ~explored, ~mdp.available]
+    shades = np.select(masks, [0.75, 1.0, 0.2], 1.0)
+    ax.imshow(shades.T, cmap="gray", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    if explored.any():
+        low, high = result.rates[explored].min(), result.rates[explored].max()
+        shown, norm = np.ma.array(result.rates, mask=~explored).T, LogNorm(low / 1.2, high * 1.2)
+        image = ax.imshow(shown, norm=norm, cmap="viridis", aspect="auto", interpolation="nearest")
+        bar = ax.figure.colorbar(image, ax=ax, label="η*: visits / log T")
+        if high < 10 * low:
+            ticks = np.geomspace(low / 1.2, high * 1.2, 5)
+            bar.set_ticks(list(ticks), labels=[f"{tick:.3g}" for tick in ticks])
+            bar.minorticks_off()
+    for axis, labels in ((ax.xaxis, mdp.state_labels), (ax.yaxis, mdp.action_labels)):
+        places = range(0, len(labels), -(-len(labels) // 16))
+        axis.set_ticks(places, [plain(labels[place]) for place in places])
+    if max(len(label.get_text()) for label in ax.get_xticklabels()) > 3:
+        ax.tick_params(axis="x", labelrotation=90)
+    ax.set(xlabel="state", ylabel="action")
+    present = [each for each, mask in zip(others.items(), masks, strict=True) if mask.any()]
+    handles = [Patch(facecolor=shade, edgecolor="0.4", label=name) for name, shade in present]
+    ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=8)
+    return ax
+
+
+def influence(found: Gradient, ax: Axes | None = None, *, of: str = "reward", top: int = 10) -> Axes:
+    """The `top` pairs whose "reward" or "transition" moves K the most."""
+    if not isinstance(found, Gradient):
+        raise InputError(f"expected the result of gradient, not {type(found).__name__}")
+    table = found.to_frame().dropna(subset=choice(of, "of", ("reward", "transition")))
+    table = table.sort_values(of, key=abs, ascending=False, kind="stable").head(integer(top, "top"))
+    ax, slopes = axes_or_new(ax), table[of].to_numpy()
+    longest = 1.1 * np.abs(slopes[np.isfinite(slopes)]).max(initial=0) or 1.0
+    colours = [COLOURS[int(slope > 0)] for slope in slopes]
+    bars = ax.barh(range(len(table)), np.clip(slopes, -longest, longest), color=colours)
+    ax.bar_label(
+        bars, [f"{slope:.3g}".replace("inf", "∞").replace("-", "−") for slope in slopes], padding=3, fontsize=8
+    )
+    names = (
+        f"{row.state}, {row.action}" + (f" → {row.next_state}" if of == "transition" else "")
+        for row in table.astype(object).itertuples()
+    )
+    ax.set_yticks(range(len(table)), [plain(name) for name in names])
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15)
+    caveat = "" if found.differentiable else " (K is not differentiable here)"
+    ax.set(
+        xlabel=f"dK/d{'r' if of == 'reward' else 'p'}{caveat}", ylabel="state, action", ylim=(len(table) - 0.4, -0.6)
+    )
+    return ax

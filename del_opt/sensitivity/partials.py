@@ -1,0 +1,104 @@
+"""The partial derivatives of a programme's Lagrangian, Σ η δ + Σ μ_j (1 − f_j), and their way back through g and h."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt.formulations.question import Question
+from del_opt.planning.evaluation import adjoint
+from del_opt.planning.planner import Plan
+from del_opt.structures.lipschitz import Lipschitz
+
+CLOSE = 1e-9  # relative: nearer than this is taken for equal
+
+
+@dataclass
+class Partials:
+    """Each treats the gaps, the bias and the laws as independent. `indptr` and `indices` lay out the entries of p."""
+
+    question: Question
+    indptr: Ints
+    indices: Ints
+    chances: Floats
+    of_entries: Floats
+    of_rewards: Floats
+    of_gaps: Floats
+    of_bias: Floats
+    of_gain: float = 0.0
+    of_constants: Floats = field(default_factory=lambda: np.zeros((2, 2)))
+    """Rewards, then transitions; by state, then by action."""
+    uses_top: bool = False
+    uses_bottom: bool = False
+    """Whether the value depends on which state has the greatest h, or the least."""
+    kinks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_cost(cls, question: Question, rates: Floats) -> "Partials":
+        """Those of Σ η δ. A dense MDP gets every entry of p, and a sparse one its support."""
+        mdp, size = question.mdp, len(question.gaps)
+        indptr, indices, chances = mdp.kernel.indptr.astype(np.int64), mdp.kernel.indices, mdp.kernel.data.copy()
+        if not mdp.is_sparse:
+            indices, chances = np.tile(np.arange(mdp.n_states, dtype=np.int32), size), mdp.transitions.flatten()
+            indptr = mdp.n_states * np.arange(size + 1)
+        of_gaps = np.zeros(size)
+        of_gaps[question.suboptimal] = rates
+        zeros = np.zeros(len(chances)), np.zeros(size)
+        return cls(question, indptr, indices.copy(), chances, *zeros, of_gaps, np.zeros(mdp.n_states))
+
+    def add_targets(self, pairs: Ints, slopes: Floats) -> None:
+        """Through the targets g + h(x) of `pairs`."""
+        self.of_gain += slopes.sum()
+        np.add.at(self.of_bias, pairs // self.question.mdp.n_actions, slopes)
+
+    def add_span(self, slope: float) -> None:
+        bias = self.question.plan.bias
+        for ends, sign in zip(extremes(bias), (1, -1), strict=True):
+            self.of_bias[ends] += sign * slope / ends.sum()
+        self.uses_top |= bool(slope)
+        self.uses_bottom |= bool(slope)
+
+    def add_distances(self, first: Ints, second: Ints, of_rewards: Floats, of_transitions: Floats) -> None:
+        """Through ℓ_r and ℓ_p between these pairs."""
+        if (lipschitz := lipschitz_in(self.question)) is not None:
+            self.of_constants += np.array([of_rewards, of_transitions]) @ self.separations(lipschitz, first, second)
+
+    def separations(self, lipschitz: Lipschitz, first: Ints, second: Ints) -> Floats:
+        """d(x, x′)^α and d(a, a′)^α′, as two columns."""
+        shape = self.question.mdp.available.shape
+        states, actions = lipschitz.separations(*shape)
+        (x, a), (y, b) = np.divmod(first, shape[1]), np.divmod(second, shape[1])
+        return np.column_stack([states[x, 0, y, 0], actions[0, a, 0, b]])
+
+    def totals(self) -> tuple[Floats, Floats]:
+        """dK/dr and dK/dp, once δ = g + h(x) − r − p·h and the policy's g and h follow the laws."""
+        mdp, solved = self.question.mdp, self.question.plan
+        by_state = self.of_gaps.reshape(mdp.available.shape).sum(axis=1)
+        of_bias = self.of_bias + by_state - mdp.kernel.T @ self.of_gaps
+        of_values = -self.of_gaps
+        if solved.recurrent.any():
+            play = optimal_play(solved)
+            of_values = of_values + play.T @ adjoint(play @ mdp.kernel, self.of_gain + by_state.sum(), of_bias)
+        owners = entry_rows(self.indptr)
+        entries = self.of_entries + of_values[owners] * solved.bias[self.indices]
+        means = np.bincount(owners, self.chances * np.where(self.chances > 0, entries, 0), len(of_values))
+        return self.of_rewards + of_values, entries - means[owners]
+
+
+def optimal_play(solved: Plan) -> sparse.csr_array:
+    """(S, S*A): the policy that picks evenly among the optimal actions, which has one closed class if R has a state."""
+    states, pairs = np.nonzero(solved.optimal)[0], np.flatnonzero(solved.optimal)
+    shares = 1 / solved.optimal.sum(axis=1)[states]
+    return sparse.csr_array((shares, (states, pairs)), shape=(len(solved.bias), solved.gaps.size))
+
+
+def extremes(bias: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """The states of the greatest h, and those of the least."""
+    close = CLOSE * np.ptp(bias)
+    return bias >= bias.max() - close, bias <= bias.min() + close
+
+
+def lipschitz_in(question: Question) -> Lipschitz | None:
+    parts = getattr(question.structure, "parts", [question.structure])
+    return next((part for part in parts if isinstance(part, Lipschitz)), None)

@@ -1,0 +1,76 @@
+"""One MDP under several structures and methods, as one table."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from del_opt.arrays import choice
+from del_opt.constants.result import RegretConstant, Status
+from del_opt.errors import InputError
+from del_opt.mdp import MDP, require_mdp
+from del_opt.structures.base import METHODS, Structure
+from del_opt.structures.known import Unstructured
+from del_opt.studies.cells import NOT_APPLICABLE, solve_cell, solver_options
+
+_COLUMNS = ["value", "lower", "upper", "kind", "status", "saving", "seconds", "reward_model", "reason", "notes"]
+
+
+def compare(
+    mdp: MDP,
+    structures: Mapping[str, Structure] | Iterable[Structure] | Structure = (),
+    methods: Iterable[str] | str | None = None,
+    *,
+    tol: float = 1e-4,
+    time_limit: float | None = None,
+    backend: str = "highs",
+    tie_tol: float | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """One row for each structure and method, beginning with no structure.
+
+    `saving` is the share of `value` that the structure saves against no structure, by the same method.
+    A cell that fails is a row with its `reason`. `time_limit` holds for each cell, and Ctrl-C returns the
+    rows so far. `methods` is every one that applies unless given.
+    """
+    require_mdp(mdp)
+    options = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
+    asked = METHODS if methods is None else [methods] if isinstance(methods, str) else methods
+    chosen = list(dict.fromkeys(choice(method, "a method", METHODS) for method in asked))
+    rows: list[dict[str, Any]] = []
+    baselines: dict[str, RegretConstant | None] = {}
+    cells = [(name, structure, method) for name, structure in _named(structures).items() for method in chosen]
+    for name, structure, method in cells:
+        try:
+            row, result = solve_cell(mdp, structure, method, **options)
+        except KeyboardInterrupt:
+            if not rows:
+                raise
+            break
+        baseline = baselines.setdefault(method, result)
+        if methods is None and row["status"] == NOT_APPLICABLE and method != "exact":
+            continue
+        saving = 1 - result.value / baseline.value if result and baseline and baseline.value else float("nan")
+        rows.append({"structure": name, "method": method, **row, "saving": saving})
+        if row["status"] == Status.INTERRUPTED:
+            break
+    return pd.DataFrame(rows, columns=["structure", "method", *_COLUMNS])
+
+
+def _named(structures: Any) -> dict[str, Structure]:
+    """By name, with `Unstructured` first."""
+    if isinstance(structures, Mapping):
+        given = [(str(name), structure) for name, structure in structures.items()]
+    else:
+        listed = structures if isinstance(structures, Iterable) else [structures]
+        given = [(getattr(structure, "name", ""), structure) for structure in listed]
+    for _, structure in given:
+        if not isinstance(structure, Structure):
+            raise InputError(f"compare takes structures, in a list or by name in a dict, not {structure!r}")
+    if not any(isinstance(structure, Unstructured) for _, structure in given):
+        given.append(("unstructured", Unstructured()))
+    named: dict[str, Structure] = {}
+    for name, structure in sorted(given, key=lambda each: not isinstance(each[1], Unstructured)):
+        names = (name if count == 1 else f"{name} {count}" for count in range(1, len(given) + 1))
+        named[next(free for free in names if free not in named)] = structure
+    return named
