@@ -1,5 +1,94 @@
 """The `simulate` command."""
 
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
 
-def simulate() -> None:
-    raise NotImplementedError
+import typer
+
+import del_opt as do
+from del_opt.cli.common import STRUCTURE_HELP, ModelFile, RewardsOption, figure_saved_to, named_structure, read_model
+
+
+def simulate(
+    file: ModelFile,
+    structure: Annotated[
+        list[str] | None, typer.Option(help=f"{STRUCTURE_HELP} Repeat it to compare agents. By default, unstructured.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(help="exact, envelope or pinsker. By default, envelope for a Lipschitz structure.")
+    ] = None,
+    preset: Annotated[
+        str, typer.Option(help="practical, paper (Algorithm S1) or experiment (section B).")
+    ] = "practical",
+    horizon: Annotated[int, typer.Option(help="Steps in each run.")] = 50_000,
+    seeds: Annotated[int, typer.Option(help="Runs of each agent.")] = 10,
+    seed: Annotated[int, typer.Option(help="The first seed.")] = 0,
+    gamma: Annotated[float | None, typer.Option(help="γ, in place of the preset's.")] = None,
+    zeta: Annotated[float | None, typer.Option(help="A constant ζ, in place of the preset's.")] = None,
+    literal: Annotated[bool, typer.Option("--literal", help="Plan and solve at every step.")] = False,
+    rewards: RewardsOption = None,
+    workers: Annotated[int, typer.Option(help="Processes; -1 uses every core.")] = 1,
+    output: Annotated[Path | None, typer.Option(help="Write every run's regret curve: .csv, .md or .tex.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the regret, and the first agent's visits against η*.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+) -> None:
+    """Run DEL on a model, and compare its regret with the regret constant."""
+    from del_opt.arrays import integer
+    from del_opt.studies.tables import table_format
+
+    for path in filter(None, (output, plot)):
+        if not path.parent.is_dir():
+            raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if output is not None:
+        table_format(output)
+    mdp, carried = read_model(file, rewards)
+    options: dict[str, Any] = {name: value for name, value in (("gamma", gamma), ("zeta", zeta)) if value is not None}
+    agents, constants = {}, {}
+    with ExitStack() as stack:
+        axes = stack.enter_context(figure_saved_to(plot, 2)) if plot else []  # refuses a bad suffix before the work
+        for text in structure or ["unstructured"]:
+            known = named_structure(text, carried)
+            chosen = method or ("envelope" if "envelope" in known.methods and not known.splits else "exact")
+            name, oracle = f"{text}, {chosen}", do.Oracle(known, chosen)
+            agents[name] = do.DEL(mdp.n_states, mdp.n_actions, oracle, preset, literal=literal, **options)
+            constants[name] = _constant(mdp, known, chosen)
+        listed = range(seed, seed + integer(seeds, "--seeds"))
+        result = do.experiment(mdp, agents, horizon, listed, workers=workers)
+        if output is not None:
+            do.export_table(result.curves(), output)
+        _report(result, constants, f"{horizon:,} steps, preset {preset}, rewards {mdp.reward_model}", as_json)
+        if axes:
+            name, constant = next(iter(constants.items()))
+            do.plots.regret(result, constant, gamma=agents[name].settings.gamma, ax=axes[0])
+            if constant is None:
+                axes[1].remove()
+            else:
+                do.plots.visits(type(result)(mdp, {name: result.runs[name]}), constant, ax=axes[1])
+
+
+def _constant(mdp: "do.MDP", structure: "do.Structure", method: str) -> "do.RegretConstant | None":
+    """None, with a warning, if the MDP is not in the structure: an agent that is misled is still worth running."""
+    import warnings
+
+    try:
+        return do.regret_constant(mdp, structure, method, tol=1e-3)
+    except do.StructureError as error:
+        warnings.warn(f"There is no regret constant to compare with: {error}", do.DelOptWarning, stacklevel=1)
+        return None
+
+
+def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title: str, as_json: bool) -> None:
+    import json
+
+    summary, phases = result.summary(), result.phases()
+    summary["constant"] = [found and found.value for found in constants.values()]
+    summary["kind"] = [found and str(found.kind) for found in constants.values()]
+    if as_json:
+        tables = {"agents": summary, "phases": phases}
+        records = {key: json.loads(table.to_json(orient="records")) for key, table in tables.items()}
+        print(json.dumps({"format": "del_opt simulation", "version": 1, **records}, indent=2))
+        return
+    shown = ["agent", "runs", "pseudo_regret", "standard_error", "percentile_95", "constant", "kind", "oracle_failures"]
+    print(title, do.export_table(summary[shown], digits=4), sep="\n\n")
+    print(do.export_table(phases.round(1)), end="")

@@ -1,0 +1,90 @@
+"""Plots of learning: regret over time, and visit counts against the exploration rates."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from del_opt.agent.experiment import Experiment
+from del_opt.agent.run import Run
+from del_opt.arrays import choice, number
+from del_opt.constants.result import Kind, RegretConstant
+from del_opt.errors import InputError
+from del_opt.plots.style import COLOURS, axes_or_new, plain
+
+_MEANINGS = {
+    Kind.EXACT: "K is the regret constant",
+    Kind.UPPER_ESTIMATE: "K is an upper estimate",
+    Kind.PARTIAL_BOUND: "K is a partial bound",
+    Kind.UNPROVED: "K proves nothing here",
+}
+
+
+def regret(
+    result: Experiment | Run,
+    constant: RegretConstant | None = None,
+    *,
+    gamma: float | None = None,
+    band: str = "deviation",
+    realised: bool = False,
+    log_time: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each agent's mean pseudo-regret over time, in a band of one standard "deviation" or "error".
+
+    With a `constant` it draws K log t, and with `gamma` also (1 + γ) K log t. Both are slopes for large t:
+    a good learner can lie below them at any horizon that can be run.
+    """
+    named, band = _named_runs(result), choice(band, "band", ("deviation", "error"))
+    ax = axes_or_new(ax)
+    for position, (name, runs) in enumerate(named.items()):
+        steps, colour = runs[0].steps, COLOURS[position % len(COLOURS)]
+        curves = np.array([run.regret if realised else run.pseudo_regret for run in runs])
+        mean = curves.mean(axis=0)
+        ax.plot(steps, mean, color=colour, label=plain(name))
+        if len(runs) > 1:
+            width = curves.std(axis=0, ddof=1) / (np.sqrt(len(runs)) if band == "error" else 1)
+            ax.fill_between(steps, mean - width, mean + width, color=colour, alpha=0.2, linewidth=0)
+    if constant is not None:
+        line = _checked(constant).value * np.log(steps)
+        ax.plot(steps, line, "k--", linewidth=1, label=f"K log t ({_MEANINGS[constant.kind]}, {constant.value:.4g})")
+        if gamma is not None:
+            scaled = (1 + number(gamma, "gamma", least=0)) * line
+            ax.plot(steps, scaled, "k:", linewidth=1, label=f"(1 + γ) K log t, γ = {gamma:g}")
+    ax.set(xlabel="step t", ylabel="regret" if realised else "pseudo-regret", xscale="log" if log_time else "linear")
+    if not realised:
+        ax.set_ylim(bottom=0)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def visits(result: Experiment | Run, constant: RegretConstant, *, ax: Axes | None = None) -> Axes:
+    """The mean N(x, a) / log T of each suboptimal pair against its rate η*, with the line on which they agree."""
+    named, rates = _named_runs(result), _checked(constant).rates
+    first = next(iter(named.values()))[0]
+    if first.visits.shape[1:] != rates.shape or first.steps[-1] < 2:
+        raise InputError("the visits plot needs runs of at least two steps on the MDP of the constant")
+    pairs, top = constant.programme.question.suboptimal, 1e-9
+    ax = axes_or_new(ax)
+    for position, (name, runs) in enumerate(named.items()):
+        seen = np.mean([run.visits[-1].ravel()[pairs] for run in runs], axis=0) / np.log(first.steps[-1])
+        colour = COLOURS[position % len(COLOURS)]
+        ax.scatter(rates.ravel()[pairs], seen, s=22, color=colour, alpha=0.75, label=plain(name), clip_on=False)
+        top = max(top, seen.max(initial=0), rates.ravel()[pairs].max(initial=0))
+    ax.axline((0, 0), slope=1, color="k", linestyle="--", linewidth=1, label="N = η* log T")
+    ax.set(xlim=(0, 1.05 * top), ylim=(0, 1.05 * top))
+    ax.set(xlabel=f"η*(x, a), {constant.method} method", ylabel=f"N(x, a) / log T at T = {first.steps[-1]:,}")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _named_runs(result: Experiment | Run) -> Mapping[str, Sequence[Run]]:
+    if not isinstance(result, Experiment | Run):
+        raise InputError(f"expected the result of experiment or simulate, not {type(result).__name__}")
+    return result.runs if isinstance(result, Experiment) else {f"seed {result.seed}": [result]}
+
+
+def _checked(constant: RegretConstant) -> RegretConstant:
+    if not isinstance(constant, RegretConstant):
+        raise InputError(f"constant must be the result of regret_constant, not {type(constant).__name__}")
+    return constant
