@@ -29,6 +29,10 @@ def small_lipschitz(seed):
     return small(seed), LIPSCHITZ
 
 
+def small_both(seed):
+    return small(seed), [do.Unstructured(), LIPSCHITZ]
+
+
 def smooth(seed):
     mdp = generators.smooth_random_mdp(60, 4, seed=seed)
     return mdp, generators.smooth_random_structures(mdp)
@@ -57,8 +61,9 @@ def timed(build, count, method, **options):
 def overhead(count=10_000):
     """The time outside `regret_constant`: in the study's own function, which builds each MDP, and in `sweep`."""
     studies = {
-        "5 states, 3 actions, unstructured, exact": (small, "exact"),
-        "5 states, 3 actions, Lipschitz, envelope": (small_lipschitz, "envelope"),
+        "unstructured, exact": (small, "exact"),
+        "Lipschitz, envelope": (small_lipschitz, "envelope"),
+        "both, envelope": (small_both, "envelope"),
     }
     rows = []
     for (name, (build, method)), stored in product(studies.items(), (False, True)):
@@ -66,11 +71,13 @@ def overhead(count=10_000):
         building = Stopwatch(build)
         with tempfile.TemporaryDirectory() as folder:
             store = Path(folder) / "store.jsonl" if stored else None
-            table, seconds = timed(building, count, method, store=store, progress=True)
+            table, seconds = timed(building, count, method, store=store, progress=False)
         outside, built = 1 - table.seconds.sum() / seconds, building.seconds / seconds
         shares = {"outside the solves": outside, "building MDPs": built, "the sweep itself": outside - built}
         rows.append({"study": name, "store": stored, "seconds": seconds} | {k: f"{v:.1%}" for k, v in shares.items()})
-    print(f"{count:,} points\n\n{do.export_table(pd.DataFrame(rows), digits=3)}")
+    print(
+        f"{count:,} random MDPs of 5 states and 3 actions, with no progress bar\n\n{do.export_table(pd.DataFrame(rows), digits=3)}"
+    )
 
 
 def workers(duration=60):

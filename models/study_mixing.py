@@ -29,7 +29,7 @@ def study(folder, count=20):
     do.export_table(table, folder / "study_mixing.csv")
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    do.plots.lines(table, log_y=True, ax=left).set(xlabel="ε")
+    do.plots.lines(table, log_y=True, ax=left).set(xlabel="ε", ylim=(1, None))
     square = do.sweep(unstructured, {"epsilon": epsilons, "n_states": [2, 4, 8, 16, 32, 64]})
     do.plots.heat_map(square, log=True, ax=right).set(xlabel="ε", ylabel="number of states S")
     figure.savefig(folder / "study_mixing.png", dpi=100)

@@ -39,7 +39,7 @@ def code_fingerprint(*objects: Any) -> str | None:
     It also changes for harmless reasons, so a change is only a cue to compare questions. None if it is unknown.
     """
     libraries = (Path(os.__file__).parent, Path(__file__).parents[1], site.getusersitepackages())
-    installed = tuple(os.path.join(folder, "") for folder in (*libraries, *site.getsitepackages()))
+    installed = tuple(f"{folder}{os.sep}" for folder in (*libraries, *site.getsitepackages()))
     files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
     own = [file for file in files if isinstance(file, str) and not file.startswith(installed)]
     try:

@@ -8,7 +8,6 @@ from itertools import pairwise, product
 from numbers import Real
 from typing import Any, TypedDict
 
-import numpy as np
 import pandas as pd
 
 from del_opt.constants.result import Status
@@ -134,7 +133,7 @@ def _named(built: Any) -> tuple[MDP, dict[str, Structure]]:
 
 def policy_name(solved: Plan) -> str:
     """The MDP's size, and a code for its set of optimal pairs."""
-    return "{}x{}:{}".format(*solved.gaps.shape, digest(np.packbits(solved.optimal).tobytes())[:10])
+    return "{}x{}:{}".format(*solved.gaps.shape, digest(solved.optimal.tobytes())[:10])
 
 
 def policies_differ(first: str, second: str) -> bool:
