@@ -202,13 +202,13 @@ class MDP:
         return self.state_labels[state], self.action_labels[action]
 
     def pair_index(self, state: Label, action: Label) -> int:
-        """The flat index x*A + a. Integers are positions, as in the arrays; texts are labels."""
+        """The flat index x*A + a. Integers are positions, as in the arrays; texts, even "7", are labels."""
         found = []
         for kind, key, labels in (("state", state, self.state_labels), ("action", action, self.action_labels)):
-            known = labels if isinstance(key, str) else range(len(labels))
+            known: Sequence[Label] = list(map(str, labels)) if isinstance(key, str) else range(len(labels))
             if key not in known:
-                raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a text label")
-            found.append(known.index(key))  # type: ignore[arg-type]
+                raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a label as text")
+            found.append(known.index(key))
         return found[0] * self.n_actions + found[1]
 
     def pair_name(self, pair: int) -> str:

@@ -82,7 +82,7 @@ def arranged_rewards(given: Any, kernel: sparse.csr_array, model: RewardModel) -
     n_pairs, n_states = kernel.shape
     shape = (n_states, n_pairs // n_states)
     is_sparse = sparse.issparse(given)
-    rewards = given if is_sparse else array_of(given, "rewards")
+    rewards: Any = given if is_sparse else array_of(given, "rewards")
     if rewards.shape in (shape, shape[:1], (n_pairs,)):
         flat = numeric(rewards.toarray() if is_sparse else rewards, "rewards").ravel()
         by_pair = np.repeat(flat, n_pairs // len(flat))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from math import inf
 
 from del_opt.arrays import choice, number
@@ -22,16 +23,17 @@ DEFAULTS: dict[str, tuple[float, str]] = {
     "irreducibility_states": (20_000, "states to test for irreducibility"),
 }
 
-_active = {name: default for name, (default, _) in DEFAULTS.items()}
+# Each thread has its own, so that tasks that share a worker do not undo each other's limits.
+_active: ContextVar[dict[str, float]] = ContextVar("limits")
 
 
 def active_limits() -> dict[str, float]:
-    return dict(_active)
+    return {name: default for name, (default, _) in DEFAULTS.items()} | _active.get({})
 
 
 @contextmanager
 def limits(**overrides: float) -> Iterator[dict[str, float]]:
-    """Change size limits inside a `with` block, which receives all the limits in force. `inf` lifts one.
+    """Change this thread's size limits inside a `with` block, which receives all those in force. `inf` lifts one.
 
     >>> with limits(cone_pairs=5_000) as in_force:
     ...     in_force["cone_pairs"]
@@ -41,19 +43,19 @@ def limits(**overrides: float) -> Iterator[dict[str, float]]:
         choice(name, "a limit", DEFAULTS): inf if most == inf else number(most, name, least=0)
         for name, most in overrides.items()
     }
-    before = active_limits()
-    _active.update(checked)
+    before = _active.set(_active.get({}) | checked)
     try:
         yield active_limits()
     finally:
-        _active.update(before)
+        _active.reset(before)
 
 
 def require_within(name: str, size: int, remedy: str = "") -> None:
     """Refuse `size` if it is past the limit `name`. `remedy` is a sentence on a cheaper way."""
-    if size > _active[name]:
+    most = _active.get({}).get(name, DEFAULTS[name][0])
+    if size > most:
         count = f"{size:,}" if size < 1e24 else "over 1e24"
         raise LimitError(
-            f"{count} {DEFAULTS[name][1]}: the limit is {_active[name]:,.0f}. {remedy}{' ' if remedy else ''}"
+            f"{count} {DEFAULTS[name][1]}: the limit is {most:,.0f}. {remedy}{' ' if remedy else ''}"
             f"To raise the limit, use `with del_opt.limits({name}=...)` or `del-opt --limit {name}=...`."
         )

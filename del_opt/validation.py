@@ -129,7 +129,7 @@ def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Labe
 
 
 def _plain_label(label: Any) -> Label:
-    if isinstance(label, int | np.integer):
+    if isinstance(label, int | np.integer) and not isinstance(label, np.timedelta64):
         return int(label)
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 

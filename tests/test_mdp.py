@@ -135,6 +135,13 @@ def test_zero_rewards_one_action_and_one_state(transitions, rewards, constant):
     assert do.regret_constant(do.MDP(transitions, rewards)).value == pytest.approx(constant)
 
 
+def test_pairs_are_found_by_position_or_by_label_as_text():
+    mdp = do.MDP(P, R, state_labels=[1, 2, 3], action_labels=["wait", "push"])
+    assert (mdp.pair_index(1, 1), mdp.pair_index("1", "push")) == (3, 1)
+    with pytest.raises(do.InputError, match="no state 3"):
+        mdp.pair_index(3, 0)
+
+
 def joint(**options):
     columns = [1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1], [0, 1, 1, 1, 0, 0], [1, 0.25, 0.25, 0.25, 0.25, 1]
     return do.MDP.from_outcomes(*columns, [0, 2, 0, 2, 1, 1], n_states=2, n_actions=2, **options)

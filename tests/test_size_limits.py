@@ -1,8 +1,11 @@
 import io
 import json
+import re
 import tracemalloc
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from math import inf
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +41,14 @@ def test_limits_nest_and_are_restored_after_an_error():
             do.generators.river_swim(3)
         assert active_limits()["pairs"] == before["pairs"]
     assert active_limits() == before
+
+
+def test_a_thread_does_not_change_the_limits_of_another():
+    block = do.limits(states=2)
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(block.__enter__).result()["states"] == 2
+        assert active_limits()["states"] > 2
+        thread.submit(block.__exit__, None, None, None).result()
 
 
 @pytest.mark.parametrize("overrides", [{"sates": 5}, {"states": -1}, {"states": "many"}, {"states": float("nan")}])
@@ -105,3 +116,9 @@ def test_a_method_past_its_limit_suggests_a_cheaper_way():
     mdp = do.generators.random_mdp(20_000, 2, successors=2)
     with pytest.raises(do.LimitError, match="Unstructured"):
         do.regret_constant(mdp, do.Lipschitz(np.arange(20_000), [0, 1]), "envelope")
+
+
+def test_the_manual_states_every_limit():
+    page = (Path(__file__).parents[1] / "docs" / "file-formats.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| ([\d.e]+) \|", page, re.MULTILINE)
+    assert {name: float(most) for name, most in rows} == active_limits()

@@ -49,7 +49,7 @@ def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicT
                     chance, target, reward, ends = read(state, action, outcome)
                     chance, reward, ends = _real(chance), _real(reward), bool(ends)
                     next_state = 0 if ends or chance == 0 else state_at.get(target)
-                except (TypeError, ValueError, LookupError, AttributeError) as error:
+                except (TypeError, ValueError, LookupError, OverflowError) as error:
                     raise InputError(f"{place} holds {brief(outcome)}, but needs {form} ({error})") from error
                 if next_state is None:
                     raise InputError(f"{place} leads to the state {target!r}, which has no action in P")

@@ -114,7 +114,7 @@ def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices
     if (times := np.bincount(pairs)).max() > 1:
         state, action = divmod(int(times.argmax()), n_actions)
         raise InputError(f"(state {state}, action {action}) is listed {times.max()} times")
-    entries = sparse.coo_array(rows)
+    entries = sparse.coo_array(rows.astype(np.result_type(rows.dtype, np.float32)))
     kept = rewards[entries.row] != -np.inf
     places = (pairs[entries.row[kept]], entries.col[kept])
     by_pair = np.zeros(n_states * n_actions, dtype=rewards.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 
 from del_opt.arrays import Bools, number
 from del_opt.converters.episodes import continuing_mdp, read_episodic_table
-from del_opt.errors import DelOptWarning, GainError, InputError
+from del_opt.errors import DelOptWarning, GainError, InputError, SolverError
 from del_opt.mdp import MDP, annotated
 from del_opt.planning.graphs import end_components
 from del_opt.planning.planner import plan
@@ -89,6 +89,6 @@ def _ending_is_worthless(mdp: MDP, can_end: Bools) -> bool:
         return False
     try:
         optimal = plan(mdp).optimal
-    except GainError:  # `plan` and `diagnose` explain this to whoever uses the MDP
+    except (GainError, SolverError):  # whoever plans on the MDP gets these errors, which do not stop a conversion
         return False
     return bool((end_components(mdp.kernel, optimal & ~can_end) >= 0).any())

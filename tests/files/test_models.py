@@ -130,7 +130,7 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch, suffix):
 
 
 def test_bare_files_load(tmp_path):
-    for name in (name for name in EXPECTED if (FOLDER / f"{name}.json").exists()):
+    for name in EXPECTED:
         assert do.load(FOLDER / f"{name}.json") == case(name)
     np.savez(tmp_path / "m.npz", transitions=P, rewards=R, action_labels=list("abc"), reward_model="gaussian:2")
     assert do.load(tmp_path / "m.npz") == BASE.replace(action_labels=list("abc"), reward_model=do.Gaussian(2))
