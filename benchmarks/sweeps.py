@@ -75,9 +75,8 @@ def overhead(count=10_000):
         outside, built = 1 - table.seconds.sum() / seconds, building.seconds / seconds
         shares = {"outside the solves": outside, "building MDPs": built, "the sweep itself": outside - built}
         rows.append({"study": name, "store": stored, "seconds": seconds} | {k: f"{v:.1%}" for k, v in shares.items()})
-    print(
-        f"{count:,} random MDPs of 5 states and 3 actions, with no progress bar\n\n{do.export_table(pd.DataFrame(rows), digits=3)}"
-    )
+    print(f"{count:,} random MDPs of 5 states and 3 actions, with no progress bar\n")
+    print(do.export_table(pd.DataFrame(rows), digits=3))
 
 
 def workers(duration=60):
