@@ -72,6 +72,13 @@ def test_workers_and_client_exclude_each_other(client):
         list(run_tasks(abs, [1], workers=2, client=client))
 
 
+def test_an_experiment_on_dask_equals_the_serial_one(client):
+    mdp, agent = do.generators.two_cluster(4, noisy=True), do.DEL(4, 2)
+    serial, spread = (do.experiment(mdp, agent, 300, seeds=3, client=each).curves() for each in (None, client))
+    pd.testing.assert_frame_equal(spread, serial, check_exact=True)
+    assert serial.groupby("seed").regret.last().nunique() > 1
+
+
 def test_dask_equals_serial_though_a_worker_is_killed_midway(client, tmp_path):
     store, victim = tmp_path / "store", tmp_path / "victim"
     workers = set(client.run(os.getpid).values())
