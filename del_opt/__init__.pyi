@@ -58,6 +58,7 @@ from .structures.linear import LinearMixture as LinearMixture
 from .structures.linear import LinearRewards as LinearRewards
 from .structures.lipschitz import Lipschitz as Lipschitz
 from .structures.lipschitz import least_lipschitz_constants as least_lipschitz_constants
+from .structures.region import Region as Region
 from .structures.tied import Tied as Tied
 from .structures.unions import Candidates as Candidates
 from .structures.unions import Unimodal as Unimodal

@@ -29,7 +29,7 @@ def add_cone_rows(partials: Partials, result: RegretConstant, tol: float) -> Non
         if witness is not None and upper <= tight:
             rows.append(witness.information(question) * rates)
     # The duals are unique if the binding rows are independent on the pairs that are explored.
-    if rows and np.linalg.matrix_rank(np.array(rows), tol=np.sqrt(tol)) < len(rows):
+    if rows and np.linalg.matrix_rank(np.array(rows), tol=10 * tol) < len(rows):
         partials.kinks.append("the programme is degenerate, so its duals may not be unique")
 
 

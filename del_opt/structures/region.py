@@ -52,6 +52,9 @@ def differences(mdp: MDP, plus: Ints, minus: Ints) -> sparse.csr_array:
 class Region:
     """The x for which some helper variables z put bound − matrix·x − helpers·z in the cones."""
 
+    EQUAL = EQUAL
+    AT_MOST = AT_MOST
+
     matrix: sparse.csr_array
     helpers: sparse.csr_array
     bound: Floats

@@ -1,0 +1,23 @@
+"""Build the exponential-cone programmes, solve them with CVXPY, and add a constraint to each."""
+
+import cvxpy as cp
+
+import del_opt as do
+
+mdp = do.generators.two_cluster(8, noisy=True)
+lipschitz = do.generators.two_cluster_structures(8)["lipschitz"]
+
+# K with no structure, as one problem in the rates.
+problem = do.cone_model(mdp)
+print(f"cone model {problem.solve():.5g}, closed form {do.regret_constant(mdp).value:.5g}")
+rate = problem.var_dict["rate"]
+print(f"with no rate below 10: {cp.Problem(problem.objective, [*problem.constraints, rate >= 10]).solve():.5g}")
+
+# The confusing MDP that is hardest to rule out at the optimal rates, among those that favour staying at state 0.
+programme = do.nearest_model_programme(mdp, lipschitz, 0, "stay", do.regret_constant(mdp, lipschitz).rates)
+nearest = programme.to_cvxpy()
+print(f"information {nearest.solve():.4g} by CVXPY, {programme.solve().value:.4g} checked")
+known = nearest.var_dict["R"] == mdp.rewards.ravel()
+print(f"with known rewards: {cp.Problem(nearest.objective, [*nearest.constraints, known]).solve():.4g}")
+
+programme.to_pyomo().target.pprint()

@@ -1,0 +1,66 @@
+"""The manual's examples, and the scripts in models/, run as written."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import del_opt as do
+from tests.commands import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def workshop(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "models", tmp_path / "models")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.usefixtures("workshop")
+@pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page):
+    names = {"__name__": "example"}
+    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            for line in re.findall(r"^del-opt (.*)", code.replace("\\\n", " "), re.M):
+                assert run(*shlex.split(line, comments=True)) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in do.__all__:
+        assert getattr(do, name) is not None
+        assert re.search(rf"`(do\.)?{name}\b", page), name
+
+
+@pytest.mark.usefixtures("workshop")
+@pytest.mark.parametrize(
+    ("script", "shown"),
+    [("extend_lp", "with a cap"), ("cone_programmes", "with known rewards"), ("own_structure", "Verified")],
+)
+def test_model_scripts(script, shown, capsys):
+    runpy.run_path(f"models/{script}.py", run_name="__main__")
+    assert shown in capsys.readouterr().out
+
+
+def test_the_structure_example_is_its_script():
+    script = (ROOT / "models" / "own_structure.py").read_text(encoding="utf-8").partition('"""\n\n')[2]
+    assert f"```python\n{script}```" in (ROOT / "docs" / "structures.md").read_text(encoding="utf-8")
