@@ -35,9 +35,7 @@ def main():
     )
     theirs, (lower, upper) = timed(partial(plain_cutting_planes, *given, TOL), 1)
     assert max(lower, found.lower) <= min(upper, found.upper) * (1 + 1e-5)
-    print(
-        f"noisy two-cluster, S = 32: {ours:.2f} s; plain cutting planes {theirs:.1f} s; {theirs / ours:.0f} times faster"
-    )
+    print(f"S = 32: {ours:.2f} s; plain cutting planes {theirs:.1f} s; {theirs / ours:.0f} times faster")
     print("| MDP | States | Pairs | Seconds to 1e-3 | Seconds to 1e-4 | Peak GB |\n|---|--:|--:|--:|--:|--:|")
     for name, family, sizes in (
         ("noisy two-cluster", two_cluster, [(8,), (16,), (32,), (64,), (96,)]),

@@ -60,9 +60,12 @@ class Lifted(NamedTuple):
 def laws_of(mdp: MDP, *, rewards: bool = True, transitions: bool = True, support: bool = True) -> Laws:
     """The laws of `mdp`; the flags say what an alternative is free to change."""
     model, kernel = mdp.reward_model, mdp.kernel
-    no_rewards = kernel.data[:0]
+    indptr, next_states, chances, paid = mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, kernel.data[:0])
     return Laws(
-        *(mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, no_rewards)),
+        indptr,
+        next_states,
+        chances,
+        paid,
         means=mdp.rewards.ravel(),
         high=model.high,
         width=model.unit if rewards and isinstance(model, Bernoulli) else 0.0,

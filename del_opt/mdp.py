@@ -196,7 +196,7 @@ class MDP:
     def action_labels(self) -> Sequence[Label]:
         return self._action_labels or range(self.n_actions)
 
-    def pair_labels(self, pair: int) -> tuple[Label, Label]:
+    def pair_labels(self, pair: int | np.integer) -> tuple[Label, Label]:
         """The labels of the pair with the flat index x*A + a."""
         state, action = divmod(int(pair), self.n_actions)
         return self.state_labels[state], self.action_labels[action]

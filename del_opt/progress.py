@@ -18,7 +18,9 @@ def progress_bar(description: str, total: int | None, shown: bool | None) -> Ite
         return
     counts = [BarColumn(), MofNCompleteColumn()] if total is not None else []
     text = TextColumn("{task.description}", markup=False)
-    bar = Progress(text, *counts, TimeElapsedColumn(), console=Console(stderr=True), transient=shown is None)
+    bar = Progress(
+        text, *counts, TimeElapsedColumn(), console=Console(stderr=True), transient=shown is None, refresh_per_second=2
+    )
     task, appears = bar.add_task(description, total=total), monotonic() + (0 if shown else _QUIET_SECONDS)
 
     def update(advance: int = 1, description: str | None = None) -> None:

@@ -11,13 +11,13 @@ lipschitz = do.generators.two_cluster_structures(8)["lipschitz"]
 problem = do.cone_model(mdp)
 print(f"cone model {problem.solve():.5g}, closed form {do.regret_constant(mdp).value:.5g}")
 rate = problem.var_dict["rate"]
-print(f"with no rate below 10: {cp.Problem(problem.objective, [*problem.constraints, rate >= 10]).solve():.5g}")
+print(f"with no rate below 20: {cp.Problem(problem.objective, [*problem.constraints, rate >= 20]).solve():.5g}")
 
 # The confusing MDP that is hardest to rule out at the optimal rates, among those that favour staying at state 0.
 programme = do.nearest_model_programme(mdp, lipschitz, 0, "stay", do.regret_constant(mdp, lipschitz).rates)
 nearest = programme.to_cvxpy()
 print(f"information {nearest.solve():.4g} by CVXPY, {programme.solve().value:.4g} checked")
-known = nearest.var_dict["R"] == mdp.rewards.ravel()
-print(f"with known rewards: {cp.Problem(nearest.objective, [*nearest.constraints, known]).solve():.4g}")
+capped = nearest.var_dict["R"][0] <= 0.47
+print(f"if that pair pays at most 0.47: {cp.Problem(nearest.objective, [*nearest.constraints, capped]).solve():.4g}")
 
 programme.to_pyomo().target.pprint()

@@ -12,6 +12,7 @@ Each round queries a point between the two solutions, and solves only the subpro
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -21,7 +22,7 @@ from scipy import sparse
 
 from del_opt.arrays import Floats
 from del_opt.constants.bracket import Bracket, master_programme
-from del_opt.constants.result import Status
+from del_opt.constants.result import Status, outwards
 from del_opt.constants.subproblem import Nearest, Subproblem, positive_weights, subproblems_of
 from del_opt.errors import SolverError
 from del_opt.formulations.question import Question
@@ -83,14 +84,19 @@ class CuttingPlanes:
 
     def _search(self, pool: ThreadPoolExecutor, update: Callable[..., None]) -> tuple[Status, str]:
         widths: list[float] = []
+
+        def report(done: int, count: int) -> None:
+            update(
+                0, f"Round {len(widths)}: {outwards(self.best.lower, self.best.upper)}, subproblem {done} of {count}"
+            )
+
         while (width := self.best.upper - self.best.lower) > self.tol * self.best.lower:
             if self._should_stop():
                 return Status.TIME_LIMIT, ""
             if len(widths) >= _STALLED_ROUNDS and width > 0.99 * widths[-_STALLED_ROUNDS]:
                 return Status.STALLED, self._why_stalled()
             widths.append(width)
-            title = f"Round {len(widths)}: {self.best.lower:.7g} <= K <= {self.best.upper:.7g}"
-            self._round(pool, lambda done, count, title=title: update(0, f"{title}, subproblem {done} of {count}"))
+            self._round(pool, report)
         return Status.SOLVED, ""
 
     def _round(self, pool: ThreadPoolExecutor, report: Callable[[int, int], None]) -> None:
@@ -99,10 +105,10 @@ class CuttingPlanes:
         query = _VERTEX_SHARE * self.vertex + (1 - _VERTEX_SHARE) * self.best.rates if self.cuts else self.best.rates
         weights = positive_weights(self.question, query, looseness / 10)
         query = weights[self.question.suboptimal]
-        enough = min(1.05, self.costs @ query / lower) if lower else 1.05
+        enough = min(1.05, float(self.costs @ query) / lower) if lower else 1.05
         information, known = self.envelope @ query, dict.fromkeys(self.subproblems, np.inf)
         for cut in self.cuts:
-            known[cut.source] = min(known[cut.source], cut.row @ query)
+            known[cut.source] = min(known[cut.source], float(cut.row @ query))
         due = []
         for number, each in enumerate(self.subproblems):
             if information[number] < enough:
@@ -110,9 +116,15 @@ class CuttingPlanes:
             if information[number] < min(enough, known[each] * (1 - looseness / 4)):
                 due.append(number)
 
+        context = copy_context()  # which holds the size limits
+
         def solve(number: int) -> Nearest:
-            return self.subproblems[number].solve(
-                weights, self.tol / 3, enough=enough if self.cuts else np.inf, should_stop=self._should_stop
+            return context.copy().run(
+                self.subproblems[number].solve,
+                weights,
+                self.tol / 3,
+                enough=enough if self.cuts else np.inf,
+                should_stop=self._should_stop,
             )
 
         new_cuts = []
@@ -138,7 +150,7 @@ class CuttingPlanes:
             self.best = replace(self.best, upper=float(self.costs @ rates), rates=rates)
         witnesses = [cut.witness for cut in self.cuts]
         programme = master_programme(self.question, witnesses, [cut.row for cut in self.cuts])
-        master = programme.cover(self.backend)
+        master = solve_covering(self.costs, programme.weights, self.backend, any_gap=True)
         self.vertex = master.rates
         if master.lower >= self.best.lower:
             self.best = replace(
@@ -152,7 +164,8 @@ class CuttingPlanes:
         live = [not each.empty for each in self.subproblems]
         queries = np.reshape(self.queries, (len(self.queries), len(self.costs)))
         columns = np.column_stack([self.envelope, *self.information])[live]
-        mix = solve_covering(np.append(self.costs, queries @ self.costs), sparse.csr_array(columns)).rates
+        prices = np.append(self.costs, queries @ self.costs)
+        mix = solve_covering(prices, sparse.csr_array(columns), any_gap=True).rates
         return mix[: len(self.costs)] + mix[len(self.costs) :] @ queries
 
     def _why_stalled(self) -> str:

@@ -59,7 +59,7 @@ def paper_bounds(mdp: MDP, structure: Structure | None = None, *, tie_tol: float
     rates = 8 * (height / least) ** 2 * _centres(question, np.maximum(*distances), least / (4 * height))
     states, actions = float(mdp.n_states), float(mdp.n_actions)
     if isinstance(lipschitz := question.structure, Lipschitz):
-        by_state, by_action = np.maximum(*lipschitz.constants.values())
+        by_state, by_action = map(max, *lipschitz.constants.values())
         states = min(states, _cells(lipschitz.state_points, by_state, lipschitz.alpha, least / (8 * height)))
         actions = min(actions, _cells(lipschitz.action_points, by_action, lipschitz.alpha_action, least / (8 * height)))
     return PaperBounds(

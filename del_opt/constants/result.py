@@ -135,7 +135,7 @@ class RegretConstant:
         binding = np.flatnonzero(self.row_duals > 0)
         if self.cuts is None:
             require_within("dense_entries", len(binding) * self.mdp.n_states, "confusing_model gives one at a time.")
-        return tuple(replace(self._witness(row), weight=float(self.row_duals[row])) for row in binding)
+        return tuple(replace(self._witness(row), weight=float(self.row_duals[row])) for row in binding.tolist())
 
     def confusing_model(self, state: Label, action: Label) -> MDP | None:
         """The MDP in Φ with the least Σ η* KL in which this pair reaches its target; None if none is confusing."""
@@ -154,7 +154,7 @@ class RegretConstant:
             cuts = [replace(cut, lifted=pair) for cut in self.cuts or () if pair in question.liftable]
             confusing = [cut for cut in cuts if cut.excess(question) > question.room_tol]
             witness = min(confusing, key=lambda cut: cut.information(question) @ rates, default=None)
-        return witness and witness.to_mdp(self.mdp)
+        return None if witness is None else witness.to_mdp(self.mdp)
 
     def certificate(self) -> "Certificate":
         """The evidence for `lower` and `upper`, to `save` and to `verify`."""
@@ -234,7 +234,7 @@ class RegretConstant:
 
 def without_infinity(values: Any) -> Any:
     """A number or nested lists of numbers, with None for what is not finite."""
-    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
 def rounded(value: float, rounding: str) -> str:

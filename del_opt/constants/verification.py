@@ -115,7 +115,7 @@ def _information(question: Question, rates: Floats, tol: float) -> Iterator[tupl
         yield from zip(programme.lifted, programme.weights @ rates, strict=True)
     elif (members := question.structure.members(question.mdp)) is not None:
         for witness in confusing_members(question, members):
-            yield witness.lifted, witness.information(question) @ rates
+            yield witness.lifted, float(witness.information(question) @ rates)
     else:
         lifted, envelope = envelope_rows(question)
         weights = positive_weights(question, rates, tol / 100)

@@ -136,7 +136,8 @@ class NearestProgramme:
 
     def _signs(self, chosen: Ints) -> tuple[tuple[Ints, Ints, Floats], Floats]:
         """The rows that keep these atoms' chances from going negative."""
-        variables, changes, chances, _ = (column[chosen] for column in self._atoms)
+        atoms = self._atoms
+        variables, changes, chances = atoms.variables[chosen], atoms.changes[chosen], atoms.chances[chosen]
         sizes = np.maximum(np.abs(changes), chances)
         return (len(self._bound) + np.arange(len(chosen)), variables, -changes / sizes), chances / sizes
 
@@ -177,7 +178,7 @@ class NearestProgramme:
         # Nothing bounds a user's own variables, so we allow for them to be as far off as they are large.
         unbounded = np.isinf(high)
         if solution.values is None:
-            centre, radius = 0.0, 1e3 * max(1.0, np.abs(part.slack).max(initial=0))
+            centre, radius = np.zeros(1), 1e3 * np.abs(part.slack).max(initial=1.0)
         else:
             centre = solution.values[count : len(self._units)][unbounded]
             radius = np.abs(centre) + self._step

@@ -92,7 +92,7 @@ def diagnosis_of(mdp: MDP, solved: Plan) -> Diagnosis:
             f" Optimal play can stay in {solved.optimal_classes} separate classes, so the bias is not unique. "
             "Each choice gives a valid bound; ours does not depend on the order of the states."
         )
-    return Diagnosis(case, explanation, tuple(mdp.state_labels[state] for state in outside))
+    return Diagnosis(case, explanation, tuple(mdp.state_labels[state] for state in outside.tolist()))
 
 
 def _find_trap(mdp: MDP) -> Trap | None:
@@ -101,8 +101,15 @@ def _find_trap(mdp: MDP) -> Trap | None:
     avoided, safe = _avoidable_state(arrivals.indptr, arrivals.indices, mdp.available)
     if avoided < 0:
         return None
-    actions = {mdp.state_labels[x]: mdp.action_labels[safe[x].argmax()] for x in np.flatnonzero(safe.any(axis=1))}
-    return Trap(mdp.state_labels[avoided], actions)
+    import networkx as nx
+
+    # The policy's smallest recurrent class is the witness that is easiest to check by hand.
+    states, policy = np.flatnonzero(safe.any(axis=1)), safe.argmax(axis=1)
+    moves = nx.from_scipy_sparse_array(
+        mdp.kernel[states * mdp.n_actions + policy[states]][:, states], create_using=nx.DiGraph
+    )
+    closed = states[sorted(min(nx.attracting_components(moves), key=len))].tolist()
+    return Trap(mdp.state_labels[avoided], {mdp.state_labels[x]: mdp.action_labels[policy[x]] for x in closed})
 
 
 @njit(cache=True)

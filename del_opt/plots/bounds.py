@@ -1,6 +1,6 @@
 """Plots of constants, rates and gradients."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,6 +18,13 @@ from del_opt.structures.base import METHODS
 if TYPE_CHECKING:
     import pandas as pd
 
+_LEGEND: dict[str, Any] = {
+    "loc": "lower center",
+    "bbox_to_anchor": (0.5, 1),
+    "ncols": 3,
+    "frameon": False,
+    "fontsize": 8,
+}
 _MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^"}
 
 
@@ -37,10 +44,8 @@ def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
             proved = kind in (Kind.EXACT, Kind.PARTIAL_BOUND)
             ax.plot(value, height, _MARKERS[method], color=colour, markerfacecolor=colour if proved else "white")
             ax.annotate(f"{value:.4g}", (value, height), (6, 0), textcoords="offset points", va="center", fontsize=8)
-        kinds = list(dict.fromkeys(rows["kind"]))
-        label = method if kinds == [Kind.EXACT] else f"{method} ({', '.join(kinds)})"
         face = colour if method == "exact" else "white"
-        handles.append(Line2D([], [], marker=_MARKERS[method], color=colour, mfc=face, linestyle="", label=label))
+        handles.append(Line2D([], [], marker=_MARKERS[method], color=colour, mfc=face, linestyle="", label=method))
     positive = solved["value"][solved["value"] > 0]
     if len(positive) and positive.max() > 10 * positive.min():
         if (solved["lower"][solved["method"] == "exact"] > 0).all() and len(positive) == len(solved):
@@ -54,7 +59,9 @@ def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     ax.grid(axis="y", which="minor", color="0.9")
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="regret / log T")
     if handles:
-        ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=8)
+        whole = solved["kind"].isin([Kind.EXACT, Kind.UPPER_ESTIMATE]).all()
+        title = "filled: K; hollow: upper estimate" if whole else "filled: partial bound; hollow: unproved"
+        ax.legend(handles=handles, title=title, title_fontsize=8, **_LEGEND)
     return ax
 
 
@@ -79,14 +86,14 @@ def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
             bar.set_ticks(list(ticks), labels=[f"{tick:.3g}" for tick in ticks])
             bar.minorticks_off()
     for axis, labels in ((ax.xaxis, mdp.state_labels), (ax.yaxis, mdp.action_labels)):
-        places = range(0, len(labels), -(-len(labels) // 16))
+        places = range(0, len(labels), -(-len(labels) // 12))
         axis.set_ticks(places, [plain(labels[place]) for place in places])
     if max(len(label.get_text()) for label in ax.get_xticklabels()) > 3:
         ax.tick_params(axis="x", labelrotation=90)
     ax.set(xlabel="state", ylabel="action")
     present = [each for each, mask in zip(others.items(), masks, strict=True) if mask.any()]
     handles = [Patch(facecolor=shade, edgecolor="0.4", label=name) for name, shade in present]
-    ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=8)
+    ax.legend(handles=handles, **_LEGEND)
     return ax
 
 
@@ -101,7 +108,10 @@ def influence(found: Gradient, ax: Axes | None = None, *, of: str = "reward", to
     colours = [COLOURS[int(slope > 0)] for slope in slopes]
     bars = ax.barh(range(len(table)), np.clip(slopes, -longest, longest), color=colours)
     ax.bar_label(
-        bars, [f"{slope:.3g}".replace("inf", "∞").replace("-", "−") for slope in slopes], padding=3, fontsize=8
+        bars,
+        [f"{float(f'{slope:.3g}'):g}".replace("inf", "∞").replace("-", "−") for slope in slopes],
+        padding=3,
+        fontsize=8,
     )
     names = (
         f"{row.state}, {row.action}" + (f" → {row.next_state}" if of == "transition" else "")
@@ -110,7 +120,8 @@ def influence(found: Gradient, ax: Axes | None = None, *, of: str = "reward", to
     ax.set_yticks(range(len(table)), [plain(name) for name in names])
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
+    ax.margins(x=0.25)
+    ax.locator_params(axis="x", nbins=5)
     caveat = "" if found.differentiable else " (K is not differentiable here)"
     ax.set(
         xlabel=f"dK/d{'r' if of == 'reward' else 'p'}{caveat}", ylabel="state, action", ylim=(len(table) - 0.4, -0.6)

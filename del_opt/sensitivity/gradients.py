@@ -114,7 +114,7 @@ def gradient(
     return Gradient(
         read_only(of_rewards.reshape(mdp.available.shape)),
         transitions if mdp.is_sparse else of_entries.reshape(mdp.transitions.shape),
-        *_by_constant(lipschitz_in(question), partials.of_constants),
+        **_by_constant(lipschitz_in(question), partials.of_constants),
         differentiable=not kinks,
         notes=(*notes, *result.notes),
         constant=result,
@@ -136,12 +136,15 @@ def _require_covered(mdp: MDP, structure: Structure | None) -> None:
         )
 
 
-def _by_constant(lipschitz: Lipschitz | None, slopes: Floats) -> tuple[float | None, ...]:
-    if lipschitz is None:
-        return None, None, None, None
-    given = [lipschitz.L_reward is not None, lipschitz.L_reward_action is not None]
-    shared = slopes[1] + np.where(given, 0, slopes[0])
-    return *map(float, shared), *(float(slope) if own else None for slope, own in zip(slopes[0], given, strict=True))
+def _by_constant(lipschitz: Lipschitz | None, slopes: Floats) -> dict[str, Any]:
+    found: dict[str, Any] = dict.fromkeys(("L", "L_action", "L_reward", "L_reward_action"))
+    if lipschitz is not None:
+        for suffix, (of_rewards, of_transitions) in zip(("", "_action"), slopes.T.tolist(), strict=True):
+            if getattr(lipschitz, f"L_reward{suffix}") is None:
+                found[f"L{suffix}"] = of_transitions + of_rewards
+            else:
+                found[f"L{suffix}"], found[f"L_reward{suffix}"] = of_transitions, of_rewards
+    return found
 
 
 def _kinks(partials: Partials) -> Iterator[str]:

@@ -42,7 +42,7 @@ def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats
     gaps = question.gaps[lifted]
     slopes = prices * (gaps / height - 2 * np.maximum(of_rewards, of_transitions))
     np.add.at(partials.of_gaps, lifted, -slopes / height)
-    partials.add_span(slopes @ gaps / height**2)
+    partials.add_span(float(slopes @ gaps) / height**2)
     larger = of_rewards > of_transitions
     partials.add_distances(lifted, dragged, 2 * slopes * larger, 2 * slopes * ~larger)
 
@@ -59,7 +59,7 @@ def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) 
     pushes = prices * found.multiplier
     partials.add_targets(lifted, -pushes)
     if distances is not None:
-        partials.add_span(pushes @ distances.transitions[lifted, dragged] / 2)
+        partials.add_span(float(pushes @ distances.transitions[lifted, dragged]) / 2)
         partials.add_distances(lifted, dragged, unit * pushes, span / 2 * pushes)
     np.add.at(partials.of_rewards, dragged, -prices * _reward_slopes(laws, dragged, found))
     layout, sums = (partials.indptr, partials.indices, partials.chances), (partials.of_entries, partials.of_bias)

@@ -22,8 +22,13 @@ class Covering(NamedTuple):
     duals: Floats
 
 
-def solve_covering(costs: Floats, weights: sparse.csr_array, backend: str | Backend = "highs") -> Covering:
-    """Costs are positive, weights are not negative, and every row has a positive weight."""
+def solve_covering(
+    costs: Floats, weights: sparse.csr_array, backend: str | Backend = "highs", *, any_gap: bool = False
+) -> Covering:
+    """Costs are positive, weights are not negative, and every row has a positive weight.
+
+    A duality gap above `DUALITY_GAP` is an error, unless the caller needs only valid ends and takes `any_gap`.
+    """
     solve = backend if callable(backend) else BACKENDS[choice(backend, "backend", BACKENDS)]
     n_rows, n_columns = weights.shape
     if n_rows == 0:
@@ -47,7 +52,7 @@ def solve_covering(costs: Floats, weights: sparse.csr_array, backend: str | Back
     kept = scaled > _NEGLIGIBLE
     indptr = np.concatenate([[0], np.cumsum(np.bincount(rows[kept], minlength=n_rows))])
     matrix = sparse.csr_array((scaled[kept], columns[kept], indptr), shape=weights.shape)
-    failure = ""
+    failure, loose = "", []
     # The variables become regrets, in a unit that keeps both the cheapest and the dearest row in range if it can.
     for unit in (max(np.sqrt(prices.min() * prices.max()), prices.max() / 1e6), prices.max()):
         try:
@@ -58,7 +63,10 @@ def solve_covering(costs: Floats, weights: sparse.csr_array, backend: str | Back
         solution = repaired(regrets * unit / costs, duals * prices)
         if solution.value - solution.lower <= DUALITY_GAP * solution.value:
             return solution
+        loose.append(solution)
         failure = f"the solver's answer is only known to lie in [{solution.lower:.9g}, {solution.value:.9g}]"
+    if any_gap and loose:
+        return min(loose, key=lambda each: each.value - each.lower)
     raise SolverError(f"the linear programme was not solved: {failure}")
 
 

@@ -25,13 +25,13 @@ def solve_extended(model: Any) -> tuple[float, Floats]:
 def _solve_pyomo(model: Any) -> tuple[float, Floats]:
     import pyomo.environ as pyo
     from pyomo.common.errors import InfeasibleConstraintException, InvalidExpressionError
-    from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
+    from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler, StandardFormFormat
 
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if len(objectives) != 1:
         raise InputError(f"the model must have one active objective, not {len(objectives)}")
     try:
-        form = LinearStandardFormCompiler().write(model, mixed_form=True)
+        form = LinearStandardFormCompiler().write(model, format=StandardFormFormat.MIXED_STANDARD_FORM)
     except (ValueError, InvalidExpressionError, InfeasibleConstraintException) as error:
         raise InputError(f"{_NOT_LINEAR} ({error})") from error
     if not all(variable.is_continuous() for variable in form.columns):

@@ -74,7 +74,7 @@ class RewardEdges(Edges):
 
     def stretched(self, rows: Floats, means: Floats) -> Bools:
         too_far = np.abs(means[:, None] - means) / self.mdp.reward_model.unit > self.all_limits + _BROKEN
-        return too_far[self.mdp.available.ravel()].any(axis=0)
+        return too_far[self.mdp.available.ravel()].sum(axis=0) > 0
 
     def region(self, members: Ints) -> Region:
         first, second = (reward_coordinates(self.mdp, ends[members]) for ends in (self.first, self.second))

@@ -24,7 +24,7 @@ class Tied(Structure):
 
     def __post_init__(self) -> None:
         labels = numeric(self.labels, "labels")
-        if labels.ndim != 2 or not (np.isfinite(labels) & (labels == np.round(labels))).all():
+        if labels.ndim != 2 or not ((np.abs(labels) < 2**63) & (labels == np.round(labels))).all():
             raise InputError("labels must be an (S, A) array of integers")
         self.__dict__["labels"] = read_only(labels.astype(np.int64))
 

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ def smooth(seed, n_states=7, n_actions=4):
 
 
 def rising(*values):
-    return all(low <= high * (1 + 1e-7) for low, high in zip(values, values[1:], strict=False))
+    return all(low <= high * (1 + 1e-7) for low, high in pairwise(values))
 
 
 @pytest.mark.parametrize("seed", range(8))

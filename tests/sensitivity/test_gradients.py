@@ -28,7 +28,7 @@ def central(value, step):
 def assert_matches(mdp, structure, method, rel, step=1e-7, known=None):
     def value(changed=mdp, smooth=structure):
         whole = smooth & known if known and smooth else known or smooth
-        return do.regret_constant(changed, whole, method, tol=1e-8).value
+        return do.regret_constant(changed, whole, method, tol=1e-7 if known else 1e-8).value
 
     found = do.gradient(mdp, structure & known if known and structure else known or structure, method)
     assert found.differentiable
@@ -81,7 +81,10 @@ def test_the_slope_in_the_action_constant(method):
 )
 def test_exact_lipschitz(seed, model, known):
     mdp, structure = smooth(seed, model)
-    assert assert_matches(mdp, replace(structure, L_reward=structure.L), "exact", 1e-2, 1e-5, known).L > 0
+    assert (
+        assert_matches(mdp, replace(structure, L_reward=structure.L), "exact", 1e-2, 1e-4 if known else 1e-5, known).L
+        > 0
+    )
 
 
 def test_sparse_equals_dense():
