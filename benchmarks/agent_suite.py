@@ -4,12 +4,18 @@ The defaults of preset="practical" were chosen on `tuning_suite` with seeds from
 `report_suite` with seeds from 0 up.
 """
 
+import csv
+from functools import partial
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 
 import del_opt as do
 from del_opt import generators
 
 HORIZON = 50_000
+RESULTS = Path(__file__).parent / "results"
 
 
 def two_cluster(n_states, noisy=False, points_seed=None, L=2.0):
@@ -70,3 +76,35 @@ def outcome(mdp, run):
     late = run.visits[-1] - run.visits[np.searchsorted(run.steps, 0.9 * run.steps[-1])]
     wrong = (late * (do.plan(mdp).gaps >= 0.1)).sum(axis=1)
     return round(run.pseudo_regret[-1], 2), round(run.seconds, 3), int((2 * wrong > late.sum(axis=1)).any())
+
+
+def kept_runs(name, jobs):
+    """A table of runs, of which results/NAME.csv keeps those that are done. Delete the file to measure again.
+
+    A job is (the MDP's label, the learner's label, the seed, the MDP, a function that makes the agent).
+    """
+    path = RESULTS / f"{name}.csv"
+    if not path.exists():
+        path.write_text("mdp,learner,seed,pseudo_regret,seconds,locked_in\n")
+    done = set(pd.read_csv(path)[["mdp", "learner", "seed"]].itertuples(index=False, name=None))
+    for label, learner, seed, mdp, make in jobs:
+        if (label, learner, seed) not in done:
+            run = do.simulate(mdp, make(), HORIZON, seed, progress=False)
+            with path.open("a", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerow([label, learner, seed, *outcome(mdp, run)])
+    return pd.read_csv(path)
+
+
+def maker(mdp, structure=None, method="envelope", preset="practical", **options):
+    """A function that makes a new DEL for `mdp`."""
+    return partial(do.DEL, *mdp.rewards.shape, do.Oracle(structure, method), preset, **options)
+
+
+def compile_first():
+    """So that no timed run pays for compiling or importing."""
+    mdp, structure = two_cluster(8, noisy=True)
+    do.simulate(mdp, maker(mdp, structure)(), 1000)
+
+
+def show(title, rows):
+    print(f"\n{title}\n\n{do.export_table(pd.DataFrame(rows), digits=4)}", end="", flush=True)

@@ -105,7 +105,8 @@ class Adviser:
     def _estimate(self, progress: Progress, state: int, model: Model, threshold: Floats | float) -> Estimate:
         settings, counts = self.settings, progress.samples.counts
         visits = counts.sum(axis=1, keepdims=True)
-        visits[state] += 1
+        # N_t(x) counts the present visit. Advice that is kept will be read at each state's next visit.
+        visits[slice(None) if settings.growth else state] += 1
         # C_t(x). The most played action always belongs: DEL's own play sees to that, but observed play may not.
         needed = np.minimum(np.log(np.maximum(visits / settings.patience, 1)) ** 2, counts.max(axis=1, keepdims=True))
         well_sampled = self.available & (counts >= needed)

@@ -1,15 +1,20 @@
 """The feasible sets that are linear: one row for each pair j with a gap, Σ_i η(i) w(j, i) ≥ 1."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from del_opt.agent.protocol import AllocationOracle, Estimate
 from del_opt.agent.warm_lp import cheapest_cover
 from del_opt.arrays import Floats, Ints
-from del_opt.divergences import lift_pairs
+from del_opt.divergences import Laws, k_inf, lift_pairs
 from del_opt.formulations.relaxations import drags, envelope_weights, pinsker_weights
 from del_opt.structures.base import Distances, Freedom
 
+_KNOTS = 16
 
+
+@lru_cache(maxsize=1)  # `enough` and `rates` ask in turn
 def own_divergences(estimate: Estimate, freedom: Freedom) -> Floats:
     """K_inf of each suboptimal pair at its own target, which ζ lowers."""
     pairs, model = estimate.suboptimal, estimate.model
@@ -101,14 +106,21 @@ class EnvelopeRule(AllocationOracle):
         near = Distances(*(each[rows][:, columns] for each in self.distances))
         lifts = targets[:, None] - values[columns] - drags(near, estimate.span, model.reward_model.unit)
         lifts[lifts <= tol] = 0
-        return envelope_weights(model.laws(self.freedom), estimate.bias, lifts, columns, tol)
+        laws, own = model.laws(self.freedom), np.nonzero(rows[:, None] == columns)
+        crowded = np.count_nonzero(lifts, axis=0) > 2 * _KNOTS
+        weights = envelope_weights(laws, estimate.bias, lifts * ~crowded, columns, tol)
+        if crowded.any():
+            weights[:, crowded] = _tangent_weights(laws, estimate.bias, lifts[:, crowded], columns[crowded], tol)
+            weights[own] = own_divergences(estimate, self.freedom)[np.searchsorted(estimate.suboptimal, rows[own[0]])]
+        return weights
 
+    @lru_cache(maxsize=1)  # noqa: B019
     def _short_rows(self, estimate: Estimate) -> Ints:
         """The rows that the counts do not meet. Most pairs have no count, or meet their rows alone."""
         attained, rows = estimate.attained.ravel(), estimate.suboptimal
         rows = rows[attained[rows] < 1 / own_divergences(estimate, self.freedom)]
         tried = np.flatnonzero(attained)
-        return rows[self._weights(estimate, rows, tried) @ attained[tried] < 1]
+        return rows[self._weights(estimate, rows, tried) @ attained[tried] < 1] if len(rows) else rows
 
     def enough(self, estimate: Estimate) -> bool:
         return not len(self._short_rows(estimate))
@@ -121,3 +133,19 @@ class EnvelopeRule(AllocationOracle):
         weights[:, columns] = self._weights(estimate, rows, columns)
         possible = np.isfinite(weights).all(axis=1)
         return _allocation(estimate, weights[possible], rows[possible], self.backend)
+
+
+def _tangent_weights(laws: Laws, bias: Floats, lifts: Floats, columns: Ints, tol: float) -> Floats:
+    """`envelope_weights` from each pair's tangents at a few lifts.
+
+    K_inf is convex, so no weight is too large. Where it is quadratic, one falls short by at most 0.1% of the
+    pair's largest.
+    """
+    spacing = lifts.max(axis=0) / _KNOTS
+    knots = spacing[:, None] * np.arange(1, _KNOTS + 1)
+    at_knots = k_inf(laws, bias, np.repeat(columns, _KNOTS), knots.ravel(), tol)
+    nearest = np.maximum(np.rint(lifts / spacing).astype(np.int64) - 1, 0) + _KNOTS * np.arange(len(columns))
+    with np.errstate(invalid="ignore"):
+        weights = at_knots.cost[nearest] + at_knots.multiplier[nearest] * (lifts - knots.ravel()[nearest])
+    past_a_ceiling = ~np.isfinite(weights)
+    return np.where(past_a_ceiling, envelope_weights(laws, bias, lifts * past_a_ceiling, columns, tol), weights.clip(0))

@@ -15,7 +15,7 @@ from del_opt.rewards import Bernoulli, Gaussian, Joint, RewardModel
 from del_opt.structures.base import Freedom
 
 # How much of a made-up sample counts as a move. More makes a jump look like the way across a long chain.
-_JUMP_SHARE = 0.2
+_JUMP_SHARE = 0.05
 
 
 class Samples(NamedTuple):

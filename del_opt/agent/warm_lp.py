@@ -23,15 +23,21 @@ def cheapest_cover(
         solver = highs.new_solver()
         solver.setOptionValue("presolve", "off")
         highs.load(solver, highs.Problem.covering(costs, matrix, needs))
-        if "used_columns" in memory:
+        # Taken out, so that the second try of `solve_covering` after a failure starts cold.
+        used, tight = np.isin(columns, memory.pop("used_columns", [])), np.isin(rows, memory.pop("tight_rows", []))
+        # Rows and columns come and go, and a basis needs as many used columns as tight rows.
+        if size := min(used.sum(), tight.sum()):
             basis = highspy.HighsBasis()
-            basis.alien = True  # rows and columns come and go, so HiGHS has to mend it
-            basis.col_status = [_STATUS[used] for used in np.isin(columns, memory["used_columns"]).tolist()]
-            basis.row_status = [_STATUS[not tight] for tight in np.isin(rows, memory["tight_rows"]).tolist()]
+            basis.col_status = [_STATUS[basic] for basic in (used & (used.cumsum() <= size)).tolist()]
+            basis.row_status = [_STATUS[basic] for basic in (~tight | (tight.cumsum() > size)).tolist()]
             solver.setBasis(basis)
         rates, duals = highs.run(solver)
         memory.update(used_columns=columns[rates > 0], tight_rows=rows[duals > 0])
         return rates, duals
 
-    warm = backend == "highs" and np.count_nonzero(weights, axis=0).max() > 1
-    return solve_covering(costs, sparse.csr_array(weights), from_last_basis if warm else backend).rates
+    # By hand, since SciPy's conversion of a small dense matrix takes as long as the solve.
+    owners, places = np.nonzero(weights)
+    indptr = np.searchsorted(owners, np.arange(len(rows) + 1))
+    matrix = sparse.csr_array((weights[owners, places], places, indptr), shape=weights.shape)
+    warm = backend == "highs" and np.bincount(places).max() > 1
+    return solve_covering(costs, matrix, from_last_basis if warm else backend).rates

@@ -1,0 +1,106 @@
+"""DEL's practical preset against IMED-RL and PSRL: the tables of docs/learners.md.
+
+    python benchmarks/agent_learners.py [table] [loose] [lock-in] [options]
+
+Runs are kept in results/. From nothing, the four parts take about 25 minutes, and the peers an hour.
+"""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from agent_peers import peer_runs
+from agent_suite import HORIZON, compile_first, kept_runs, maker, report_suite, show
+
+import del_opt as do
+
+SEEDS = 20
+SUITE = report_suite()
+PLAIN, STRUCTURED, LOOSE = "DEL", "DEL Lipschitz", "DEL loose"
+
+
+def del_runs(labels, learners, seeds):
+    def structure_for(learner, given):
+        if learner == LOOSE:
+            return replace(given, L=10 * given.L, L_action=10 * given.L_action)
+        return given if learner == STRUCTURED else None
+
+    jobs = (
+        (label, learner, seed, SUITE[label][0], maker(SUITE[label][0], structure_for(learner, SUITE[label][1])))
+        for seed in range(seeds)
+        for label in labels
+        for learner in learners
+        if learner == PLAIN or SUITE[label][1]
+    )
+    runs = kept_runs("learners", jobs)
+    return runs[runs.mdp.isin(labels) & runs.learner.isin(learners) & (runs.seed < seeds)]
+
+
+def mean_and_error(regrets):
+    return f"{regrets.mean():,.0f} ± {regrets.sem():,.0f}"
+
+
+def table():
+    runs = pd.concat([del_runs(list(SUITE), [PLAIN, STRUCTURED], SEEDS), peer_runs()])
+    groups = runs.groupby(["mdp", "learner"])
+
+    def laid_out(cells):
+        return cells.unstack().reindex(index=list(SUITE), columns=[PLAIN, STRUCTURED, "IMED-RL", "PSRL"])
+
+    means = laid_out(groups.pseudo_regret.mean())
+    ratios = means[[PLAIN, STRUCTURED]].div(means[["IMED-RL", "PSRL"]].min(axis=1), axis=0)
+    regrets = laid_out(groups.pseudo_regret.agg(lambda each: f"{mean_and_error(each)} ({each.quantile(0.95):,.0f})"))
+    shown = regrets.join(ratios.map("{:.2f}".format, na_action="ignore").add_suffix(" / peer"))
+    show("Pseudo-regret: mean ± standard error (95th percentile)", shown.fillna("").reset_index())
+    speeds = laid_out(HORIZON / groups.seconds.median()).map(lambda x: f"{float(f'{x:.2g}'):,.0f}", na_action="ignore")
+    show("Steps a second", speeds.fillna("").reset_index())
+    chosen = ratios[PLAIN][~ratios.index.str.match("smooth|narrow")]
+    print(f"\nUnstructured over the better peer: {np.exp(np.log(chosen).mean()):.2f} in geometric mean on the first")
+    print(
+        f"{len(chosen)} MDPs and {np.exp(np.log(ratios[PLAIN]).mean()):.2f} on all; at most {ratios[PLAIN].max():.2f}"
+    )
+    show("Runs that end on a wrong action", runs.groupby("learner").locked_in.agg(["sum", "size"]).reset_index())
+
+
+def loose():
+    labels = [label for label, (mdp, structure) in SUITE.items() if structure and 4 < mdp.n_states <= 64]
+    means = del_runs(labels, [PLAIN, LOOSE], SEEDS).pivot_table("pseudo_regret", "mdp", "learner", sort=False)
+    show("L ten times too large", means.round().assign(ratio=(means[LOOSE] / means[PLAIN]).round(2)).reset_index())
+
+
+def lock_in():
+    runs = del_runs(["noisy two-cluster 4", "narrow 24", "narrow 64"], [PLAIN, STRUCTURED], 200)
+    columns = {"runs": ("seed", "size"), "locked_in": ("locked_in", "sum"), "worst": ("pseudo_regret", "max")}
+    show("Lock-in", runs.groupby(["mdp", "learner"], sort=False).agg(**columns).round().reset_index())
+
+
+def vanishing_zeta(t):
+    return t**-0.5
+
+
+def options():
+    """Each option is set back to the paper's rule, alone."""
+    paper = do.Settings()
+    undone = ("threshold", "easing", "patience", "optimism", "trust_leaders", "pooling", "top_up", "gamma")
+    variants = {"practical": {}} | {f"{name}={getattr(paper, name)!r}": {name: getattr(paper, name)} for name in undone}
+    variants["zeta=1/sqrt(t)"] = {"zeta": vanishing_zeta}
+    labels = ["two-cluster 16", "noisy two-cluster 64", "smooth 16x4", "RiverSwim 6", "sparse random 30x3"]
+    jobs = (
+        (label, name, seed, SUITE[label][0], maker(*SUITE[label], **changes))
+        for seed in range(10)
+        for label in labels
+        for name, changes in variants.items()
+    )
+    cells = kept_runs("options", jobs).groupby(["learner", "mdp"]).pseudo_regret.agg(mean_and_error).unstack()
+    show(
+        "One option changed, with the envelope where there is a structure",
+        cells.loc[list(variants), labels].reset_index(),
+    )
+
+
+if __name__ == "__main__":
+    compile_first()
+    parts = {"table": table, "loose": loose, "lock-in": lock_in, "options": options}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
