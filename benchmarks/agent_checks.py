@@ -26,23 +26,32 @@ def theorem():
     """Theorem 4: the explore phase costs about γ_T times the oracle's constant."""
     horizon, rows = 10**7, []
     threshold = 2 * (1 + np.log(horizon))
-    for noisy in (False, True):
-        mdp = two_cluster(4, noisy)[0]
-        for method in ("pinsker", "exact"):
-            runs = runs_of(mdp, maker(mdp, None, method, "experiment"), horizon, 10)
-            constant = do.regret_constant(mdp, method=method).value
-            explore = np.mean([run.phase_regret["explore"] for run in runs]) / threshold
-            rows.append(
-                {
-                    "mdp": "noisy two-cluster 4" if noisy else "two-cluster 4",
-                    "oracle": method,
-                    "constant": constant,
-                    "explore / γ_T": explore,
-                    "ratio": round(explore / constant, 2),
-                    "all phases / γ_T": mean_regret(runs) / threshold,
-                }
-            )
-    show("T = 10^7, preset experiment, 10 seeds", rows)
+    for size, noisy, knows, method, seeds in (
+        (4, False, False, "pinsker", 10),
+        (4, False, False, "exact", 10),
+        (4, True, False, "pinsker", 10),
+        (4, True, False, "exact", 10),
+        (8, False, True, "pinsker", 10),
+        (8, True, True, "envelope", 10),
+        (4, True, True, "exact", 4),
+    ):
+        mdp, structure = two_cluster(size, noisy)
+        structure = structure if knows else None
+        runs = runs_of(mdp, maker(mdp, structure, method, "experiment"), horizon, seeds)
+        constant = do.regret_constant(mdp, structure, method).value
+        explore = np.mean([run.phase_regret["explore"] for run in runs]) / threshold
+        rows.append(
+            {
+                "mdp": f"{'noisy ' * noisy}two-cluster {size}",
+                "oracle": f"{'Lipschitz' if knows else 'unstructured'} {method}",
+                "seeds": seeds,
+                "constant": constant,
+                "explore / γ_T": explore,
+                "ratio": round(explore / constant, 2),
+                "all phases / γ_T": mean_regret(runs) / threshold,
+            }
+        )
+    show("T = 10^7, preset experiment", rows)
 
 
 def literal():

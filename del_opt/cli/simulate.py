@@ -1,6 +1,7 @@
 """The `simulate` command."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,12 +60,16 @@ def simulate(
             do.export_table(result.curves(), output)
         _report(result, constants, f"{horizon:,} steps, preset {preset}, rewards {mdp.reward_model}", as_json)
         if axes:
+            from del_opt.plots.style import plain
+
             name, constant = next(iter(constants.items()))
-            do.plots.regret(result, constant, gamma=agents[name].settings.gamma, ax=axes[0])
+            margin = agents[name].settings.gamma
+            do.plots.regret(result, constant, gamma=margin, ax=axes[0])
             if constant is None:
                 axes[1].remove()
             else:
-                do.plots.visits(type(result)(mdp, {name: result.runs[name]}), constant, ax=axes[1])
+                do.plots.visits(replace(result, runs={name: result.runs[name]}), constant, gamma=margin, ax=axes[1])
+                axes[0].set_title(plain(f"K is that of {name}"), fontsize="medium")
 
 
 def _constant(mdp: "do.MDP", structure: "do.Structure", method: str) -> "do.RegretConstant | None":

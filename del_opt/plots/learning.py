@@ -58,7 +58,9 @@ def regret(
     return ax
 
 
-def visits(result: Experiment | Run, constant: RegretConstant, *, ax: Axes | None = None) -> Axes:
+def visits(
+    result: Experiment | Run, constant: RegretConstant, *, gamma: float | None = None, ax: Axes | None = None
+) -> Axes:
     """The mean N(x, a) / log T of each suboptimal pair against its rate η*, with the line on which they agree."""
     named, rates = _named_runs(result), _checked(constant).rates
     first = next(iter(named.values()))[0]
@@ -72,6 +74,9 @@ def visits(result: Experiment | Run, constant: RegretConstant, *, ax: Axes | Non
         ax.scatter(rates.ravel()[pairs], seen, s=22, color=colour, alpha=0.75, label=plain(name), clip_on=False)
         top = max(top, seen.max(initial=0), rates.ravel()[pairs].max(initial=0))
     ax.axline((0, 0), slope=1, color="k", linestyle="--", linewidth=1, label="N = η* log T")
+    if gamma is not None:
+        slope = 1 + number(gamma, "gamma", least=0)
+        ax.axline((0, 0), slope=slope, color="k", linestyle=":", linewidth=1, label="N = (1 + γ) η* log T")
     ax.set(xlim=(0, 1.05 * top), ylim=(0, 1.05 * top))
     ax.set(xlabel=f"η*(x, a), {constant.method} method", ylabel=f"N(x, a) / log T at T = {first.steps[-1]:,}")
     ax.legend(frameon=False, fontsize="small")

@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,6 @@ def estimate_at_the_truth(mdp, oracle, **options):
 
 
 def with_rates(estimate, rates):
-    from dataclasses import replace
-
     rates = np.where(estimate.gaps == 0, 1e12, rates)
     return replace(estimate, attained=rates, paid=np.where(estimate.gaps == 0, rates, 0))
 
@@ -65,6 +64,15 @@ def test_at_the_true_mdp_the_oracle_gives_the_regret_constant(mdp, structure, me
     assert rates[pairs] @ estimate.gaps[pairs] == pytest.approx(constant.value, rel=1e-4 if closed_form else 0.03)
     assert oracle.enough(with_rates(estimate, 1.05 * constant.rates))
     assert not oracle.enough(with_rates(estimate, 0.95 * constant.rates))
+
+
+def test_tangents_keep_a_large_envelope_feasible_and_near_its_constant():
+    mdp, structure = generators.two_cluster(80, noisy=True), generators.two_cluster_structures(80)["lipschitz"]
+    oracle, constant = Spy(structure, "envelope"), do.regret_constant(mdp, structure, "envelope")
+    estimate = estimate_at_the_truth(mdp, oracle)
+    rates = oracle.rates(with_rates(estimate, 0))[estimate.gaps > 0]
+    assert (constant.programme.weights @ rates).min() >= 1 - 1e-6
+    assert 1 < rates @ constant.programme.costs / constant.value < 1.005
 
 
 def test_zeta_lowers_the_exact_target_and_can_empty_the_feasible_set():
