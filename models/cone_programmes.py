@@ -17,7 +17,7 @@ print(f"with no rate below 20: {cp.Problem(problem.objective, [*problem.constrai
 programme = do.nearest_model_programme(mdp, lipschitz, 0, "stay", do.regret_constant(mdp, lipschitz).rates)
 nearest = programme.to_cvxpy()
 print(f"information {nearest.solve():.4g} by CVXPY, {programme.solve().value:.4g} checked")
-capped = nearest.var_dict["R"][0] <= 0.47
-print(f"if that pair pays at most 0.47: {cp.Problem(nearest.objective, [*nearest.constraints, capped]).solve():.4g}")
+capped = nearest.var_dict["R"][0] <= 0.49
+print(f"if that pair pays at most 0.49: {cp.Problem(nearest.objective, [*nearest.constraints, capped]).solve():.4g}")
 
 programme.to_pyomo().target.pprint()

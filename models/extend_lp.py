@@ -23,12 +23,12 @@ model = envelope.to_pyomo()
 model.regret.pprint()
 model.information[0, "stay"].pprint()
 
-# What if no pair may be tried more than 8 log T times?
-model.cap = pyo.Constraint(model.pairs, rule=lambda model, state, action: model.rate[state, action] <= 8)
+# What if no pair may be tried more than 12 log T times?
+model.cap = pyo.Constraint(model.pairs, rule=lambda model, state, action: model.rate[state, action] <= 12)
 print(f"Pyomo, with a cap: {envelope.solve(model).value:.6g}")
 
 problem = envelope.to_cvxpy()
-capped = cp.Problem(problem.objective, [*problem.constraints, problem.var_dict["rate"] <= 8])
+capped = cp.Problem(problem.objective, [*problem.constraints, problem.var_dict["rate"] <= 12])
 print(f"CVXPY, with a cap: {envelope.solve(capped).value:.6g}")
 
 envelope.write("envelope.lp")

@@ -92,14 +92,12 @@ class Subproblem:
                 break
             programme, solution, _ = solved
             deviation, error = programme.deviation(solution), programme.error(solution)
-            witness = None if deviation is None or self.room == 0 else self._witness(deviation, error)
+            witness = None if deviation is None or self.room == 0 else self._witness(deviation)
             if self.room is None and (witness is None or witness.excess(self.question) <= self.question.room_tol):
                 self._measure_room(should_stop)
                 witness = witness if self.room else None
-            elif self.room == 0:
-                break
             elif witness is None:
-                margin *= 4
+                margin *= 8
             if witness is not None:
                 self._greatest_excess = max(self._greatest_excess, witness.excess(self.question))
                 if (cost := float(weights[witness.pairs] @ witness.divergences(self.question.mdp))) < upper:
@@ -130,7 +128,9 @@ class Subproblem:
             solution = conic.solve(programme.nearest(weights, margin, guess), should_stop, **options)
             solved = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
             half_space, deviation = self._learn(programme, solution), programme.deviation(solution)
-            if (lower := half_space.information(weights)) > self._lower:
+            # The multipliers of an infeasible problem come at no particular scale.
+            scales = [1.0] if deviation is not None or self.empty else np.logspace(-6, 12, 19)
+            if (lower := max(half_space.information(weights, scale) for scale in scales)) > self._lower:
                 self._lower, self._half_space, self.last = lower, half_space, solved
             if deviation is None or not self._activate(deviation):
                 return None if self.empty else solved
@@ -184,12 +184,12 @@ class Subproblem:
                     self.room = room
                 return
 
-    def _witness(self, deviation: Floats, error: float) -> Witness | None:
+    def _witness(self, deviation: Floats) -> Witness | None:
         """The solver's point as a confusing MDP, if it is one beyond doubt."""
         space, old = self.space, (self.space.rows, self.space.means)
         moved = coordinates(*space.arrays(deviation)) - space.origin
         excess = Witness.between(self.pair, old, *space.arrays(moved)).excess(self.question)
-        if not excess > 4 * error:
+        if not excess > 0:
             return None
         # Giving back half the excess steps towards φ: inside the constraints, and off zero probabilities.
         for retreat in (excess / 2 / (excess + self.lift.gap), 1e-14):
@@ -223,7 +223,7 @@ def nearest_witness(question: Question, pair: int, rates: Floats, tol: float) ->
     # The envelope's estimate shows the size of the answer.
     size = envelope[lifted == pair][0] @ positive_weights(question, rates, 0.01)[question.suboptimal]
     weights = positive_weights(question, rates, tol / 100) / size
-    found = [each.solve(weights, tol) for each in subproblems_of(question, np.array([pair]))]
+    found = [Nearest(np.inf), *(each.solve(weights, tol) for each in subproblems_of(question, np.array([pair])))]
     lower, best = min(each.lower for each in found), min(found, key=lambda each: each.upper)
     if lower < np.inf and not best.upper - lower <= 10 * tol * max(1, lower):
         raise SolverError(

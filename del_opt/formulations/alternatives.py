@@ -68,7 +68,27 @@ class Alternatives:
 
     def branches(self, pair: int) -> list[Region]:
         parts = self.structure.branches(self.mdp, pair, self.structure.couples_states)
-        return [self.centred(part, membership_tol(self.mdp)) for part in parts]
+        centred = (self.centred(part, membership_tol(self.mdp)) for part in parts)
+        return [part for part in centred if not self._forces_a_certainty(part)]
+
+    def _forces_a_certainty(self, region: Region) -> bool:
+        """Whether the linear rows push a chance or a reward to the end of its range, at an infinite KL.
+
+        A solver would stop just short of the end, at a modest KL. It takes a part that φ is not in.
+        """
+        plain = (region.cone_of == AT_MOST) & (np.diff(region.helpers.indptr) == 0)
+        if not (region.bound[plain] < 0).any():
+            return False
+        matrix, slack, model = region.matrix[plain], region.bound[plain], self.mdp.reward_model
+        low, high = (np.repeat(ends, [self.rows.size, len(self.means)]) for ends in ([0, model.low], [1, model.high]))
+        rows, places, loose = entry_rows(matrix.indptr), matrix.indices, self.free.copy()
+        moves = np.where(matrix.data > 0, low[places], high[places]) - self.origin[places]
+        while True:
+            least = np.bincount(rows, np.where(loose[places], matrix.data * moves, 0), len(slack))
+            forced = loose[places] & (least >= slack - 1e-12 * np.abs(slack))[rows]
+            if not forced.any() or moves[forced].any():
+                return bool(forced.any())
+            loose[places[forced]] = False
 
     def lazy_regions(self, active: Sequence[Bools]) -> list[Region]:
         return [self.centred(one.region(np.flatnonzero(on))) for one, on in zip(self.families, active, strict=True)]

@@ -19,6 +19,7 @@ from del_opt.structures.region import AT_MOST, EQUAL, Cone
 from del_opt.validation import FLOAT64
 
 _QUADRATIC_BELOW = 0.1
+_NEGLIGIBLE = 1e-10  # a chance below this share of a typical KL is taken for 0; both ends still use the true one
 
 
 class Lift(NamedTuple):
@@ -51,9 +52,7 @@ class NearestProgramme:
         self._pairs = space.block[places] % len(space.means)
         reward_unit = max(model.sigma, self._gap) if isinstance(model, Gaussian) else model.unit
         self._step = step = min(1.0, lift.gap / (np.ptp(lift.bias) + reward_unit)) if lift else 1.0
-        self._units = np.concatenate(
-            [np.where(of_row, step, step * reward_unit), np.where(np.isinf(part.helper_high), 1.0, step)]
-        )
+        self._units = self._with_helpers(np.where(of_row, step, step * reward_unit))
         self._slopes = np.zeros(len(places))
         if lift:
             heights = np.where(of_row, lift.bias[places % mdp.n_states] - space.rows[lift.pair] @ lift.bias, 1.0)
@@ -61,17 +60,34 @@ class NearestProgramme:
         self._set_rows(np.flatnonzero(of_row))
         self._set_atoms(np.flatnonzero(of_row), np.flatnonzero(~of_row))
 
+    def _row_sizes(self, units: Floats) -> Floats:
+        """Counting the slack keeps far constraints from loosening the solver's tolerances. A cone has one size."""
+        part = self.part
+        sizes = np.abs(part.slack)
+        np.maximum.at(sizes, entry_rows(part.matrix.indptr), np.abs(part.matrix.data) * units[part.matrix.indices])
+        in_cones, of_cones = part.cone_of >= 0, np.zeros(len(part.cones))
+        np.maximum.at(of_cones, part.cone_of[in_cones], sizes[in_cones])
+        sizes[in_cones] = of_cones[part.cone_of[in_cones]]
+        return sizes
+
+    def _with_helpers(self, units: Floats) -> Floats:
+        """`units`, then those of the helpers. A user's helper takes the size of the smallest row that holds it."""
+        matrix = self.part.matrix
+        units = np.append(units, np.where(np.isinf(self.part.helper_high), 0, self._step))
+        while (unknown := units == 0).any():
+            found, spans = np.full(len(units), np.inf), self._row_sizes(units)[entry_rows(matrix.indptr)]
+            telling = (spans > 0) & (matrix.data != 0)
+            np.minimum.at(found, matrix.indices[telling], spans[telling] / np.abs(matrix.data[telling]))
+            learnt = unknown & np.isfinite(found)
+            units = np.where(learnt, found, units) if learnt.any() else units + unknown
+        return units
+
     def _set_rows(self, of_rows: Ints) -> None:
         """The slice's rows, then the lift, then one sum for each law."""
         part, count = self.part, len(self.part.slack)
         rows, columns = entry_rows(part.matrix.indptr), part.matrix.indices
         entries = part.matrix.data * self._units[columns]
-        # Counting the slack in a row's size keeps far constraints from loosening the solver's tolerances.
-        sizes = np.abs(part.slack)
-        np.maximum.at(sizes, rows, np.abs(entries))
-        in_cones, of_cones = part.cone_of >= 0, np.zeros(len(part.cones))
-        np.maximum.at(of_cones, part.cone_of[in_cones], sizes[in_cones])
-        sizes[in_cones] = of_cones[part.cone_of[in_cones]]
+        sizes = self._row_sizes(self._units)
         self._sizes = sizes = np.append(np.where(sizes > 0, sizes, 1), self._gap or 1)
         lifted = np.flatnonzero(self._slopes)
         laws, law_of = np.unique(self._pairs[of_rows], return_inverse=True)
@@ -99,7 +115,7 @@ class NearestProgramme:
     def nearest(self, weights: Floats, margin: float, guess: Floats | None) -> conic.Problem:
         """The programme with the lift raised by `margin`. `guess` is a deviation at which to expand small terms."""
         atoms, count = self._atoms, len(self._units)
-        prices, possible = weights[atoms.pairs], atoms.chances > 0
+        prices, possible = weights[atoms.pairs], atoms.chances > _NEGLIGIBLE * self._step**2
         slopes = atoms.changes / np.where(possible, atoms.chances, 1)
         curved, z = possible, np.zeros(len(prices))
         if guess is not None:
@@ -111,17 +127,17 @@ class NearestProgramme:
         curvatures = np.bincount(variables, linear * slopes[flat] * possible[flat] / (1 + z) ** 2, count)
         curvatures, normal = curvatures.astype(np.float64), self._normal
         curvatures[normal] = weights[self._pairs[normal]] * self._units[normal] ** 2 * self._precision
-        # With c = 1 / √p, the cone holds c·(d − t, p, p + d), so that t bounds the atom's term.
-        roots, variables = np.sqrt(atoms.chances[curved]), atoms.variables[curved]
+        # The cone holds (d − root²·t, p, p + d) / root, so that root²·t bounds the atom's term.
+        roots, variables = np.sqrt(np.maximum(atoms.chances[curved], 1e-3)), atoms.variables[curved]
         signs, sign_bound = self._signs(np.flatnonzero(flat))
         cones, changes = np.arange(len(roots)), atoms.changes[curved] / roots
         firsts = len(self._bound) + len(sign_bound) + 3 * cones
         in_cones = [(firsts, variables, -changes), (firsts, count + cones, roots), (firsts + 2, variables, -changes)]
-        bound = np.concatenate([self._bound, sign_bound, np.outer(roots, [0, 1, 1]).ravel()])
+        bound = np.concatenate([self._bound, sign_bound, np.outer(atoms.chances[curved] / roots, [0, 1, 1]).ravel()])
         bound[len(self.part.slack)] -= margin / self._sizes[-1]
         return self._problem(
             np.append(curvatures, np.zeros(len(roots))),
-            np.append(costs, (prices * atoms.chances)[curved]),
+            np.append(costs, prices[curved] * roots**2),
             [signs, *in_cones],
             bound,
             len(roots),
@@ -175,13 +191,14 @@ class NearestProgramme:
         multipliers, price = self.multipliers(solution)
         pull = part.matrix.T @ multipliers
         low, high = part.helper_low.copy(), part.helper_high.copy()
-        # Nothing bounds a user's own variables, so we allow for them to be as far off as they are large.
+        # Nothing bounds a user's own variables, so we allow for them to be off by several times their size.
         unbounded = np.isinf(high)
+        units = self._units[count:][unbounded]
         if solution.values is None:
-            centre, radius = np.zeros(1), 1e3 * np.abs(part.slack).max(initial=1.0)
+            centre, radius = 0 * units, 1e5 * units
         else:
-            centre = solution.values[count : len(self._units)][unbounded]
-            radius = np.abs(centre) + self._step
+            centre = units * solution.values[count : len(self._units)][unbounded]
+            radius = 3 * (np.abs(centre) + units)
         low[unbounded], high[unbounded] = centre - radius, centre + radius
         of_helpers = np.minimum(pull[count:] * low, pull[count:] * high).sum()
         rounding = 4 * FLOAT64 * (np.abs(multipliers) @ (np.abs(part.slack) + self._sizes[:-1]) + price * self._gap)

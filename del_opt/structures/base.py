@@ -43,7 +43,7 @@ def membership_tol(mdp: MDP) -> float:
 class Structure:
     """A set Φ of MDPs. Combine structures with `&`.
 
-    A new convex structure overrides `region`; every other hook has a default that is right for it.
+    A new convex structure overrides `region`; if that is linear, every other hook's default is right for it.
     Hooks get an alternative ψ as dense `rows` (S*A, S) and `means` (S*A,), and φ as `mdp`.
     """
 

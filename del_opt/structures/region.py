@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt.arrays import Bools, Floats, Ints
+from del_opt.errors import StructureError
 from del_opt.mdp import MDP
 
 EQUAL, AT_MOST = -2, -1
@@ -94,10 +95,12 @@ class Region:
         )
 
     def violation(self, x: Floats) -> float:
-        """How far x breaks the linear rows that have no helper variables."""
+        """How far x is from the farthest row, in its largest coordinate."""
+        if self.cones or len(self.helper_cap):
+            raise StructureError("a structure whose region has cones or helper variables must override `violation`")
         excess = self.matrix @ x - self.bound
-        plain = (self.cone_of < 0) & (np.diff(self.helpers.indptr) == 0)
-        return float(np.where(self.cone_of == EQUAL, np.abs(excess), excess)[plain].max(initial=0))
+        excess, sizes = np.where(self.cone_of == EQUAL, np.abs(excess), excess), abs(self.matrix).sum(axis=1)
+        return float((excess / np.where(sizes > 0, sizes, 1)).max(initial=0))
 
 
 class LazyConstraints(Protocol):

@@ -204,6 +204,34 @@ def test_both_sides_of_the_jump(scale):
     assert_holds(do.regret_constant(mdp, just_above), do.regret_constant(mdp).value)
 
 
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_squares_at_any_scale(scale):
+    def constant(scale):
+        mdp = do.generators.random_mdp(4, 3, seed=2)
+        mdp = mdp.replace(rewards=scale * mdp.rewards, reward_model=do.Gaussian(scale))
+        return do.regret_constant(mdp, do.Convex(lambda P, R: [cp.sum_squares(R) <= 1.02 * (mdp.rewards**2).sum()]))
+
+    expected = constant(1)
+    assert_holds(constant(scale), scale * expected.lower, scale * expected.upper)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_probabilities_near_zero(seed):
+    rng = np.random.default_rng(seed)
+    mdp = do.MDP(rng.dirichlet(np.full(5, 0.1), (5, 3)), rng.uniform(size=(5, 3)))
+    assert mdp.kernel.data.min() < 1e-12
+    assert_holds(do.regret_constant(mdp, NO_CONSTRAINTS), do.regret_constant(mdp).value)
+
+
+def test_a_part_that_needs_a_certain_reward_is_not_confusing():
+    """Beside an optimal action that always pays 1, the rewards can only fall away."""
+    mdp = do.generators.random_mdp(2, 4, seed=1).replace(rewards=[[0.1, 0.3, 0.4, 1.0], [0.1, 0.2, 0.3, 0.3]])
+    assert do.plan(mdp).policy[0] == 3
+    rising = do.Convex(lambda P, R: [cp.diff(R[:4]) >= 0])
+    expected = do.regret_constant(mdp, do.Unimodal() & rising)
+    assert_holds(do.regret_constant(mdp, do.Unimodal()), expected.lower, expected.upper)
+
+
 def test_a_jump_that_cannot_be_decided_widens_the_bracket():
     with pytest.warns(do.DelOptWarning, match="upper end only"):
         found = do.regret_constant(case("bandit_3"), do.Convex(lambda P, R: [cp.square(R) <= 0.81]))

@@ -81,10 +81,9 @@ def test_the_slope_in_the_action_constant(method):
 )
 def test_exact_lipschitz(seed, model, known):
     mdp, structure = smooth(seed, model)
-    assert (
-        assert_matches(mdp, replace(structure, L_reward=structure.L), "exact", 1e-2, 1e-4 if known else 1e-5, known).L
-        > 0
-    )
+    found = assert_matches(mdp, replace(structure, L_reward=structure.L), "exact", 1e-2, 1e-4 if known else 1e-5, known)
+    assert found.L_reward > 0
+    assert (found.L > 0) == (known is None)
 
 
 def test_sparse_equals_dense():
