@@ -84,6 +84,7 @@ def options():
     paper = do.Settings()
     undone = ("threshold", "easing", "patience", "optimism", "trust_leaders", "pooling", "top_up", "gamma")
     variants = {"practical": {}} | {f"{name}={getattr(paper, name)!r}": {name: getattr(paper, name)} for name in undone}
+    variants["patience=1.0, trust_leaders=False"] = {"patience": 1.0, "trust_leaders": False}
     variants["zeta=1/sqrt(t)"] = {"zeta": vanishing_zeta}
     labels = ["two-cluster 16", "noisy two-cluster 64", "smooth 16x4", "RiverSwim 6", "sparse random 30x3"]
     jobs = (
