@@ -42,8 +42,8 @@ def scalar_constant(rows, rewards, solved, distances=None):
         levels = targets[j] - (1 + solved.span / 2) * distances[j]
         if (levels[gaps == 0] <= values[gaps == 0] + 1e-12).all():
             weights.append([scalar_k_inf(rows[i], rewards[i], solved.bias, levels[i]) for i in pairs])
-    weights = np.array(weights)[np.isfinite(weights).all(axis=1)]
-    return linprog(gaps[pairs], -weights, -np.ones(len(weights))).fun
+    yields = np.array(weights)[np.isfinite(weights).all(axis=1)] / gaps[pairs]
+    return linprog(np.ones(len(pairs)), -yields / yields.max(axis=1, keepdims=True), -1 / yields.max(axis=1)).fun
 
 
 def lipschitz_constraints(distances, of_rewards=None):

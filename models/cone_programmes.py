@@ -13,11 +13,11 @@ print(f"cone model {problem.solve():.5g}, closed form {do.regret_constant(mdp).v
 rate = problem.var_dict["rate"]
 print(f"with no rate below 20: {cp.Problem(problem.objective, [*problem.constraints, rate >= 20]).solve():.5g}")
 
-# The confusing MDP that is hardest to rule out at the optimal rates, among those that favour staying at state 0.
-programme = do.nearest_model_programme(mdp, lipschitz, 0, "stay", do.regret_constant(mdp, lipschitz).rates)
+# The confusing MDP that is hardest to rule out at the optimal rates, among those that favour staying at state 4.
+programme = do.nearest_model_programme(mdp, lipschitz, 4, "stay", do.regret_constant(mdp, lipschitz).rates)
 nearest = programme.to_cvxpy()
 print(f"information {nearest.solve():.4g} by CVXPY, {programme.solve().value:.4g} checked")
-capped = nearest.var_dict["R"][0] <= 0.49
-print(f"if that pair pays at most 0.49: {cp.Problem(nearest.objective, [*nearest.constraints, capped]).solve():.4g}")
+known = cp.sum(nearest.var_dict["P"][8, :4]) <= 0.12
+print(f"if it leaves its cluster with a chance of at most 0.12: {cp.Problem(nearest.objective, [*nearest.constraints, known]).solve():.4g}")
 
 programme.to_pyomo().target.pprint()

@@ -54,7 +54,7 @@ def test_the_api_page_has_every_public_name():
 @pytest.mark.usefixtures("workshop")
 @pytest.mark.parametrize(
     ("script", "shown"),
-    [("extend_lp", "with a cap"), ("cone_programmes", "pays at most"), ("own_structure", "Verified")],
+    [("extend_lp", "with a cap"), ("cone_programmes", "at most 0.12"), ("own_structure", "Verified")],
 )
 def test_model_scripts(script, shown, capsys):
     runpy.run_path(f"models/{script}.py", run_name="__main__")

@@ -1,4 +1,4 @@
-"""Compiled Bellman operators on CSR rows. A pair that may not be played has the reward −inf."""
+"""Compiled Bellman operators on sorted CSR rows. A pair that may not be played has the reward −inf."""
 
 import numpy as np
 from numba import njit
@@ -18,9 +18,14 @@ def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias:
         here = bias[state]
         for action in range(n_actions):
             pair = state * n_actions + action
-            drift = 0.0
-            for entry in range(indptr[pair], indptr[pair + 1]):
-                drift += data[entry] * _difference(bias[indices[entry]], here)
+            # Unsigned indices and whole rows spare the checks that would keep the loop from being vectorised.
+            start, stop, drift = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1]), 0.0
+            if stop - start == n_states:
+                for there in range(stop - start):
+                    drift += data[start + there] * _difference(bias[there], here)
+            else:
+                for entry in range(start, stop):
+                    drift += data[entry] * _difference(bias[np.uint64(indices[entry])], here)
             result[state, action] = rewards[state, action] + stay * drift
     return result
 

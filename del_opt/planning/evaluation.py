@@ -1,11 +1,14 @@
 """Gain and bias of one policy: the linear system g + h = r + (1 − leak) P h."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import linalg
+from threadpoolctl import ThreadpoolController
 
 from del_opt.arrays import Floats, Ints, entry_rows
 from del_opt.errors import SolverError
@@ -16,6 +19,13 @@ _KRYLOV_STEPS = 150
 _SINGULAR = "a policy's chain is so close to falling apart that its bias is lost in double precision"
 
 Solve = Callable[[Floats], Floats]
+
+_libraries = cache(ThreadpoolController)
+
+
+def _one_thread() -> AbstractContextManager:
+    """BLAS threads gain little on these sizes, and on a busy machine they lose tenfold."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 class Evaluator:
@@ -67,7 +77,8 @@ class Evaluator:
             dense[states, states] = diagonal
             dense[:, anchors] = 0
             dense[states, gain_columns] = 1
-            factors, pivots, singular = lapack.dgetrf(dense, overwrite_a=True)
+            with _one_thread() if _ALWAYS_DENSE < size <= 2_000 else nullcontext():
+                factors, pivots, singular = lapack.dgetrf(dense, overwrite_a=True)
             if singular:
                 raise SolverError(_SINGULAR)
             return lambda right: lapack.dgetrs(factors, pivots, right, trans=int(transposed))[0]
@@ -87,7 +98,7 @@ class Evaluator:
         def solve(right: Floats) -> Floats:
             nonlocal factors
             if self._krylov_works:
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), _one_thread():
                     step, _ = linalg.bicgstab(matrix, right, rtol=1e-9, maxiter=_KRYLOV_STEPS)
                     if np.abs(matrix @ step - right).max() < 1e-3:
                         return step

@@ -69,9 +69,14 @@ class PolicyIteration:
 
     def _discounted_policy(self) -> Ints:
         bias = np.zeros(len(self.states))
+        values = self.rewards
         for _ in range(_WARM_UP_SWEEPS):
-            bias += 0.9 * self.advantages(bias).max(axis=1)
-        policy = self.advantages(bias).argmax(axis=1)
+            best = values[self.states, values.argmax(axis=1)]
+            if np.ptp(best) <= 1e-3 * self.scale:
+                break
+            bias += 0.9 * best
+            values = self.advantages(bias)
+        policy = values.argmax(axis=1)
         one_class = np.zeros(len(self.states), dtype=int)
         seen = set()
         for done in range(self.most_rounds):
@@ -94,7 +99,8 @@ class PolicyIteration:
     def _improved(self, policy: Ints, bias: Floats, leak: float) -> Ints:
         values = self.advantages(bias, leak)
         noise = _ROUNDING * (self.scale + np.abs(bias))
-        return np.where(values.max(axis=1) > values[self.states, policy] + noise, values.argmax(axis=1), policy)
+        greedy = values.argmax(axis=1)
+        return np.where(values[self.states, greedy] > values[self.states, policy] + noise, greedy, policy)
 
     def _leave_poor_classes(self, policy: Ints, chain: sparse.csr_array, classes: Ints, gains: Floats) -> Ints:
         """A policy under which the states head for the classes of the greatest gain."""

@@ -157,11 +157,9 @@ def _kinks(partials: Partials) -> Iterator[str]:
     for used, states, name in zip(uses, extremes(solved.bias), ("greatest", "least"), strict=True):
         if used and states.sum() > 1:
             yield f"the states {mdp.state_names(np.flatnonzero(states))} tie for the {name} bias h"
-    for family in partials.question.structure.lazy_constraints(mdp):
-        if (ends := family.tight_pairs(CLOSE)) is not None:  # type: ignore[attr-defined]
-            names = " and ".join(map(mdp.pair_name, ends))
-            yield f"the MDP is on the edge of its structure, which some changes leave: see {names}"
-            break
+    if (lipschitz := lipschitz_in(partials.question)) and (ends := lipschitz.tight_pairs(mdp, CLOSE)):
+        names = " and ".join(map(mdp.pair_name, ends))
+        yield f"the MDP is on the edge of its structure, which some changes leave: see {names}"
 
 
 def _vanishing_rows(result: RegretConstant) -> Iterator[str]:

@@ -13,6 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 from del_opt.arrays import Floats, finite, number
 from del_opt.errors import InputError, StructureError
 from del_opt.mdp import MDP, require_mdp
+from del_opt.rewards import Gaussian
 from del_opt.size_limits import require_within
 from del_opt.structures.base import METHODS, Distances, Structure, membership_tol
 from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges
@@ -113,6 +114,16 @@ class Lipschitz(Structure):
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         limits = self.distances(mdp.n_states, mdp.n_actions)
         return max(float((apart - most).max()) for apart, most in zip(_apart(mdp, rows, means), limits, strict=True))
+
+    def tight_pairs(self, mdp: MDP, close: float) -> tuple[int, int] | None:
+        """Two pairs that `mdp` puts within `close` of as far apart as they may be, where that restricts them."""
+        limits = self.distances(mdp.n_states, mdp.n_actions)
+        idle_from = np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, 2.0
+        both = np.triu(np.outer(mdp.available, mdp.available), 1)
+        for apart, most, idle in zip(_apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits, idle_from, strict=True):
+            if (tight := both & (apart >= most - close) & (most < idle)).any():
+                return divmod(int(tight.argmax()), mdp.available.size)
+        return None
 
     def check(self, mdp: MDP) -> None:
         limits = self.distances(mdp.n_states, mdp.n_actions)

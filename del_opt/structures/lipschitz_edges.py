@@ -42,11 +42,6 @@ class Edges:
         """The multiplier of each member's ℓ, given those of the rows of `region` and after; and the rows' count."""
         raise NotImplementedError
 
-    def tight_pairs(self, close: float) -> tuple[int, int] | None:
-        """Two pairs that φ itself puts as far apart as they may be."""
-        tight = np.flatnonzero(self.lengths(*self.base) >= self.limits - close)
-        return (self.first[tight[0]], self.second[tight[0]]) if tight.size else None
-
     def wanted(self, rows: Floats, means: Floats, active: Bools) -> Ints:
         excess = np.where(active, 0, self.lengths(rows, means) - self.allowed)
         broken = np.flatnonzero(excess > _BROKEN)

@@ -1,0 +1,24 @@
+"""Draw the figures of the tutorial and of the page on gradients into the folder that is given."""
+
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import del_opt as do
+
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
+
+mdp = do.generators.two_cluster(8, noisy=True)
+smooth = do.Lipschitz([-0.1, -0.067, -0.033, 0, 1, 1.033, 1.067, 1.1], [0, 1], L=2, L_action=2)
+left, right = (figure := Figure(figsize=(10, 3.2), layout="constrained")).subplots(1, 2)
+do.plots.constants(do.compare(mdp, {"smooth": smooth}), left)
+do.plots.rates(do.regret_constant(mdp, smooth), right)
+figure.savefig(folder / "tutorial.png", dpi=90)
+
+mdp = do.generators.smooth_random_mdp(10, 4)
+found = do.gradient(mdp, do.generators.smooth_random_structures(mdp)["lipschitz"])
+left, right = (figure := Figure(figsize=(10, 3.4), layout="constrained")).subplots(1, 2)
+do.plots.influence(found, left)
+do.plots.influence(found, right, of="transition")
+figure.savefig(folder / "influence.png", dpi=90)
