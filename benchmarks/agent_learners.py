@@ -60,7 +60,7 @@ def table():
     print(
         f"{len(chosen)} MDPs and {np.exp(np.log(ratios[PLAIN]).mean()):.2f} on all; at most {ratios[PLAIN].max():.2f}"
     )
-    show("Runs that end on a wrong action", runs.groupby("learner").locked_in.agg(["sum", "size"]).reset_index())
+    show("Runs with a late error", runs.groupby("learner").late_error.agg(["sum", "size"]).reset_index())
 
 
 def loose():
@@ -71,8 +71,8 @@ def loose():
 
 def lock_in():
     runs = del_runs(["noisy two-cluster 4", "narrow 24", "narrow 64"], [PLAIN, STRUCTURED], 200)
-    columns = {"runs": ("seed", "size"), "locked_in": ("locked_in", "sum"), "worst": ("pseudo_regret", "max")}
-    show("Lock-in", runs.groupby(["mdp", "learner"], sort=False).agg(**columns).round().reset_index())
+    columns = {"runs": ("seed", "size"), **{name: (name, "sum") for name in ("wrong_policy", "late_error")}}
+    show("Lock-in", runs.groupby(["mdp", "learner"], sort=False).agg(**columns).reset_index())
 
 
 def vanishing_zeta(t):

@@ -68,14 +68,17 @@ def tuning_suite():
     }
 
 
-def outcome(mdp, run):
-    """The pseudo-regret, the seconds, and 1 if the run is locked in.
+def outcome(mdp, agent, run):
+    """The pseudo-regret, the seconds, and two signs of a lock-in on an action with a gap of 0.1 or more.
 
-    It is when, over its last tenth, some state gives most of its visits to actions with a gap of 0.1 or more.
+    "late_error" is 1 if some state gave such actions most of its visits in the run's last tenth, which a burst of
+    exploration can also do. "wrong_policy" is 1 if DEL's final policy has one; the peers do not show a policy.
     """
+    wrong = do.plan(mdp).gaps >= 0.1
     late = run.visits[-1] - run.visits[np.searchsorted(run.steps, 0.9 * run.steps[-1])]
-    wrong = (late * (do.plan(mdp).gaps >= 0.1)).sum(axis=1)
-    return round(run.pseudo_regret[-1], 2), round(run.seconds, 3), int((2 * wrong > late.sum(axis=1)).any())
+    late_error = (2 * (late * wrong).sum(axis=1) > late.sum(axis=1)).any()
+    wrong_policy = int(wrong[np.arange(mdp.n_states), agent.policy].any()) if isinstance(agent, do.DEL) else None
+    return round(run.pseudo_regret[-1], 2), round(run.seconds, 3), int(late_error), wrong_policy
 
 
 def kept_runs(name, jobs):
@@ -85,13 +88,14 @@ def kept_runs(name, jobs):
     """
     path = RESULTS / f"{name}.csv"
     if not path.exists():
-        path.write_text("mdp,learner,seed,pseudo_regret,seconds,locked_in\n")
+        path.write_text("mdp,learner,seed,pseudo_regret,seconds,late_error,wrong_policy\n")
     done = set(pd.read_csv(path)[["mdp", "learner", "seed"]].itertuples(index=False, name=None))
     for label, learner, seed, mdp, make in jobs:
         if (label, learner, seed) not in done:
-            run = do.simulate(mdp, make(), HORIZON, seed, progress=False)
+            agent = make()
+            run = do.simulate(mdp, agent, HORIZON, seed, progress=False)
             with path.open("a", newline="") as file:
-                csv.writer(file, lineterminator="\n").writerow([label, learner, seed, *outcome(mdp, run)])
+                csv.writer(file, lineterminator="\n").writerow([label, learner, seed, *outcome(mdp, agent, run)])
     return pd.read_csv(path)
 
 

@@ -71,12 +71,12 @@ def test_default_mode_has_the_regret_of_the_literal_mode_with_far_fewer_solves()
 
 
 @pytest.mark.parametrize("method", ["pinsker", "exact"])
-def test_regret_of_the_explore_phase_follows_the_constant(method):
+def test_regret_over_the_threshold_follows_the_constant(method):
     mdp, horizon = generators.two_cluster(4), 300_000
     runs = do.experiment(mdp, do.DEL(4, 2, do.Oracle(method=method), "experiment"), horizon, 3).runs["DEL"]
-    suboptimal_regret = np.mean([run.pseudo_regret[-1] for run in runs])
+    regret = np.mean([run.pseudo_regret[-1] for run in runs])
     constant = do.regret_constant(mdp, method=method).value
-    assert suboptimal_regret / (2 * (1 + np.log(horizon))) == pytest.approx(constant, rel=0.25)
+    assert regret / (2 * (1 + np.log(horizon))) == pytest.approx(constant, rel=0.25)
 
 
 def test_printed_zeta_has_linear_regret_when_gaps_are_small():
