@@ -3,13 +3,14 @@
 Run it as `python -m benchmarks.constants`. The planner's baseline needs `pip install mdpsolver`.
 """
 
-import resource
+import re
 import subprocess
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -30,13 +31,14 @@ def timed(function, repeats=3):
 
 
 def in_own_process(function, *arguments):
-    """The function's result, and the peak memory in GB of a process that does nothing else."""
+    """The function's result, and the peak memory in GB, on Linux, of a process that does nothing else."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_with_peak_memory, function, *arguments).result()
 
 
 def _with_peak_memory(function, *arguments):
-    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    result = function(*arguments)
+    return result, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
 
 
 def against_scalar(name, mdp, structure, method):

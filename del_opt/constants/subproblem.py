@@ -53,7 +53,7 @@ class Subproblem:
         self.empty = False
         """Whether Δ_j is proved empty."""
         self.room: float | None = None
-        """By how much the pair can pass its target, once that had to be measured."""
+        """By how much the constraints met so far let the pair pass its target, if that had to be measured."""
         self.last: Solved | None = None
         """The solve behind the last lower estimate."""
         self._lower = self._greatest_excess = 0.0
@@ -94,7 +94,7 @@ class Subproblem:
             deviation, error = programme.deviation(solution), programme.error(solution)
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
             if self.room is None and (witness is None or witness.excess(self.question) <= self.question.room_tol):
-                self._measure_room(should_stop)
+                self._measure_room(programme, should_stop)
                 witness = witness if self.room else None
             elif witness is None:
                 margin *= 8
@@ -158,7 +158,7 @@ class Subproblem:
 
     def _activate(self, deviation: Floats) -> bool:
         if self.space.activate(deviation, self.active):
-            self._programme = None
+            self._programme = self.room = None
         return self._programme is None
 
     def _learn(self, programme: NearestProgramme, solution: conic.Solution) -> HalfSpace:
@@ -167,22 +167,14 @@ class Subproblem:
         self.empty |= half_space.is_empty(self.question.room_tol, farthest)
         return half_space
 
-    def _measure_room(self, should_stop: Callable[[], bool]) -> None:
-        """Decide whether Δ_j is empty. The simplex method settles the exact ties that are common here."""
-        self.room = self._greatest_excess
-        while not should_stop():
-            programme = self._current()
-            problem = programme.farthest()
-            self._learn(programme, solution := conic.solve_linear_part(problem))
-            if not self.empty and (solution.values is None or (problem.cone_of >= 0).any()):
-                self._learn(programme, solution := conic.solve(problem, should_stop))
-            if self.empty or (deviation := programme.deviation(solution)) is None:
-                return
-            if not self._activate(deviation):
-                room = self.lift.gap * solution.values[-1]  # type: ignore[index]
-                if room > self.question.room_tol + 10 * programme.error(solution):
-                    self.room = room
-                return
+    def _measure_room(self, programme: NearestProgramme, should_stop: Callable[[], bool]) -> None:
+        """See whether the constraints met so far leave Δ_j empty. The simplex method settles the exact ties."""
+        problem = programme.farthest()
+        self._learn(programme, solution := conic.solve_linear_part(problem, should_stop))
+        if not self.empty and (solution.values is None or (problem.cone_of >= 0).any()):
+            self._learn(programme, solution := conic.solve(problem, should_stop))
+        room = 0.0 if solution.values is None else self.lift.gap * solution.values[-1]
+        self.room = room if room > self.question.room_tol + 10 * programme.error(solution) else self._greatest_excess
 
     def _witness(self, deviation: Floats) -> Witness | None:
         """The solver's point as a confusing MDP, if it is one beyond doubt."""

@@ -59,14 +59,14 @@ def solve(problem: Problem, should_stop: Callable[[], bool], **options: Any) -> 
     return Solution(values, duals, np.abs(np.where(problem.cone_of == AT_MOST, np.minimum(slack, 0), slack - slacks)))
 
 
-def solve_linear_part(problem: Problem) -> Solution:
+def solve_linear_part(problem: Problem, should_stop: Callable[[], bool]) -> Solution:
     """The problem without its curvature and its cones, by the simplex method, whose vertices are exact."""
     rows = np.flatnonzero(problem.cone_of < 0)
     matrix, bound, equal = problem.matrix.tocsr()[rows], problem.bound[rows], problem.cone_of[rows] == EQUAL
     free = np.full(len(problem.costs), np.inf)
     linear = highs.Problem(problem.costs, matrix, np.where(equal, bound, -np.inf), bound, -free, free)
     try:
-        values, multipliers = highs.solve(linear, small_matrix_value=1e-12)
+        values, multipliers = highs.solve(linear, should_stop, small_matrix_value=1e-12)
     except SolverError:
         return _no_solution(problem)
     duals, residuals = np.zeros((2, len(problem.bound)))

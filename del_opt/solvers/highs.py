@@ -1,5 +1,6 @@
 """HiGHS, through highspy."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,8 +57,10 @@ def run(solver: Any) -> tuple[Floats, Floats]:
     return np.array(solution.col_value), np.array(solution.row_dual)
 
 
-def solve(problem: Problem, **options: Any) -> tuple[Floats, Floats]:
+def solve(problem: Problem, should_stop: Callable[[], bool] | None = None, **options: Any) -> tuple[Floats, Floats]:
     solver = new_solver()
+    if should_stop is not None:
+        solver.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(should_stop()))
     for option, value in options.items():
         solver.setOptionValue(option, value)
     load(solver, problem)

@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1] / "del_opt"
+# Modules that are not listed are shared by all, and import from no later layer than the first.
+LAYERS = [
+    ["mdp", "planning"],
+    ["divergences", "structures", "generators"],
+    ["files", "converters"],
+    ["formulations", "solvers"],
+    ["constants"],
+    ["agent", "studies", "sensitivity"],
+    ["plots", "cli", "__main__"],
+]
+DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def test_imports_point_one_way():
+    checked = 0
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for imported in re.findall(r"^\s*from del_opt(?:\.| import )(\w+)", path.read_text(encoding="utf-8"), re.M):
+            assert DEPTHS.get(imported, 0) <= DEPTHS.get(own, 0), f"{path.name} imports {imported}"
+            checked += 1
+    assert checked > 300
