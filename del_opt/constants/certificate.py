@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from del_opt.arrays import Floats, finite, integer, number, read_only
-from del_opt.divergences import k_inf
 from del_opt.errors import InputError
 from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
@@ -90,10 +89,9 @@ def loads(question: Question, witnesses: tuple[Witness, ...]) -> Floats:
 
 def _past_its_target(question: Question, witness: Witness) -> Witness:
     """A closed form's witness only reaches its target; one a hair further is strictly confusing."""
-    pair = np.array([witness.lifted])
-    lift = k_inf(question.laws, question.plan.bias, pair, question.gaps[pair])
+    at, lifts = np.searchsorted(question.liftable, witness.lifted), question.own_lifts
     rounding = 64 * FLOAT64 * (question.plan.span + np.abs(question.mdp.rewards).max())
-    beyond = max(1e-9 * lift.cost[0] / lift.multiplier[0], min(rounding, question.room_tol / 2))
+    beyond = max(1e-9 * lifts.cost[at] / lifts.multiplier[at], min(rounding, question.room_tol / 2))
     return replace(tilted_witness(question, witness.lifted, beyond), weight=witness.weight)
 
 

@@ -143,7 +143,7 @@ class RegretConstant:
         question = self.programme.question
         pair, rates = question.suboptimal_pair(state, action), self.rates.ravel()[question.suboptimal]
         if self.structure.splits:
-            if pair not in split_lifts(question, np.intersect1d(question.liftable, pair))[0]:
+            if pair not in split_lifts(question)[0]:
                 return None
             if self.mdp.outcomes is not None:
                 return tilted_joint_model(question, pair)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from del_opt.arrays import Floats, Ints, choice
-from del_opt.divergences import Laws, laws_of
+from del_opt.divergences import Laws, Lifted, k_inf, laws_of
 from del_opt.errors import InputError
 from del_opt.mdp import MDP, require_mdp
 from del_opt.planning.planner import Plan, plan
@@ -53,6 +53,11 @@ class Question:
     def room_tol(self) -> float:
         """A pair that can pass its target by no more than rounding cannot pass it."""
         return self.plan.rounding
+
+    @cached_property
+    def own_lifts(self) -> Lifted:
+        """The cheapest way for each of `liftable` to reach its target alone."""
+        return k_inf(self.laws, self.plan.bias, self.liftable, self.gaps[self.liftable], self.room_tol)
 
     @cached_property
     def own_violation(self) -> float:

@@ -48,9 +48,9 @@ def envelope_weights(laws: Laws, bias: Floats, lifts: Floats, dragged: Ints, roo
     return weights
 
 
-def split_lifts(question: Question, pairs: Ints) -> tuple[Ints, Floats]:
-    """Those of `pairs` that can pass their targets in a structure that splits, and their K_inf."""
-    costs = k_inf(question.laws, question.plan.bias, pairs, question.gaps[pairs], question.room_tol).cost
+def split_lifts(question: Question) -> tuple[Ints, Floats]:
+    """The pairs that can pass their targets in a structure that splits, and their K_inf."""
+    pairs, costs = question.liftable, question.own_lifts.cost
     classes, movable = question.structure.classes(*question.mdp.available.shape), np.isfinite(costs)
     if classes is not None:
         movable &= ~np.isin(classes[pairs], classes[question.gaps == 0])
@@ -59,7 +59,7 @@ def split_lifts(question: Question, pairs: Ints) -> tuple[Ints, Floats]:
 
 def split_programme(question: Question) -> LinearProgramme:
     """One row for each pair, or for each class of tied pairs. It is exact for a structure that splits."""
-    (lifted, costs), columns = split_lifts(question, question.liftable), question.suboptimal
+    (lifted, costs), columns = split_lifts(question), question.suboptimal
     classes = question.structure.classes(*question.mdp.available.shape)
     if classes is None:
         return _diagonal(question, lifted, costs)

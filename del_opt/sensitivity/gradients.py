@@ -110,10 +110,10 @@ def gradient(
             "Where a probability is 0 or a reward is at the end of its range, the slope is one-sided. It is "
             "infinite at some of those, or NaN if it is not known."
         )
-    transitions: Any = sparse.csr_array((read_only(of_entries), partials.indices, partials.indptr), mdp.kernel.shape)
+    layout = read_only(of_entries), partials.indices, partials.indptr
     return Gradient(
         read_only(of_rewards.reshape(mdp.available.shape)),
-        transitions if mdp.is_sparse else of_entries.reshape(mdp.transitions.shape),
+        sparse.csr_array(layout, mdp.kernel.shape) if mdp.is_sparse else of_entries.reshape(mdp.transitions.shape),
         **_by_constant(lipschitz_in(question), partials.of_constants),
         differentiable=not kinks,
         notes=(*notes, *result.notes),

@@ -52,10 +52,11 @@ def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) 
     question = partials.question
     mdp, bias, span, laws = question.mdp, question.plan.bias, question.plan.span, question.laws
     distances, unit = question.structure.distances(*mdp.available.shape), mdp.reward_model.unit
-    lifts = bias[lifted // mdp.n_actions] - bias[dragged // mdp.n_actions] + question.gaps[dragged]
-    if distances is not None:
-        lifts -= drags(distances, span, unit)[lifted, dragged]
-    found = k_inf(laws, bias, dragged, lifts)
+    if distances is None:
+        found = Lifted(*(field[np.searchsorted(question.liftable, lifted)] for field in question.own_lifts))
+    else:
+        lifts = bias[lifted // mdp.n_actions] - bias[dragged // mdp.n_actions] + question.gaps[dragged]
+        found = k_inf(laws, bias, dragged, lifts - drags(distances, span, unit)[lifted, dragged])
     pushes = prices * found.multiplier
     partials.add_targets(lifted, -pushes)
     if distances is not None:

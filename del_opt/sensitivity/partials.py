@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt.arrays import Floats, Ints
 from del_opt.formulations.question import Question
 from del_opt.planning.evaluation import adjoint
 from del_opt.planning.planner import Plan
@@ -38,14 +39,15 @@ class Partials:
     def of_cost(cls, question: Question, rates: Floats) -> "Partials":
         """Those of Σ η δ. A dense MDP gets every entry of p, and a sparse one its support."""
         mdp, size = question.mdp, len(question.gaps)
-        indptr, indices, chances = mdp.kernel.indptr.astype(np.int64), mdp.kernel.indices, mdp.kernel.data.copy()
-        if not mdp.is_sparse:
-            indices, chances = np.tile(np.arange(mdp.n_states, dtype=np.int32), size), mdp.transitions.flatten()
-            indptr = mdp.n_states * np.arange(size + 1)
+        if mdp.is_sparse:
+            indptr, indices, chances = mdp.kernel.indptr.astype(np.int64), mdp.kernel.indices.copy(), mdp.kernel.data
+        else:
+            indptr, chances = mdp.n_states * np.arange(size + 1), mdp.transitions.ravel()
+            indices = np.tile(np.arange(mdp.n_states, dtype=np.int32), size)
         of_gaps = np.zeros(size)
         of_gaps[question.suboptimal] = rates
         zeros = np.zeros(len(chances)), np.zeros(size)
-        return cls(question, indptr, indices.copy(), chances, *zeros, of_gaps, np.zeros(mdp.n_states))
+        return cls(question, indptr, indices, chances, *zeros, of_gaps, np.zeros(mdp.n_states))
 
     def add_targets(self, pairs: Ints, slopes: Floats) -> None:
         """Through the targets g + h(x) of `pairs`."""
@@ -80,10 +82,22 @@ class Partials:
         if solved.recurrent.any():
             play = optimal_play(solved)
             of_values = of_values + play.T @ adjoint(play @ mdp.kernel, self.of_gain + by_state.sum(), of_bias)
-        owners = entry_rows(self.indptr)
-        entries = self.of_entries + of_values[owners] * solved.bias[self.indices]
-        means = np.bincount(owners, self.chances * np.where(self.chances > 0, entries, 0), len(of_values))
-        return self.of_rewards + of_values, entries - means[owners]
+        _finish_entries(self.indptr, self.indices, self.chances, self.of_entries, of_values, solved.bias.copy())
+        return self.of_rewards + of_values, self.of_entries
+
+
+@njit(cache=True)
+def _finish_entries(
+    indptr: Ints, indices: Ints, chances: Floats, slopes: Floats, of_values: Floats, bias: Floats
+) -> None:
+    """Add the part that goes through u = r + p·h, and centre each row's slopes on its law."""
+    for pair in range(len(of_values)):
+        mean = 0.0
+        for entry in range(indptr[pair], indptr[pair + 1]):
+            slopes[entry] += of_values[pair] * bias[indices[entry]]
+            if chances[entry] > 0:
+                mean += chances[entry] * slopes[entry]
+        slopes[indptr[pair] : indptr[pair + 1]] -= mean
 
 
 def optimal_play(solved: Plan) -> sparse.csr_array:
