@@ -121,12 +121,13 @@ class MDP:
             return f"from {self.pair_name(pair)} to state {self.state_labels[kernel.indices[entry]]!r}"
 
         shape = (self.n_states, self.n_actions)
-        mask = validation.available_pairs(kernel, available, shape, self.pair_name)
         if available is not None:
+            mask = validation.available_pairs(kernel, available, shape, self.pair_name)
             kernel.data[~mask.ravel()[entry_rows(kernel.indptr)]] = 0
         validation.check_probabilities(kernel.data, describe)
-        np.maximum(kernel.data, 0, out=kernel.data)
-        kernel.eliminate_zeros()
+        if kernel.data.min(initial=1) <= 0:
+            np.maximum(kernel.data, 0, out=kernel.data)
+            kernel.eliminate_zeros()
         mask = validation.available_pairs(kernel, available, shape, self.pair_name)
         if not mask.any(axis=1).all():
             state = self.state_labels[int(np.argmin(mask.any(axis=1)))]

@@ -94,10 +94,12 @@ def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int, float]:
     rows = dense.reshape(-1, n_states)
     stored = rows != 0
     # Twice as fast as SciPy's conversion, which goes through coordinates.
-    columns = np.broadcast_to(np.arange(n_states, dtype=np.int32), rows.shape)[stored]
-    indptr = np.concatenate([[0], np.cumsum(stored.sum(axis=1))])
+    columns = np.arange(n_states, dtype=np.int32)[None].repeat(len(rows), axis=0)[stored]
+    indptr = np.zeros(len(rows) + 1, dtype=np.int32)
+    indptr[1:] = stored.sum(axis=1).cumsum()
     data = rows[stored]
     kernel = sparse.csr_array((data.astype(np.float64, copy=False), columns, indptr), shape=rows.shape)
+    kernel.has_canonical_format = True
     return kernel, n_actions, precision_of(data)
 
 
@@ -142,7 +144,7 @@ def check_probabilities(probabilities: np.ndarray, describe: Callable[[int], str
 
 
 def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, int], name: PairNamer) -> Bools:
-    has_law = (np.diff(kernel.indptr) > 0).reshape(shape)
+    has_law = (kernel.indptr[1:] > kernel.indptr[:-1]).reshape(shape)
     if declared is None:
         return has_law
     mask = array_of(declared, "available")
@@ -156,8 +158,11 @@ def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, i
 
 def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) -> tuple[float, str]:
     """Make rows that sum to 1 up to rounding do so exactly. Returns the worst error and a note on it."""
-    sums = kernel.sum(axis=1)
-    errors = np.where(np.diff(kernel.indptr) > 0, np.abs(sums - 1), 0)
+    has_law, sums = kernel.indptr[1:] > kernel.indptr[:-1], np.ones(kernel.shape[0])
+    sums[has_law] = np.add.reduceat(kernel.data, kernel.indptr[:-1][has_law])
+    errors = np.abs(sums - 1)
+    if errors.max() <= EXACT_SUM:
+        return 0.0, ""
     suspect = np.flatnonzero(errors > max(_ANY_ROUNDING, precision))
     if suspect.size:
         wrong = suspect[errors[suspect] >= _printed_rounding(kernel[suspect])]
@@ -168,8 +173,7 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
             error.pair = pair
             raise error
     inexact = errors > EXACT_SUM
-    if inexact.any():
-        kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))
+    kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))
     worst = int(errors.argmax())
     if errors[worst] < 1e-12:
         return 0.0, ""
@@ -197,6 +201,8 @@ def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name
         entry = int(np.argmin(usable))
         remedy = "; mark an unavailable action with `available` or an all-zero row" * int(rewards[entry] < 0)
         raise InputError(f"the reward of {name(entry)} is {rewards[entry]}; it must be finite and below 1e150{remedy}")
+    if model.low <= rewards.min() and rewards.max() <= model.high:
+        return rewards
     clipped = np.clip(rewards, model.low, model.high)
     outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), model.unit)
     if outside.any():
