@@ -2,16 +2,16 @@
 
     python benchmarks/agent_learners.py [table] [loose] [lock-in] [options]
 
-Runs are kept in results/. From nothing, the four parts take about 25 minutes, and the peers an hour.
+Runs are kept in results/. From nothing, the four parts take about 20 minutes, and the peers an hour.
 """
 
 import sys
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 from agent_peers import peer_runs
 from agent_suite import HORIZON, compile_first, kept_runs, maker, report_suite, show
+from scipy.stats import gmean
 
 import del_opt as do
 
@@ -55,12 +55,21 @@ def table():
     show("Pseudo-regret: mean ± standard error (95th percentile)", shown.fillna("").reset_index())
     speeds = laid_out(HORIZON / groups.seconds.median()).map(lambda x: f"{float(f'{x:.2g}'):,.0f}", na_action="ignore")
     show("Steps a second", speeds.fillna("").reset_index())
-    chosen = ratios[PLAIN][~ratios.index.str.match("smooth|narrow")]
-    print(f"\nUnstructured over the better peer: {np.exp(np.log(chosen).mean()):.2f} in geometric mean on the first")
-    print(
-        f"{len(chosen)} MDPs and {np.exp(np.log(ratios[PLAIN]).mean()):.2f} on all; at most {ratios[PLAIN].max():.2f}"
-    )
-    show("Runs with a late error", runs.groupby("learner").late_error.agg(["sum", "size"]).reset_index())
+    medians = laid_out(groups.pseudo_regret.median())
+    compared = {"means": ratios[PLAIN], "medians": medians[PLAIN] / medians[["IMED-RL", "PSRL"]].min(axis=1)}
+    rows = [
+        {
+            "DEL over the better peer": name,
+            "geometric mean": round(gmean(each), 2),
+            "without smooth and narrow": round(gmean(each[~each.index.str.match("smooth|narrow")]), 2),
+            "largest": round(each.max(), 2),
+        }
+        for name, each in compared.items()
+    ]
+    show("With no structure", rows)
+    show("Late errors", runs.groupby("learner").late_error.agg(["sum", "size"]).reset_index())
+    wrong = groups.wrong_policy.sum()
+    show("Wrong policies", wrong[wrong > 0].reset_index())
 
 
 def loose():

@@ -2,7 +2,7 @@
 
     python benchmarks/figure_s1.py [--runs 48] [--workers 1]
 
-It writes docs/images/figure_s1.png, in about ten minutes on one core.
+It writes docs/images/figure_s1.png, in a few minutes.
 """
 
 import argparse
