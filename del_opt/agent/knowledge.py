@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from del_opt.agent.pooling import Neighbours
-from del_opt.agent.samples import Model, Samples
+from del_opt.agent.samples import Model, Samples, estimate_model
 from del_opt.arrays import Bools, Floats
-from del_opt.errors import InputError, StructureError
+from del_opt.errors import InputError, SolverError, StructureError
 from del_opt.formulations.relaxations import require_bounded
 from del_opt.mdp import MDP
 from del_opt.rewards import Gaussian, RewardModel
@@ -81,7 +81,13 @@ class Knowledge:
             best = max(members, key=lambda member: log_likelihoods(member, samples).sum())
             rows, means = best.dense_kernel(), best.rewards
         else:
-            rows, means = nearest_member(estimate, self.structure, samples.counts.ravel().astype(np.float64) + 0.5)
+            counts = samples.counts.ravel().astype(np.float64)
+            try:
+                rows, means = nearest_member(estimate, self.structure, counts + 0.5)
+            except SolverError:
+                # A made-up sample may be one that no member allows, which puts them all infinitely far away.
+                seen = estimate_model(samples, {}, model.available, model.reward_model, 0.0, self.support())
+                rows, means = nearest_member(self.with_known_parts(seen).to_mdp(), self.structure, counts + 1e-3)
         means = means.reshape(model.rewards.shape).clip(model.reward_model.low, model.reward_model.high)
         rows = _where_available(model, np.maximum(rows, 0), model.transitions)
         rows /= rows.sum(axis=1, keepdims=True)

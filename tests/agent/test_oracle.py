@@ -100,6 +100,11 @@ def test_learns_with_an_exact_oracle(structure):
     assert run.pseudo_regret[-1] < 30
 
 
+def test_a_structure_that_rules_out_the_made_up_sample_causes_no_failure():
+    oracle = do.Oracle(do.Convex(lambda _, R: [R[2:6] == 0]))
+    assert do.simulate(generators.river_swim(4), do.DEL(4, 2, oracle, growth=0.5), 500).oracle_failures == 0
+
+
 def test_candidates_are_told_apart_by_the_action_that_differs():
     truth, other = generators.bandit([0.5, 0.6, 0.1]), generators.bandit([0.5, 0.4, 0.1])
     for seed in range(5):
