@@ -120,5 +120,5 @@ def _gymnasium() -> Any:
     try:
         import gymnasium
     except ImportError as error:
-        raise DelOptError("this needs Gymnasium: pip install 'del_opt[gymnasium]'") from error
+        raise DelOptError("this needs Gymnasium: pip install gymnasium") from error
     return gymnasium

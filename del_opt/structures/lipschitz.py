@@ -120,7 +120,9 @@ class Lipschitz(Structure):
         limits = self.distances(mdp.n_states, mdp.n_actions)
         idle_from = np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, 2.0
         both = np.triu(np.outer(mdp.available, mdp.available), 1)
-        for apart, most, idle in zip(_apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits, idle_from, strict=True):
+        for apart, most, idle in zip(
+            _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits, idle_from, strict=True
+        ):
             if (tight := both & (apart >= most - close) & (most < idle)).any():
                 return divmod(int(tight.argmax()), mdp.available.size)
         return None
