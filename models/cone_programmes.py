@@ -18,8 +18,7 @@ programme = do.nearest_model_programme(mdp, lipschitz, 4, "stay", do.regret_cons
 nearest = programme.to_cvxpy()
 print(f"information {nearest.solve():.4g} by CVXPY, {programme.solve().value:.4g} checked")
 known = cp.sum(nearest.var_dict["P"][8, :4]) <= 0.12
-print(
-    f"if it leaves its cluster with a chance of at most 0.12: {cp.Problem(nearest.objective, [*nearest.constraints, known]).solve():.4g}"
-)
+restricted = cp.Problem(nearest.objective, [*nearest.constraints, known])
+print(f"if it leaves its cluster with a chance of at most 0.12: {restricted.solve():.4g}")
 
 programme.to_pyomo().target.pprint()
