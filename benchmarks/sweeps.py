@@ -11,9 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 
 import pandas as pd
+from joblib.externals.loky import get_reusable_executor
 
 import del_opt as do
 from del_opt import generators
@@ -79,13 +81,18 @@ def overhead(count=10_000):
     print(do.export_table(pd.DataFrame(rows), digits=3))
 
 
-def workers(duration=60):
-    """The time of two workers includes starting them."""
+def workers(duration=60, repeats=3):
+    """One worker and two take turns, since a machine's speed drifts. The time of two includes starting them."""
     timed(smooth, 2, "envelope")
     count = round(duration * 30 / timed(smooth, 30, "envelope")[1])
-    (serial, one), (parallel, two) = (timed(smooth, count, "envelope", workers=each) for each in (1, 2))
-    assert ((serial.value - parallel.value).abs() <= 1e-9 * serial.value).all()
-    print(f"{count:,} envelopes of 60 states: one worker {one:.1f} s, two {two:.1f} s, {one / two:.2f} times as fast")
+    ratios = []
+    for _ in range(repeats):
+        (serial, one), (parallel, two) = (timed(smooth, count, "envelope", workers=each) for each in (1, 2))
+        get_reusable_executor(reuse=True).shutdown()
+        assert ((serial.value - parallel.value).abs() <= 1e-9 * serial.value).all()
+        ratios.append(one / two)
+        print(f"{count:,} envelopes of 60 states: one worker {one:.1f} s, two {two:.1f} s, ratio {one / two:.2f}")
+    print(f"two workers are {median(ratios):.2f} times as fast as one, in the median")
 
 
 if __name__ == "__main__":
