@@ -89,9 +89,9 @@ def loads(question: Question, witnesses: tuple[Witness, ...]) -> Floats:
 
 def _past_its_target(question: Question, witness: Witness) -> Witness:
     """A closed form's witness only reaches its target; one a hair further is strictly confusing."""
-    at, lifts = np.searchsorted(question.liftable, witness.lifted), question.own_lifts
+    lift = question.own_lifts_of(witness.lifted)
     rounding = 64 * FLOAT64 * (question.plan.span + np.abs(question.mdp.rewards).max())
-    beyond = max(1e-9 * lifts.cost[at] / lifts.multiplier[at], min(rounding, question.room_tol / 2))
+    beyond = max(float(1e-9 * lift.cost / lift.multiplier), min(rounding, question.room_tol / 2))
     return replace(tilted_witness(question, witness.lifted, beyond), weight=witness.weight)
 
 

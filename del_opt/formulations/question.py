@@ -59,6 +59,11 @@ class Question:
         """The cheapest way for each of `liftable` to reach its target alone."""
         return k_inf(self.laws, self.plan.bias, self.liftable, self.gaps[self.liftable], self.room_tol)
 
+    def own_lifts_of(self, pairs: Ints | int) -> Lifted:
+        """`own_lifts` for some of the liftable pairs."""
+        at = np.searchsorted(self.liftable, pairs)
+        return Lifted(*(field[at] for field in self.own_lifts))
+
     @cached_property
     def own_violation(self) -> float:
         """How far rounding puts φ itself outside Φ."""

@@ -53,7 +53,7 @@ def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) 
     mdp, bias, span, laws = question.mdp, question.plan.bias, question.plan.span, question.laws
     distances, unit = question.structure.distances(*mdp.available.shape), mdp.reward_model.unit
     if distances is None:
-        found = Lifted(*(field[np.searchsorted(question.liftable, lifted)] for field in question.own_lifts))
+        found = question.own_lifts_of(lifted)
     else:
         lifts = bias[lifted // mdp.n_actions] - bias[dragged // mdp.n_actions] + question.gaps[dragged]
         found = k_inf(laws, bias, dragged, lifts - drags(distances, span, unit)[lifted, dragged])

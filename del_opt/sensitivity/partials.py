@@ -74,7 +74,10 @@ class Partials:
         return np.column_stack([states[x, 0, y, 0], actions[0, a, 0, b]])
 
     def totals(self) -> tuple[Floats, Floats]:
-        """dK/dr and dK/dp, once δ = g + h(x) − r − p·h and the policy's g and h follow the laws."""
+        """dK/dr and dK/dp, once δ = g + h(x) − r − p·h and the policy's g and h follow the laws.
+
+        Call it once: dK/dp is finished in `of_entries` itself, which may be too large to copy.
+        """
         mdp, solved = self.question.mdp, self.question.plan
         by_state = self.of_gaps.reshape(mdp.available.shape).sum(axis=1)
         of_bias = self.of_bias + by_state - mdp.kernel.T @ self.of_gaps
