@@ -79,8 +79,13 @@ def loose():
 
 
 def lock_in():
-    runs = del_runs(["noisy two-cluster 4", "narrow 24", "narrow 64"], [PLAIN, STRUCTURED], 200)
+    seeds, hardest, uneased = 200, "narrow 64", "DEL easing=0"
+    mdp = SUITE[hardest][0]
+    kept = kept_runs("learners", ((hardest, uneased, seed, mdp, maker(mdp, easing=0.0)) for seed in range(seeds)))
+    by_default = del_runs(["noisy two-cluster 4", "narrow 24", hardest], [PLAIN, STRUCTURED], seeds)
+    runs = pd.concat([by_default, kept[kept.learner == uneased]])
     columns = {"runs": ("seed", "size"), **{name: (name, "sum") for name in ("wrong_policy", "late_error")}}
+    columns["pseudo_regret"] = ("pseudo_regret", mean_and_error)
     show("Lock-in", runs.groupby(["mdp", "learner"], sort=False).agg(**columns).reset_index())
 
 
