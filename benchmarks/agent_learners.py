@@ -17,21 +17,23 @@ import del_opt as do
 
 SEEDS = 20
 SUITE = report_suite()
-PLAIN, STRUCTURED, LOOSE = "DEL", "DEL Lipschitz", "DEL loose"
+PLAIN, STRUCTURED, LOOSE, UNEASED = "DEL", "DEL Lipschitz", "DEL loose", "DEL easing=0"
 
 
 def del_runs(labels, learners, seeds):
-    def structure_for(learner, given):
+    def maker_for(learner, mdp, given):
         if learner == LOOSE:
-            return replace(given, L=10 * given.L, L_action=10 * given.L_action)
-        return given if learner == STRUCTURED else None
+            return maker(mdp, replace(given, L=10 * given.L, L_action=10 * given.L_action))
+        if learner == UNEASED:
+            return maker(mdp, easing=0.0)
+        return maker(mdp, given if learner == STRUCTURED else None)
 
     jobs = (
-        (label, learner, seed, SUITE[label][0], maker(SUITE[label][0], structure_for(learner, SUITE[label][1])))
+        (label, learner, seed, SUITE[label][0], maker_for(learner, *SUITE[label]))
         for seed in range(seeds)
         for label in labels
         for learner in learners
-        if learner == PLAIN or SUITE[label][1]
+        if learner in (PLAIN, UNEASED) or SUITE[label][1]
     )
     runs = kept_runs("learners", jobs)
     return runs[runs.mdp.isin(labels) & runs.learner.isin(learners) & (runs.seed < seeds)]
@@ -79,11 +81,8 @@ def loose():
 
 
 def lock_in():
-    seeds, hardest, uneased = 200, "narrow 64", "DEL easing=0"
-    mdp = SUITE[hardest][0]
-    kept = kept_runs("learners", ((hardest, uneased, seed, mdp, maker(mdp, easing=0.0)) for seed in range(seeds)))
-    by_default = del_runs(["noisy two-cluster 4", "narrow 24", hardest], [PLAIN, STRUCTURED], seeds)
-    runs = pd.concat([by_default, kept[kept.learner == uneased]])
+    by_default = del_runs(["noisy two-cluster 4", "narrow 24", "narrow 64"], [PLAIN, STRUCTURED], 200)
+    runs = pd.concat([by_default, del_runs(["narrow 64"], [UNEASED], 200)])
     columns = {"runs": ("seed", "size"), **{name: (name, "sum") for name in ("wrong_policy", "late_error")}}
     columns["pseudo_regret"] = ("pseudo_regret", mean_and_error)
     show("Lock-in", runs.groupby(["mdp", "learner"], sort=False).agg(**columns).reset_index())
