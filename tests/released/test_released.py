@@ -1,0 +1,112 @@
+"""Version 1 of every format, and the released interface.
+
+Commit 4020d71 wrote all that is in files/, from studies.py and interface.py. Never write those files again.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import del_opt as do
+from del_opt.files.dicts import structure_to_dict
+from tests.released import interface, studies
+
+FILES = Path(__file__).parent / "files"
+VALUES = json.loads((FILES / "values.json").read_text())
+RELEASED = json.loads((FILES / "interface.json").read_text())
+
+
+@pytest.mark.parametrize("suffix", ["json", "npz", "csv"])
+@pytest.mark.parametrize("name", VALUES["models"])
+def test_models_open_whole(name, suffix):
+    loaded, built = do.load(FILES / f"model_{name}.{suffix}"), studies.models()[name]
+    assert loaded == built
+    assert (loaded.precision, loaded.notes) == (built.precision, built.notes)
+    assert do.regret_constant(loaded).value == pytest.approx(VALUES["models"][name], rel=1e-9)
+
+
+@pytest.mark.parametrize("suffix", ["json", "npz"])
+def test_structures_open_whole(suffix):
+    loaded = do.load_structures(FILES / f"model_labelled.{suffix}")
+    assert list(loaded) == list(studies.structures())
+    for name, built in studies.structures().items():
+        assert structure_to_dict(loaded[name]) == structure_to_dict(built)
+
+
+def test_a_result_keeps_its_keys_and_values():
+    now = do.regret_constant(studies.models()["labelled"]).to_dict()
+    for key, value in json.loads((FILES / "result.json").read_text()).items():
+        if key == "tie_tol":
+            assert 0 < now[key] < 10 * value
+        elif key in ("gaps", "rates", "shares", "duals") or isinstance(value, float):
+            assert np.array(now[key], float) == pytest.approx(np.array(value, float), rel=1e-9, nan_ok=True), key
+        else:
+            assert now[key] == value
+
+
+@pytest.mark.parametrize("name", VALUES["certificates"])
+def test_certificates_verify_and_their_brackets_hold(name):
+    verdict = do.verify(FILES / f"certificate_{name}.json", studies.budget() if name == "convex" else None)
+    assert verdict, verdict.failures
+    (lower, value), now = VALUES["certificates"][name], do.regret_constant(**studies.questions()[name])
+    assert now.status is do.Status.SOLVED
+    assert now.lower <= value * (1 + 1e-9)
+    assert lower <= now.value * (1 + 1e-9)
+
+
+def test_a_store_resumes_with_nothing_solved_again(tmp_path):
+    store = shutil.copy(FILES / "store.jsonl", tmp_path)
+    assert do.sweep(studies.swept, studies.POINTS, store=store).value.tolist() == VALUES["store"]
+    assert Path(store).read_bytes() == (FILES / "store.jsonl").read_bytes()
+
+
+@pytest.mark.parametrize("name", VALUES["agents"])
+def test_agents_keep_their_samples_and_go_on(name):
+    agent = do.DEL.load(FILES / f"agent_{name}.npz", studies.oracles()[name])
+    assert agent.counts.tolist() == VALUES["agents"][name]
+    do.simulate(studies.models()["labelled"], agent, 1000, seed=1)
+    assert (agent.steps, agent.policy.tolist()) == (3000, [1, 1])
+
+
+@pytest.fixture(scope="module")
+def current():
+    return interface.interface()
+
+
+def accepts_the_same_calls(new, old):
+    def by_position(parameters):
+        return [each for each in parameters if each[1].startswith("POSITIONAL")]
+
+    added = [each for each in new if each not in old]
+    return (
+        all(each in new for each in old)
+        and by_position(new)[: len(by_position(old))] == by_position(old)
+        and all(default is not None or kind.startswith("VAR") for _, kind, default in added)
+    )
+
+
+def test_functions_take_the_released_calls(current):
+    for name, old in RELEASED["functions"].items():
+        assert accepts_the_same_calls(current["functions"][name], old), name
+
+
+def test_classes_keep_their_members_and_bases(current):
+    for name, members in RELEASED["classes"].items():
+        for member, old in members.items():
+            new = current["classes"][name][member]
+            assert accepts_the_same_calls(new, old) if isinstance(old, list) else new == old, (name, member)
+    for name, bases in RELEASED["bases"].items():
+        assert set(bases) <= set(current["bases"][name]), name
+
+
+def test_commands_keep_their_flags(current):
+    for command, options in RELEASED["commands"].items():
+        for name, new in current["commands"][command].items():
+            assert name in options or not new["required"], (command, name)
+        for name, old in options.items():
+            new = current["commands"][command][name]
+            assert set(old["flags"]) <= set(new["flags"]), (command, name)
+            assert (new["default"], new["required"]) == (old["default"], old["required"]), (command, name)
