@@ -13,9 +13,9 @@ deviations from the mean throughout, so that a lift of 1e-12 keeps its digits.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from del_opt.arrays import Floats, Ints
+from del_opt.compiled import compiled
 from del_opt.mdp import MDP
 from del_opt.rewards import Bernoulli, Gaussian, RewardModel
 
@@ -90,7 +90,7 @@ def k_inf(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: float 
     return Lifted(*lift_pairs(laws, *queries, float(room_tol)))
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def lift_pairs(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: float) -> Floats:
     """`k_inf` for compiled callers: the fields of `Lifted` as the rows of one array."""
     result = np.zeros((4, len(pairs)))
@@ -118,7 +118,7 @@ def lift_pairs(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: f
     return result
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _load_row(laws: Laws, pair: int, bias: Floats, top_bias: float, chances: Floats, depths: Floats) -> int:
     """Write the pair's support into `chances` and `depths`, the shallowest atom first; return its size."""
     start, stop = laws.indptr[pair], laws.indptr[pair + 1]
@@ -140,14 +140,14 @@ def _load_row(laws: Laws, pair: int, bias: Floats, top_bias: float, chances: Flo
     return size
 
 
-@njit(cache=True)
+@compiled()
 def _shallowest_first(chances: Floats, depths: Floats) -> None:
     top = depths.argmin()
     chances[0], chances[top] = chances[top], chances[0]
     depths[0], depths[top] = depths[top], depths[0]
 
 
-@njit(cache=True, error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
+@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
 def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
     mean = variance = 0.0
     for atom in range(len(chances)):
@@ -157,7 +157,7 @@ def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
     return mean, variance
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _cheapest_lift(
     chances: Floats, depths: Floats, coin: Floats, coin_depths: Floats, variance: float, lift: float, room_tol: float
 ) -> tuple[float, float, float, float]:
@@ -195,7 +195,7 @@ def _cheapest_lift(
     return cost, multiplier, floor, coin_lift + multiplier * variance
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> tuple[float, float, float]:
     """The floor t, the lift, and the lift's slope in λ, for one law of mean depth `depth`."""
     if depth == 0:
@@ -221,7 +221,7 @@ def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> t
     return floor, lift, slope
 
 
-@njit(cache=True, error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
+@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
 def _tilt_sums(
     chances: Floats, depths: Floats, new_depth: float, floor: float, multiplier: float
 ) -> tuple[float, float, float]:
@@ -235,7 +235,7 @@ def _tilt_sums(
     return spread, weight, weighted_spread
 
 
-@njit(cache=True, error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
+@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
 def _tilted_mass(chances: Floats, depths: Floats, floor: float, multiplier: float) -> float:
     mass = 0.0
     for atom in range(len(chances)):
@@ -243,7 +243,7 @@ def _tilted_mass(chances: Floats, depths: Floats, floor: float, multiplier: floa
     return mass
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _surplus(chances: Floats, depths: Floats, depth: float, floor: float, lift: float, multiplier: float) -> float:
     """max over q of λ · lift − KL: the mean of x − log(1 + x), where 1 + x = t + λ d."""
     total = 0.0
@@ -257,7 +257,7 @@ def _surplus(chances: Floats, depths: Floats, depth: float, floor: float, lift: 
     return total
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _deep_dual(chances: Floats, depths: Floats, floor: float, multiplier: float) -> float:
     """min over q of KL + λ · depth, the form of the dual that keeps its digits near the ceiling."""
     total = 1 - floor
@@ -266,7 +266,7 @@ def _deep_dual(chances: Floats, depths: Floats, floor: float, multiplier: float)
     return total
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def surpluses(laws: Floats, values: Floats) -> Floats:
     """For each dense row p of `laws`, max over laws q of values·(q − p) − KL(p ‖ q). A value may be −inf."""
     result = np.zeros(len(laws))

@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from del_opt.agent.samples import Samples
 from del_opt.agent.world import Path, World, draw
 from del_opt.arrays import Bools, Floats, Ints
+from del_opt.compiled import compiled
 
 MONOTONIZE, ESTIMATE, EXPLOIT, EXPLORE = range(4)
 
@@ -30,13 +30,13 @@ class Advice(NamedTuple):
     due_step: int
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def log(value: float) -> float:
     """The paper's logarithm, which is 0 below 1."""
     return math.log(value) if value >= 1 else 0.0
 
 
-@njit(cache=True)
+@compiled()
 def choose(counts: Ints, advice: Advice, state: int) -> tuple[int, int]:
     """The action and its phase. Each arg min takes the first of several actions with equal counts."""
     available, optimal, quotas, borrowed = advice.available, advice.optimal, advice.quotas, advice.borrowed
@@ -66,7 +66,7 @@ def choose(counts: Ints, advice: Advice, state: int) -> tuple[int, int]:
     return least_wanted, EXPLORE
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def is_due(counts: Ints, advice: Advice, state: int, t: int) -> bool:
     """Whether the time, or a count at this state, has grown enough since the last solve."""
     due = t >= advice.due_step
@@ -75,14 +75,14 @@ def is_due(counts: Ints, advice: Advice, state: int, t: int) -> bool:
     return due
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def record(samples: Samples, state: int, action: int, reward: float, next_state: int) -> None:
     samples.counts[state, action] += 1
     samples.reward_sums[state, action] += reward
     samples.moves[state * samples.counts.shape[1] + action, next_state] += 1
 
 
-@njit(cache=True)
+@compiled()
 def play_until_due(samples: Samples, advice: Advice, t: int, world: World, chance: Floats, path: Path, at: int) -> int:
     """Fill `path` from position `at`, which is step `t`, until it is full or a solve is due. Returns the position."""
     counts = samples.counts

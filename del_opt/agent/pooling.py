@@ -11,10 +11,10 @@ variance σ². A pair at distance ℓ lends at most σ² / ℓ² samples, so a p
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from del_opt.agent.samples import Samples
 from del_opt.arrays import Floats, Ints
+from del_opt.compiled import compiled
 
 _VARIANCE = 0.25  # of a fair coin
 
@@ -38,7 +38,7 @@ def pooled(samples: Samples, neighbours: Neighbours) -> Samples:
     return Samples(sizes.reshape(counts.shape), sums.reshape(counts.shape), rows)
 
 
-@njit(cache=True)
+@compiled()
 def _pool(
     counts: Ints, reward_sums: Floats, moves: Floats, pairs: Ints, distances: Floats, variance: float
 ) -> tuple[Floats, Floats, Floats]:

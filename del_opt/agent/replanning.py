@@ -5,14 +5,14 @@ them well posed, and moves the bias of the others by a relative amount of about 
 """
 
 import numpy as np
-from numba import njit
 
 from del_opt.arrays import Bools, Floats, Ints
+from del_opt.compiled import compiled
 
 LEAK = 1e-8
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -> tuple[Floats, Floats]:
     """The bias of the MDP restricted to `allowed`, and u of every pair. `policy` is improved in place."""
     n_states, n_actions = rewards.shape
@@ -33,7 +33,7 @@ def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -
     return bias, values
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _values(transitions: Floats, rewards: Floats, bias: Floats) -> Floats:
     n_states, n_actions = rewards.shape
     values = np.empty_like(rewards)
@@ -46,7 +46,7 @@ def _values(transitions: Floats, rewards: Floats, bias: Floats) -> Floats:
     return values
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@compiled(error_model="numpy", fastmath={"contract"})
 def _evaluate(transitions: Floats, rewards: Floats, policy: Ints) -> Floats:
     """Solve g + h − (1 − LEAK) P h = r with h = 0 at the last state, whose column then holds g.
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from del_opt.arrays import Bools, Floats, Ints, entry_rows
+from del_opt.compiled import compiled
 from del_opt.divergences import Laws
 from del_opt.mdp import MDP
 from del_opt.outcomes import Outcomes
@@ -74,7 +74,7 @@ class Model:
         return MDP.from_outcomes(*pairs, *self.outcomes[1:], n_states=n_states, n_actions=n_actions, **options)
 
 
-@njit(cache=True)
+@compiled()
 def _dense_layout(n_pairs: int, n_states: int) -> tuple[Ints, Ints]:
     next_states = np.empty((n_pairs, n_states), np.int32)
     next_states[:] = np.arange(n_states)
@@ -113,7 +113,7 @@ def estimate_model(
     return Model(rewards, transitions, sizes.astype(np.float64), available, reward_model, outcomes)
 
 
-@njit(cache=True)
+@compiled()
 def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) -> Floats:
     rows = np.empty_like(moves)
     n_pairs, n_states = moves.shape

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtri
 
 from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt.compiled import compiled
 from del_opt.mdp import MDP
 from del_opt.rewards import Bernoulli, Gaussian
 
@@ -65,7 +65,7 @@ def chance_for(world: World, generator: np.random.Generator, steps: int) -> Floa
     return chance
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def draw(world: World, pair: int, for_state: float, for_reward: float) -> tuple[float, int]:
     """The reward and the next state."""
     entry, last = world.indptr[pair], world.indptr[pair + 1] - 1

@@ -1,12 +1,12 @@
 """Compiled Bellman operators on sorted CSR rows. A pair that may not be played has the reward −inf."""
 
 import numpy as np
-from numba import njit
 
 from del_opt.arrays import Floats, Ints
+from del_opt.compiled import compiled
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias: Floats, stay: float) -> Floats:
     """r(x, a) + stay · (p(·|x, a)·h − h(x)), as (S, A).
 
@@ -30,13 +30,13 @@ def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias:
     return result
 
 
-@njit(cache=True)
+@compiled()
 def _difference(there: float, here: float) -> float:
     # Compiled without fastmath, so that the subtraction is not moved out of the sum.
     return there - here
 
 
-@njit(cache=True)
+@compiled()
 def sweep_in_place(
     indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias: Floats, leak: float, sweeps: int
 ) -> None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-from numba import njit
 
 from del_opt.arrays import Bools, Ints
+from del_opt.compiled import compiled
 from del_opt.errors import GainError
 from del_opt.mdp import MDP
 from del_opt.planning.planner import Plan, plan
@@ -112,7 +112,7 @@ def _find_trap(mdp: MDP) -> Trap | None:
     return Trap(mdp.state_labels[avoided], {mdp.state_labels[x]: mdp.action_labels[policy[x]] for x in closed})
 
 
-@njit(cache=True)
+@compiled()
 def _avoidable_state(indptr: Ints, arriving_pairs: Ints, available: Bools) -> tuple[int, Bools]:
     """A state that some policy avoids for ever, or −1, and the pairs that keep away from it."""
     n_states, n_actions = available.shape

@@ -1,10 +1,10 @@
 """The partial derivatives of the LPs' rows: closed form, envelope and Pinsker."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt.compiled import compiled
 from del_opt.constants.result import RegretConstant
 from del_opt.divergences import Laws, Lifted, k_inf
 from del_opt.formulations.relaxations import drags
@@ -82,7 +82,7 @@ def _reward_slopes(laws: Laws, pairs: Ints, found: Lifted) -> Floats:
         return -np.log1p(steps / floors) / laws.width
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _add_rows(
     indptr: Ints,
     indices: Ints,

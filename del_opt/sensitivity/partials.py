@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from del_opt.arrays import Floats, Ints
+from del_opt.compiled import compiled
 from del_opt.formulations.question import Question
 from del_opt.planning.evaluation import adjoint
 from del_opt.planning.planner import Plan
@@ -89,7 +89,7 @@ class Partials:
         return self.of_rewards + of_values, self.of_entries
 
 
-@njit(cache=True)
+@compiled()
 def _finish_entries(
     indptr: Ints, indices: Ints, chances: Floats, slopes: Floats, of_values: Floats, bias: Floats
 ) -> None:

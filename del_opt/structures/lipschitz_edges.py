@@ -1,10 +1,10 @@
 """The Lipschitz constraints between two pairs, as families that a solver adds when they are broken."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from del_opt.arrays import Bools, Floats, Ints
+from del_opt.compiled import compiled
 from del_opt.mdp import MDP
 from del_opt.rewards import Gaussian
 from del_opt.structures.base import membership_tol
@@ -130,7 +130,7 @@ class TransitionEdges(Edges):
         return prices, n_states * len(members) + (n_states + 1) * apart.sum()
 
 
-@njit(cache=True)
+@compiled()
 def _essential(limits: Floats) -> Bools:
     """The finite edges i < j that no two strictly shorter ones imply. At ℓ = 0 equal ones would in a circle."""
     essential = np.zeros(limits.shape, dtype=np.bool_)
@@ -145,7 +145,7 @@ def _essential(limits: Floats) -> Bools:
     return essential
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _l1_lengths(rows: Floats, first: Ints, second: Ints) -> Floats:
     lengths = np.zeros(len(first))
     for edge in range(len(first)):
