@@ -7,9 +7,11 @@ is tilted on its own. Let a value v lie at depth d = ceiling − v. Then
 
 and what is missing goes to the ceiling, outside p's support. The lift grows with λ, so one root gives
 K_inf. We return the dual value, whose error is of second order in that of the root, and we work with
-deviations from the mean throughout, so that a lift of 1e-12 keeps its digits.
+deviations from the mean throughout, so that a lift of 1e-12 keeps its digits. Each pair is solved in a
+unit of its own, a power of two, so that no square leaves the range of floating point.
 """
 
+from math import frexp, ldexp
 from typing import NamedTuple
 
 import numpy as np
@@ -33,12 +35,13 @@ class Laws(NamedTuple):
     """The reward of each entry under the joint model, and otherwise empty."""
     means: Floats
     """The mean reward of each pair."""
+    low: float
     high: float
-    """The top of the reward range."""
+    """The reward range."""
     width: float
     """The width of the range if Bernoulli rewards may move, and otherwise 0."""
-    variance: float
-    """σ² if Gaussian rewards may move, and otherwise 0."""
+    sigma: float
+    """σ if Gaussian rewards may move, and otherwise 0."""
     moves: bool
     """Whether the rows may move."""
     keeps_support: bool
@@ -55,6 +58,8 @@ class Lifted(NamedTuple):
     """t in q = p / (t + λ d), for the row."""
     reward_lift: Floats
     """The part of the lift that comes from a reward that is independent of the next state."""
+    reward_room: Floats
+    """How far that leaves a Bernoulli mean below the top of its range."""
 
 
 def laws_of(mdp: MDP, *, rewards: bool = True, transitions: bool = True, support: bool = True) -> Laws:
@@ -67,54 +72,67 @@ def laws_of(mdp: MDP, *, rewards: bool = True, transitions: bool = True, support
         chances,
         paid,
         means=mdp.rewards.ravel(),
+        low=model.low,
         high=model.high,
         width=model.unit if rewards and isinstance(model, Bernoulli) else 0.0,
-        variance=model.sigma**2 if rewards and isinstance(model, Gaussian) else 0.0,
+        sigma=model.sigma if rewards and isinstance(model, Gaussian) else 0.0,
         moves=transitions,
         keeps_support=not support,
     )
 
 
-def k_inf(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: float = 0.0) -> Lifted:
+def k_inf(
+    laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: Floats | float = 0.0, rooms: Floats | float = np.nan
+) -> Lifted:
     """K_inf(pairs[k]; u + lifts[k]) for each k. Queries on one pair are fastest side by side.
 
     A lift that can be exceeded by no more than `room_tol` costs inf: K_inf grows only logarithmically
-    towards that edge, so rounding would otherwise decide between inf and a modest number.
+    towards that edge, so rounding would otherwise decide between inf and a modest number. `rooms` says by how
+    much each can be exceeded, where the caller knows that to more digits than the lift shows; NaN elsewhere.
 
     >>> bandit = MDP([[[1.0]]], [[0.5]])
     >>> k_inf(laws_of(bandit), np.zeros(1), np.array([0, 0]), np.array([0.4, 0.5])).cost.round(6)
     array([0.510826,      inf])
     """
     # Fresh writable copies give the compiled function one signature.
-    queries = np.array(bias, dtype=np.float64), np.array(pairs, dtype=np.int64), np.array(lifts, dtype=np.float64)
-    return Lifted(*lift_pairs(laws, *queries, float(room_tol)))
+    queries = np.empty((3, len(pairs)))
+    queries[0], queries[1], queries[2] = lifts, rooms, room_tol
+    return Lifted(*_lift_pairs(laws, np.array(bias, dtype=np.float64), np.array(pairs, dtype=np.int64), queries))
 
 
 @compiled(error_model="numpy")
-def lift_pairs(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: float) -> Floats:
-    """`k_inf` for compiled callers: the fields of `Lifted` as the rows of one array."""
-    result = np.zeros((4, len(pairs)))
+def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Floats:
+    """The fields of `Lifted` as the rows of one array."""
+    result = np.zeros((5, len(pairs)))
     longest = max(1, np.diff(laws.indptr).max())
     chances, depths = np.ones(longest), np.zeros(longest)
-    coin, coin_depths = np.array([1.0, 0.0]), np.array([0.0, laws.width])
+    coin, coin_depths = np.array([1.0, 0.0]), np.zeros(2)
     top_bias = bias.max()
-    loaded, size = -1, 1
+    loaded, size, unit = -1, 1, 1.0
     for query, pair in enumerate(pairs):
-        if lifts[query] <= 0:
+        lift, room, room_tol = queries[0, query], queries[1, query], queries[2, query]
+        if lift <= 0:
             result[2, query] = 1.0
             continue
         if pair != loaded:
-            loaded = pair
+            loaded, largest = pair, max(laws.width, laws.sigma)
             if laws.moves:
                 size = _load_row(laws, pair, bias, top_bias, chances, depths)
+            for atom in range(size):
+                largest = max(largest, depths[atom])
+            unit = ldexp(1.0, frexp(largest)[1])
+            for atom in range(size):
+                depths[atom] /= unit
             if laws.width > 0:
-                coin[1] = min(1.0, (laws.high - laws.means[pair]) / laws.width)
-                coin[0] = 1 - coin[1]
+                coin[0] = max(0.0, (laws.means[pair] - laws.low) / laws.width)
+                coin[1] = max(0.0, (laws.high - laws.means[pair]) / laws.width)
+                coin_depths[1] = laws.width / unit
         first, last = int(coin[0] == 0), 1 + int(coin[1] > 0)
-        result[:, query] = _cheapest_lift(
-            chances[:size], depths[:size], coin[first:last], coin_depths[first:last], laws.variance,
-            lifts[query], room_tol,
+        cost, multiplier, floor, reward_lift, reward_room = _cheapest_lift(
+            chances[:size], depths[:size], coin[first:last], coin_depths[first:last], (laws.sigma / unit) ** 2,
+            lift / unit, room / unit, room_tol / unit,
         )  # fmt: skip
+        result[:, query] = cost, multiplier / unit, floor, reward_lift * unit, reward_room * unit
     return result
 
 
@@ -159,25 +177,39 @@ def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
 
 @compiled(error_model="numpy")
 def _cheapest_lift(
-    chances: Floats, depths: Floats, coin: Floats, coin_depths: Floats, variance: float, lift: float, room_tol: float
-) -> tuple[float, float, float, float]:
+    chances: Floats,
+    depths: Floats,
+    coin: Floats,
+    coin_depths: Floats,
+    variance: float,
+    lift: float,
+    room: float,
+    room_tol: float,
+) -> tuple[float, float, float, float, float]:
     """The fields of `Lifted` for one row, one coin and one Gaussian reward, any of which may be rigid."""
     depth, row_variance = _moments(chances, depths)
     coin_depth, coin_variance = _moments(coin, coin_depths)
-    room = np.inf if variance > 0 else depth + coin_depth - lift
+    if variance > 0:
+        room = np.inf
+    elif np.isnan(room):
+        room = depth + coin_depth - lift
     if room <= room_tol:
-        return np.inf, np.inf, 0.0, 0.0
+        return np.inf, np.inf, 0.0, 0.0, 0.0
     low, high = 0.0, lift / variance if variance > 0 else 2 / room
     multiplier = min(lift / (row_variance + coin_variance + variance), high)
     for _ in range(200):
         floor, row_lift, row_slope = _tilt(chances, depths, depth, multiplier)
         coin_floor, coin_lift, coin_slope = _tilt(coin, coin_depths, coin_depth, multiplier)
-        missing = lift - row_lift - coin_lift - multiplier * variance
+        coin_room = _depth_left(coin_depth, coin_floor, coin_lift, multiplier)
+        if room < lift:  # Near the ceiling, what is left has the digits that the lift lacks.
+            missing = _depth_left(depth, floor, row_lift, multiplier) + coin_room - room
+        else:
+            missing = lift - row_lift - coin_lift - multiplier * variance
         if missing > 0:
             low = multiplier
         else:
             high = multiplier
-        if abs(missing) <= max(1e-11 * min(lift, room), 1e-15 * lift) or high - low <= 1e-15 * high:
+        if abs(missing) <= 1e-11 * min(lift, room) or high - low <= 1e-15 * high:
             break
         # Newton's step on lift / room, which is near linear in λ both at 0 and at the ceiling.
         step = missing / (row_slope + coin_slope + variance) * (1 + missing / room)
@@ -192,7 +224,13 @@ def _cheapest_lift(
         cost = multiplier * (lift - multiplier * variance / 2)
         cost -= _surplus(chances, depths, depth, floor, row_lift, multiplier)
         cost -= _surplus(coin, coin_depths, coin_depth, coin_floor, coin_lift, multiplier)
-    return cost, multiplier, floor, coin_lift + multiplier * variance
+    return cost, multiplier, floor, coin_lift + multiplier * variance, coin_room
+
+
+@compiled(error_model="numpy")
+def _depth_left(depth: float, floor: float, lift: float, multiplier: float) -> float:
+    """The mean depth under the tilted law, in whichever of its two forms does not cancel."""
+    return (1 - floor) / multiplier if multiplier * depth > 1 else depth - lift
 
 
 @compiled(error_model="numpy")
@@ -207,7 +245,8 @@ def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> t
         floor, lift = least, (least - floor) / multiplier
     slope = 0.0
     for _ in range(100):
-        spread, weight, weighted_spread = _tilt_sums(chances, depths, depth - lift, floor, multiplier)
+        new_depth = _depth_left(depth, floor, lift, multiplier)
+        spread, weight, weighted_spread = _tilt_sums(chances, depths, new_depth, floor, multiplier)
         excess = multiplier * spread - lift  # (Σq − 1) / λ, with no cancellation at small λ
         if multiplier * depth > 1:
             excess = (_tilted_mass(chances, depths, floor, multiplier) - 1) / multiplier
@@ -292,7 +331,7 @@ def kl_terms(old: Floats, new: Floats) -> Floats:
 def pair_divergences(model: RewardModel, rows: Floats, means: Floats, new_rows: Floats, new_means: Floats) -> Floats:
     """KL from φ to ψ at each pair, given dense rows and mean rewards under Bernoulli or Gaussian rewards."""
     if isinstance(model, Gaussian):
-        of_reward = (means - new_means) ** 2 / (2 * model.sigma**2)
+        of_reward = ((means - new_means) / model.sigma) ** 2 / 2
     else:
         wins = kl_terms(means - model.low, new_means - model.low)
         of_reward = (wins + kl_terms(model.high - means, model.high - new_means)) / model.unit

@@ -12,6 +12,7 @@ from scipy import sparse
 from del_opt import validation
 from del_opt.arrays import Bools, Floats, Ints, entry_rows, integer, number, read_only
 from del_opt.errors import DelOptWarning, InputError
+from del_opt.labels import position_of, same_labels
 from del_opt.outcomes import Outcomes, arranged_rewards, merged_outcomes, sorted_outcomes
 from del_opt.rewards import Bernoulli, Joint, RewardModel
 from del_opt.size_limits import require_within
@@ -184,6 +185,11 @@ class MDP:
             return self.kernel
         return read_only(self.dense_kernel().reshape(self.n_states, self.n_actions, self.n_states))
 
+    @cached_property
+    def reward_scale(self) -> float:
+        """The size of an ordinary difference of rewards. It follows the unit, and leaves penalties out."""
+        return validation.ordinary_scale(self.rewards[self.available], self.reward_model)
+
     def dense_kernel(self) -> Floats:
         """A new dense (S*A, S) array of p."""
         require_within("dense_entries", self.available.size * self.n_states)
@@ -204,13 +210,8 @@ class MDP:
 
     def pair_index(self, state: Label, action: Label) -> int:
         """The flat index x*A + a. Integers are positions, as in the arrays; texts, even "7", are labels."""
-        found = []
-        for kind, key, labels in (("state", state, self.state_labels), ("action", action, self.action_labels)):
-            known: Sequence[Label] = list(map(str, labels)) if isinstance(key, str) else range(len(labels))
-            if key not in known:
-                raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a label as text")
-            found.append(known.index(key))
-        return found[0] * self.n_actions + found[1]
+        place = position_of(state, self.state_labels, "state")
+        return place * self.n_actions + position_of(action, self.action_labels, "action")
 
     def pair_name(self, pair: int) -> str:
         return "(state {!r}, action {!r})".format(*self.pair_labels(pair))
@@ -242,12 +243,14 @@ class MDP:
         return changed if "transitions" in changes else annotated(changed, *self.notes, row_error=self.row_error)
 
     def __eq__(self, other: object) -> bool:
-        """The same numbers, reward model and labels, whether dense or sparse."""
+        """The same numbers, precision, reward model and labels, whether dense or sparse."""
         if not isinstance(other, MDP):
             return NotImplemented
         return (
-            (self.reward_model, self._state_labels, self._action_labels, self.kernel.shape)
-            == (other.reward_model, other._state_labels, other._action_labels, other.kernel.shape)
+            (self.reward_model, self.precision, self.kernel.shape)
+            == (other.reward_model, other.precision, other.kernel.shape)
+            and same_labels(self._state_labels, other._state_labels)
+            and same_labels(self._action_labels, other._action_labels)
             and (self.kernel != other.kernel).nnz == 0
             and np.array_equal(self.rewards, other.rewards)
             and all(map(np.array_equal, self.outcomes or (), other.outcomes or ()))
@@ -263,7 +266,7 @@ class MDP:
         raise AttributeError("an MDP is immutable")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "transitions"}
+        return {name: value for name, value in self.__dict__.items() if name not in ("transitions", "reward_scale")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -28,6 +28,8 @@ class Outcomes(NamedTuple):
         pairs, first = entry_rows(self.indptr), np.zeros(len(self.indptr) - 1)
         # Averaging the excess over a pair's first reward keeps a constant reward exact.
         first[pairs] = self.rewards[self.indptr[pairs]]
+        # But not over a rare penalty, which would take the digits of the other rewards.
+        first[np.abs(first) > 1e6 * np.bincount(pairs, self.probabilities * np.abs(self.rewards), len(first))] = 0
         return first + np.bincount(pairs, self.probabilities * (self.rewards - first[pairs]), len(first))
 
 

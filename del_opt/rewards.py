@@ -25,6 +25,11 @@ class _Bounded:
         """The reward that counts as 1 in the paper's formulas and in Lipschitz constants."""
         return self.high - self.low
 
+    @property
+    def scale(self) -> float:
+        """A difference of means that a few samples can tell. It follows the user's unit under every model."""
+        return self.unit
+
     def __str__(self) -> str:
         return f"{type(self).__name__} on [{self.low:g}, {self.high:g}]"
 
@@ -54,6 +59,10 @@ class Gaussian:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sigma", number(self.sigma, "sigma", above=0))
+
+    @property
+    def scale(self) -> float:
+        return self.sigma
 
     def __str__(self) -> str:
         return f"Gaussian with sigma {self.sigma:g}"

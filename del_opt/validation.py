@@ -110,9 +110,10 @@ def precision_of(values: np.ndarray) -> float:
     if values.dtype.itemsize < 8:
         return float(np.finfo(values.dtype).eps)
     # Float32 numbers that were widened on their way here end in 29 zero bits; unlike 0.25, not in many more.
-    bits = np.bitwise_or.reduce(np.ascontiguousarray(values, dtype=np.float64).view(np.uint64), axis=None)
-    widened = int(bits) % 2**29 == 0 and int(bits) % 2**33 != 0
-    return FLOAT32 if widened and not np.array_equal(values, np.round(values), equal_nan=True) else FLOAT64
+    # Whole numbers, such as a penalty of 1e10, tell nothing either way.
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    bits = int(np.bitwise_or.reduce(values.view(np.uint64), axis=None, where=values != np.rint(values)))
+    return FLOAT32 if bits % 2**29 == 0 and bits % 2**33 != 0 else FLOAT64
 
 
 def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Label, ...] | None:
@@ -169,7 +170,8 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
         if wrong.size:
             others = f" ({wrong.size - 1} more rows are wrong too)" if wrong.size > 1 else ""
             pair = int(wrong[0])
-            error = RowSumError(f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1{others}")
+            hint = "; they look like percentages, so divide them by 100" * int(abs(sums[pair] - 100) <= 2)
+            error = RowSumError(f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1{others}{hint}")
             error.pair = pair
             raise error
     inexact = errors > EXACT_SUM
@@ -195,6 +197,13 @@ def _printed_rounding(rows: sparse.csr_array) -> Floats:
     return np.minimum(allowance, _WORST_ROUNDING * (1 + 1e-6))
 
 
+def ordinary_scale(rewards: Floats, model: RewardModel) -> float:
+    """The model's scale or the rewards' spread, unless that is far beyond the size of the best rewards."""
+    depths = rewards.max() - rewards
+    of_the_best = max(abs(rewards.max()), depths.min(initial=depths.max(), where=depths > 0)) or np.inf
+    return float(min(max(model.scale, depths.max()), 100 * of_the_best))
+
+
 def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name: PairNamer) -> Floats:
     """The rewards, with those that only rounding put outside the range moved to its ends."""
     if not (usable := np.abs(rewards) < _HUGE).all():
@@ -204,7 +213,7 @@ def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name
     if model.low <= rewards.min() and rewards.max() <= model.high:
         return rewards
     clipped = np.clip(rewards, model.low, model.high)
-    outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), model.unit)
+    outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), ordinary_scale(clipped, model))
     if outside.any():
         entry = int(outside.argmax())
         low, high = map(_in_full, (min(rewards.min(), model.low), max(rewards.max(), model.high)))
@@ -213,7 +222,8 @@ def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name
             f"the reward of {name(entry)} is {rewards[entry]:.10g}, outside the range [{model.low:g}, {model.high:g}]. "
             f"Declare the range that the learner knows, such as reward_model={kind}(low={low}, high={high}) "
             f'(in a file, "reward_model"; on the command line, --rewards {kind.lower()}:{low},{high}), '
-            "or use Gaussian(sigma)."
+            "or use Gaussian(sigma). The range is part of the question: where it ends at the best reward, K can be 0, "
+            "since nothing could do better."
         )
     return clipped
 

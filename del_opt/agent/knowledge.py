@@ -13,6 +13,7 @@ from del_opt.mdp import MDP
 from del_opt.rewards import Gaussian, RewardModel
 from del_opt.structures.base import Structure, require_applies
 from del_opt.structures.known import Unstructured
+from del_opt.structures.subclasses import in_full
 
 _LEAST_CHANCE = 1e-300  # in place of 0 under a logarithm
 
@@ -24,6 +25,9 @@ class Knowledge:
     structure: Structure = field(default_factory=Unstructured)
     method: str = "exact"
     known: MDP | None = None
+
+    def __post_init__(self) -> None:
+        self.__dict__["structure"] = in_full(self.structure)
 
     @property
     def needs_member(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from del_opt.agent.protocol import AllocationOracle, Estimate
 from del_opt.agent.warm_lp import cheapest_cover
 from del_opt.arrays import Floats, Ints
-from del_opt.divergences import Laws, k_inf, lift_pairs
+from del_opt.divergences import Laws, k_inf
 from del_opt.formulations.relaxations import drags, envelope_weights, pinsker_weights
 from del_opt.structures.base import Distances, Freedom
 
@@ -19,12 +19,12 @@ def own_divergences(estimate: Estimate, freedom: Freedom) -> Floats:
     """K_inf of each suboptimal pair at its own target, which ζ lowers."""
     pairs, model = estimate.suboptimal, estimate.model
     lifts = estimate.gaps.ravel()[pairs] - estimate.zeta
-    return lift_pairs(model.laws(freedom), estimate.bias, pairs, lifts, room_tol(estimate))[0]
+    return k_inf(model.laws(freedom), estimate.bias, pairs, lifts, room_tol(estimate)).cost
 
 
 def room_tol(estimate: Estimate) -> float:
     """A pair that can pass its target by no more than this cannot pass it."""
-    return 1e-12 * (estimate.model.reward_model.unit + estimate.span)
+    return 1e-12 * (estimate.model.reward_model.scale + estimate.span)
 
 
 def cheapest_top_up(estimate: Estimate, weights: Floats, needs: Floats, rows: Ints, backend: str) -> Floats:

@@ -58,9 +58,10 @@ class Model:
         return Laws(
             *Outcomes(*rows),
             means=self.rewards.ravel(),
+            low=model.low,
             high=model.high,
             width=model.unit if freedom.rewards and isinstance(model, Bernoulli) else 0.0,
-            variance=model.sigma**2 if freedom.rewards and isinstance(model, Gaussian) else 0.0,
+            sigma=model.sigma if freedom.rewards and isinstance(model, Gaussian) else 0.0,
             moves=freedom.transitions,
             keeps_support=not freedom.support,
         )

@@ -104,7 +104,7 @@ def _comparison_text(rows: Any, mdp: "do.MDP") -> str:
     )
     lines = [
         do.export_table(shown.rename(columns={"saving": "saving %"})),
-        f"Rewards: {mdp.reward_model}. Proved: lower <= K <= upper. Saving: against no structure, by the same method.",
+        f"Rewards: {mdp.reward_model}. Proved: lower <= K <= upper. Saving: proved, against no structure.",
         *(f"{row.structure}, {row.method}: {row.reason}" for row in rows.itertuples() if row.reason),
         *(f"Note: {notes}" for notes in dict.fromkeys(rows["notes"]) if notes),
     ]
@@ -144,9 +144,12 @@ def check(
 def verify(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A certificate from `bound --certificate`.")],
     tol: Annotated[float, typer.Option(help="The relative shortfall that is put down to the cone solver.")] = 1e-6,
+    trust_tolerances: Annotated[
+        bool, typer.Option("--trust-tolerances", help="Take any precision and tie_tol that the certificate states.")
+    ] = False,
 ) -> None:
     """Check a certificate without repeating the search. The exit status is 1 if it does not hold."""
-    found = do.verify(file, tol=tol)
+    found = do.verify(file, tol=tol, trust_tolerances=trust_tolerances)
     print(found)
     if not found:
         raise typer.Exit(1)

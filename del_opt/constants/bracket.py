@@ -1,15 +1,18 @@
 """What every method hands back: two ends, with the rates and the duals that prove them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats
+from del_opt.arrays import Floats, entry_rows
 from del_opt.constants.result import Status
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness
+from del_opt.validation import FLOAT64
+
+_ARITHMETIC = 256 * FLOAT64  # relative: what rounding can do to a divergence and to the sums over pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,30 @@ class Bracket:
     def of(cls, programme: LinearProgramme, backend: str, cuts: tuple[Witness, ...] | None = None) -> "Bracket":
         solution = programme.cover(backend)
         return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, cuts)
+
+    def with_gap_errors(self) -> "Bracket":
+        """The ends that hold for any gaps within their errors.
+
+        The rates already guard against the least lifts, and cuts pass the greatest. The costs δ are left.
+        """
+        question, weights = self.programme.question, self.programme.weights
+        costs = self.programme.costs
+        shares = question.gap_errors[question.suboptimal] / costs + _ARITHMETIC
+        worst = np.zeros(len(self.duals))
+        np.maximum.at(worst, entry_rows(weights.indptr), shares[weights.indices])
+        kept = 1 - worst
+        if self.cuts is None and question.structure.splits:
+            # These rows are K_inf at the least lift, where the lower end needs it at the greatest.
+            lifted = self.programme.lifted
+            greatest = question.lift(lifted, question.rooms.errors[lifted]).cost
+            kept *= np.minimum(question.own_lifts_of(lifted).cost / greatest, 1)
+        return replace(
+            self,
+            lower=max(0.0, self.lower - float(self.duals @ (1 - kept))),
+            upper=self.upper + float(costs @ (self.rates * shares)),
+            rates=self.rates * (1 + shares),
+            duals=self.duals * kept,
+        )
 
 
 def master_programme(question: Question, cuts: list[Witness], rows: list[Floats]) -> LinearProgramme:

@@ -10,10 +10,9 @@ from del_opt.errors import InputError
 from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness, tilted_witness
+from del_opt.formulations.witness import Witness, strict_witness
 from del_opt.mdp import MDP
 from del_opt.structures.base import Structure
-from del_opt.validation import FLOAT64
 
 FORMAT, VERSION = "del_opt.certificate", 1
 _KEYS = ("format", "version", "lower", "upper", "tie_tol", "rates", "witnesses", "structure", "model")
@@ -71,12 +70,14 @@ class Certificate:
 
 def certificate_of(question: Question, witnesses: tuple[Witness, ...], upper: float, rates: Floats) -> Certificate:
     if question.structure.splits:
-        witnesses = tuple(_past_its_target(question, witness) for witness in witnesses)
-    overload = max(1.0, loads(question, witnesses).max(initial=0))
-    witnesses = tuple(replace(witness, weight=witness.weight / overload) for witness in witnesses)
+        # A closed form's witness only reaches its target.
+        witnesses = tuple(replace(strict_witness(question, each.lifted), weight=each.weight) for each in witnesses)
+    overloads = np.ones(len(question.gaps))
+    overloads[question.suboptimal] = loads(question, witnesses)
+    witnesses = tuple(replace(each, weight=each.weight / overloads[each.pairs].max(initial=1)) for each in witnesses)
     lower = min(upper, sum(witness.weight for witness in witnesses))
     rates = read_only(np.where(question.plan.suboptimal, rates, 0))
-    return Certificate(question.mdp, question.structure, question.plan.tie_tol, float(lower), upper, rates, witnesses)
+    return Certificate(question.mdp, question.stated, question.plan.tie_tol, float(lower), upper, rates, witnesses)
 
 
 def loads(question: Question, witnesses: tuple[Witness, ...]) -> Floats:
@@ -84,15 +85,7 @@ def loads(question: Question, witnesses: tuple[Witness, ...]) -> Floats:
     totals = np.zeros(len(question.gaps))
     for witness in witnesses:
         totals[witness.pairs] += witness.weight * witness.divergences(question.mdp)
-    return totals[question.suboptimal] / question.gaps[question.suboptimal]
-
-
-def _past_its_target(question: Question, witness: Witness) -> Witness:
-    """A closed form's witness only reaches its target; one a hair further is strictly confusing."""
-    lift = question.own_lifts_of(witness.lifted)
-    rounding = 64 * FLOAT64 * (question.plan.span + np.abs(question.mdp.rewards).max())
-    beyond = max(float(1e-9 * lift.cost / lift.multiplier), min(rounding, question.room_tol / 2))
-    return replace(tilted_witness(question, witness.lifted, beyond), weight=witness.weight)
+    return totals[question.suboptimal] / question.least_gaps[question.suboptimal]
 
 
 def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> Floats:

@@ -81,7 +81,7 @@ class NearestModelProgramme:
         if integer(part, "part", least=0) >= len(branches):
             raise InputError(f"part must be below {len(branches)}, not {part}")
         space = Alternatives(question.mdp, question.structure, question.gaps == 0)
-        return space, branches[part], Lift(self.pair, question.plan.bias, question.gaps[self.pair]), self.weights
+        return space, branches[part], Lift(self.pair, question.plan.heights, question.gaps[self.pair]), self.weights
 
 
 def nearest_model_programme(

@@ -50,7 +50,7 @@ def paper_bounds(mdp: MDP, structure: Structure | None = None, *, tie_tol: float
     height, least = solved.span / unit + 1, solved.least_gap / unit
     shared = (
         Kind.UPPER_ESTIMATE if solved.recurrent.all() else Kind.UNPROVED,
-        float(2 * (height * unit) ** 2 * (1 / question.gaps[question.liftable]).sum()),
+        float(2 * height**2 * unit * (unit / question.gaps[question.liftable]).sum()),
         2 * height**2 * mdp.available.size / least * unit,
     )
     distances = question.structure.distances(mdp.n_states, mdp.n_actions)

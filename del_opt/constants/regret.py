@@ -9,6 +9,7 @@ r_ψ(j) + p_ψ(·|j)·h > g + h(x_j).
 """
 
 import warnings
+from dataclasses import replace
 from time import monotonic
 
 import numpy as np
@@ -18,12 +19,13 @@ from del_opt.constants.bracket import Bracket
 from del_opt.constants.cutting_planes import CuttingPlanes
 from del_opt.constants.finite import finite_bracket
 from del_opt.constants.result import Kind, RegretConstant, Status
-from del_opt.errors import DelOptWarning, MethodError
+from del_opt.errors import DelOptWarning, MethodError, SolverError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.relaxations import envelope_programme, pinsker_programme, split_programme
 from del_opt.mdp import MDP
 from del_opt.planning.diagnosis import Case, diagnosis_of
+from del_opt.planning.ties import ordinary_spread
 from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import Structure
 
@@ -69,7 +71,7 @@ def regret_constant(
         found = finite_bracket(question, members, backend)
     else:
         found = CuttingPlanes(question, tol, deadline, backend).run(progress)
-    return _result(question, method, found)
+    return _result(question, method, _with_rounding(found, method, tol))
 
 
 def linear_programme(
@@ -84,10 +86,25 @@ def linear_programme(
     return _PROGRAMMES[method](question)
 
 
+def _with_rounding(found: Bracket, method: str, tol: float) -> Bracket:
+    """The bracket with the gaps' own rounding in it, which near-ties can make wider than `tol`."""
+    widened = found.with_gap_errors()
+    if not np.isfinite(widened.upper):
+        raise SolverError("K is beyond the range of double precision; check the units of the rewards and their model")
+    width = widened.upper - widened.lower
+    added = width - (found.upper - found.lower)
+    missed = width > tol * widened.lower and added > max(tol / 100, _NEAR_TIE) * widened.lower
+    if method == "exact" and found.status is Status.SOLVED and missed:
+        why = "The gaps that matter are too near their own rounding; if they are ties, set `tie_tol` above them."
+        return replace(widened, status=Status.STALLED, why=why)
+    return widened
+
+
 def _result(question: Question, method: str, found: Bracket) -> RegretConstant:
     diagnosis = diagnosis_of(question.mdp, question.plan)
     whole, closed = diagnosis.case is Case.ALL_RECURRENT, method == "exact" and found.status is Status.SOLVED
     kind = (Kind.EXACT if closed else Kind.UPPER_ESTIMATE) if whole else Kind.PARTIAL_BOUND if closed else Kind.UNPROVED
+    remarks = [*([] if whole else [diagnosis.explanation]), *_tie_notes(question), *_range_notes(question, found)]
     doubts = _doubts(question, found)
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=3)
@@ -100,7 +117,7 @@ def _result(question: Question, method: str, found: Bracket) -> RegretConstant:
         method=method,
         rates=read_only(question.rates_table(found.rates)),
         diagnosis=diagnosis,
-        notes=(*question.mdp.notes, *([] if whole else [diagnosis.explanation]), *_tie_notes(question), *doubts),
+        notes=(*question.mdp.notes, *remarks, *doubts),
         programme=found.programme,
         row_duals=read_only(found.duals),
         cuts=found.cuts,
@@ -109,17 +126,34 @@ def _result(question: Question, method: str, found: Bracket) -> RegretConstant:
 
 def _tie_notes(question: Question) -> list[str]:
     solved = question.plan
-    if solved.largest_tie <= 1e-13 * (solved.span + np.abs(question.mdp.rewards).max()):
+    if solved.largest_tie <= 1e-13 * (abs(solved.gain) + question.mdp.reward_scale):
         return []
     return [f"Gaps of up to {solved.largest_tie:.3g} were taken as ties; `tie_tol` decides that."]
+
+
+def _range_notes(question: Question, found: Bracket) -> list[str]:
+    """K = 0 is a valid answer, but one that a range chosen to just hold the rewards gives by accident."""
+    mdp, model = question.mdp, question.mdp.reward_model
+    at_the_top = mdp.rewards[mdp.available].max() >= model.high - question.plan.rounding
+    all_blocked = len(question.liftable) and np.isinf(question.own_lifts.cost).all()
+    if not (found.upper == 0 and at_the_top and all_blocked and question.structure.freedom.rewards):
+        return []
+    return [
+        f"K is 0 because the best reward is at the top of the declared range [{model.low:g}, {model.high:g}]: "
+        "a learner that sees it knows that no action can do better. If rewards could be higher, declare a wider range."
+    ]
 
 
 def _doubts(question: Question, found: Bracket) -> list[str]:
     doubts = []
     mdp, gaps = question.mdp, question.gaps[question.suboptimal]
+    solved = question.plan
+    if not found.upper:
+        return []
+    spread = ordinary_spread(mdp, solved.gain, solved.policy, solved.recurrent)
     # Printed probabilities that had to be rescaled may hide ties far above the tolerance.
-    near = max(_NEAR_TIE, mdp.row_error) * (np.ptp(mdp.rewards) + question.plan.span * (mdp.row_error > 0))
-    regrets = np.where(gaps <= max(near, 100 * question.plan.rounding), found.rates * gaps, 0)
+    near = max(_NEAR_TIE, mdp.row_error) * (spread + np.ptp(solved.heights[solved.recurrent]) * (mdp.row_error > 0))
+    regrets = np.where(gaps <= np.maximum(near, 100 * solved.roundings[solved.suboptimal]), found.rates * gaps, 0)
     if regrets.sum() > found.upper / 2:
         worst = regrets.argmax()
         doubts.append(

@@ -51,7 +51,7 @@ class Status(StrEnum):
     TIME_LIMIT = "time limit"
     INTERRUPTED = "interrupted"
     STALLED = "stalled"
-    """The cone solver's accuracy did not allow `tol`, or could not decide whether a confusing MDP exists."""
+    """Rounding in the gaps or the cone solver did not allow `tol`, or left open whether a confusing MDP exists."""
 
 
 _MEANINGS = {
@@ -91,7 +91,7 @@ class RegretConstant:
 
     @property
     def structure(self) -> Structure:
-        return self.programme.question.structure
+        return self.programme.question.stated or self.programme.question.structure
 
     @property
     def plan(self) -> Plan:
@@ -142,17 +142,17 @@ class RegretConstant:
         self._require_exact()
         question = self.programme.question
         pair, rates = question.suboptimal_pair(state, action), self.rates.ravel()[question.suboptimal]
-        if self.structure.splits:
+        if question.structure.splits:
             if pair not in split_lifts(question)[0]:
                 return None
             if self.mdp.outcomes is not None:
                 return tilted_joint_model(question, pair)
             witness: Witness | None = tilted_witness(question, pair)
-        elif self.structure.members(self.mdp) is None:
+        elif question.structure.members(self.mdp) is None:
             witness = nearest_witness(question, pair, rates, 1e-6)
         else:
             cuts = [replace(cut, lifted=pair) for cut in self.cuts or () if pair in question.liftable]
-            confusing = [cut for cut in cuts if cut.excess(question) > question.room_tol]
+            confusing = [cut for cut in cuts if cut.excess(question) > question.rooms.tolerances[pair]]
             witness = min(confusing, key=lambda cut: cut.information(question) @ rates, default=None)
         return None if witness is None else witness.to_mdp(self.mdp)
 

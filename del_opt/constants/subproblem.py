@@ -48,7 +48,8 @@ class Subproblem:
 
     def __init__(self, question: Question, space: Alternatives, pair: int, branch: Region) -> None:
         self.question, self.space, self.pair, self.branch = question, space, pair, branch
-        self.lift = Lift(pair, question.plan.bias, float(question.gaps[pair]))
+        self.lift = Lift(pair, question.plan.heights, float(question.gaps[pair]), float(question.gap_errors[pair]))
+        self.room_tol = float(question.rooms.tolerances[pair])
         self.active = [np.zeros(family.count, dtype=bool) for family in space.families]
         self.empty = False
         """Whether Δ_j is proved empty."""
@@ -82,7 +83,7 @@ class Subproblem:
         """
         self._start()
         self._lower, upper, nearest = 0.0, np.inf, None
-        margin, guess = self.lift.gap * min(accuracy, 1e-2) / 8, self._guess
+        margin, guess = self.lift.gap * min(accuracy, 1e-2) / 8 + 4 * self.lift.error, self._guess
         for options in _ATTEMPTS:
             if self.room is not None:
                 # With no proved room there is no witness to find, but the lower estimate is still wanted.
@@ -93,7 +94,7 @@ class Subproblem:
             programme, solution, _ = solved
             deviation, error = programme.deviation(solution), programme.error(solution)
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
-            if self.room is None and (witness is None or witness.excess(self.question) <= self.question.room_tol):
+            if self.room is None and (witness is None or witness.excess(self.question) <= self.room_tol):
                 self._measure_room(programme, should_stop)
                 witness = witness if self.room else None
             elif witness is None:
@@ -103,7 +104,7 @@ class Subproblem:
                 if (cost := float(weights[witness.pairs] @ witness.divergences(self.question.mdp))) < upper:
                     upper, nearest = cost, witness
                 price = programme.multipliers(solution)[1]
-                margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300))
+                margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300) + 4 * self.lift.error)
             if self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
                 break
             # Newton's model refines a sound point; after an unsound one, try the other form of the terms.
@@ -164,7 +165,7 @@ class Subproblem:
     def _learn(self, programme: NearestProgramme, solution: conic.Solution) -> HalfSpace:
         half_space = programme.half_space(solution)
         farthest = 1e3 * (np.ptp(self.space.means) + self.question.plan.span)
-        self.empty |= half_space.is_empty(self.question.room_tol, farthest)
+        self.empty |= half_space.is_empty(self.room_tol, farthest)
         return half_space
 
     def _measure_room(self, programme: NearestProgramme, should_stop: Callable[[], bool]) -> None:
@@ -174,7 +175,7 @@ class Subproblem:
         if not self.empty and (solution.values is None or (problem.cone_of >= 0).any()):
             self._learn(programme, solution := conic.solve(problem, should_stop))
         room = 0.0 if solution.values is None else self.lift.gap * solution.values[-1]
-        self.room = room if room > self.question.room_tol + 10 * programme.error(solution) else self._greatest_excess
+        self.room = room if room > self.room_tol + 10 * programme.error(solution) else self._greatest_excess
 
     def _witness(self, deviation: Floats) -> Witness | None:
         """The solver's point as a confusing MDP, if it is one beyond doubt."""

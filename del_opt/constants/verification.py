@@ -6,7 +6,7 @@ The upper end holds if the rates give every f_j ≥ 1, which takes one pass over
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from del_opt.constants.certificate import Certificate, loads
 from del_opt.constants.finite import confusing_members
 from del_opt.constants.result import outwards
 from del_opt.constants.subproblem import positive_weights, subproblems_of
+from del_opt.constants.terms import terms_of
 from del_opt.errors import GainError, InputError, StructureError
 from del_opt.files.documents import FilePath
 from del_opt.formulations.question import Question
@@ -32,6 +33,8 @@ class Verification:
     claim: str
     failures: tuple[str, ...]
     tol: float
+    conditions: tuple[str, ...] = ()
+    """The tolerances that the certificate chose for itself, on which the verdict rests. `claim` repeats them."""
 
     @property
     def valid(self) -> bool:
@@ -45,19 +48,28 @@ class Verification:
             shown = [*self.failures[:5], *[f"and {len(self.failures) - 5} more"] * (len(self.failures) > 5)]
             return f"Not verified: {self.claim}\n" + "\n".join(f"  {failure}" for failure in shown)
         return (
-            f"Verified: {self.claim}\nEach witness is within {WITNESS_TOL:g} of the structure, and the upper end "
-            f"holds to {self.tol:g}, relative."
+            f"Verified{' on its own terms' * bool(self.conditions)}: {self.claim}\n"
+            f"Each witness is within {WITNESS_TOL:g} of the structure, and the upper end holds to {self.tol:g}, "
+            "relative."
         )
 
 
 def verify(
-    certificate: Certificate | FilePath, structure: Structure | None = None, *, tol: float = 1e-6
+    certificate: Certificate | FilePath,
+    structure: Structure | None = None,
+    *,
+    tol: float = 1e-6,
+    trust_tolerances: bool = False,
 ) -> Verification:
     """Check a certificate, or the file of one.
+
+    A certificate states its model's precision and its `tie_tol`. Where they are not those of float64, the verdict
+    says so. A precision coarser than 1e-3, and ties of over a tenth of the rewards' scale, are not taken on trust.
 
     Args:
         structure: needed if the file could not hold it, as for `Convex`; it takes the place of the file's own.
         tol: the relative shortfall in information that is put down to the cone solver.
+        trust_tolerances: take any precision and `tie_tol` that the certificate states.
     """
     tol = number(tol, "tol", above=0, most=0.1)
     if not isinstance(certificate, Certificate):
@@ -67,31 +79,34 @@ def verify(
         raise InputError(
             "this certificate's structure is code, which a file cannot hold: call verify(path, structure) in Python"
         )
-    mdp, ends = certificate.mdp, outwards(certificate.lower, certificate.upper)
-    if mdp.outcomes is not None:
+    ends = outwards(certificate.lower, certificate.upper)
+    if certificate.mdp.outcomes is not None:
         raise InputError("a certificate cannot be about joint rewards")
     try:
-        question = Question.checked(mdp, structure, "exact", certificate.tie_tol)
+        terms = terms_of(certificate, structure, trust_tolerances)
     except (StructureError, GainError) as error:
         return Verification(ends, (str(error),), tol)
-    claim = f"{ends} for {structure.name}, rewards {mdp.reward_model}"
-    if question.plan.largest_tie > question.plan.rounding:
-        claim += f", with gaps of up to {question.plan.largest_tie:.3g} taken as ties"
-    return Verification(claim, (*_lower_end(question, certificate), *_upper_end(question, certificate, tol)), tol)
+    question = terms.question
+    claim = ", ".join([f"{ends} for {structure.name}, rewards {question.mdp.reward_model}", *terms.conditions])
+    # The claim is about the MDP as it is stored, whose gaps are known far better than a solve's margin for them.
+    exact = replace(question, plan=replace(question.plan, gap_errors=np.zeros(question.plan.gaps.shape)))
+    slack = _ROUNDING + np.minimum(question.gap_errors[question.suboptimal] / question.gaps[question.suboptimal], tol)
+    failures = [*terms.refusals, *_lower_end(exact, certificate, slack), *_upper_end(exact, certificate, slack, tol)]
+    return Verification(claim, (*failures, *(terms.remedies if failures else ())), tol, terms.conditions)
 
 
-def _lower_end(question: Question, certificate: Certificate) -> Iterator[str]:
+def _lower_end(question: Question, certificate: Certificate, slack: Floats) -> Iterator[str]:
     witnesses = certificate.witnesses
     flaws = [witness.flaw(question) if witness.weight >= 0 else "its weight is negative" for witness in witnesses]
     yield from (f"witness {at} proves nothing: {flaw}" for at, flaw in enumerate(flaws) if flaw)
-    if not any(flaws) and not (load := loads(question, witnesses)).max(initial=0) <= 1 + _ROUNDING:
+    if not any(flaws) and not ((load := loads(question, witnesses)) <= 1 + slack).all():
         name = question.mdp.pair_name(question.suboptimal[load.argmax()])
         yield f"the weights are not feasible: they load {name} with {load.max():.9g} times its gap"
     if not certificate.lower <= (total := sum(witness.weight for witness in witnesses)) * (1 + _ROUNDING):
         yield f"the weights sum to {total:.9g}, which is below the lower end"
 
 
-def _upper_end(question: Question, certificate: Certificate, tol: float) -> Iterator[str]:
+def _upper_end(question: Question, certificate: Certificate, slack: Floats, tol: float) -> Iterator[str]:
     if certificate.upper == np.inf:
         return
     rates = certificate.rates.ravel()[question.suboptimal]
@@ -99,7 +114,7 @@ def _upper_end(question: Question, certificate: Certificate, tol: float) -> Iter
         yield "optimal play does not reach every state, so no upper end can be proved"
     elif not (rates >= 0).all():
         yield "a rate is negative"
-    elif not (cost := rates @ question.gaps[question.suboptimal]) <= certificate.upper * (1 + _ROUNDING):
+    elif not (cost := rates @ (question.gaps[question.suboptimal] * (1 - slack))) <= certificate.upper:
         yield f"the rates cost {cost:.9g}, which is above the upper end"
     else:
         for pair, information in _information(question, rates, tol):

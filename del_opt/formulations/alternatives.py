@@ -13,7 +13,8 @@ from scipy.sparse import csgraph
 from del_opt.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.mdp import MDP
 from del_opt.size_limits import require_within
-from del_opt.structures.base import Structure, membership_tol
+from del_opt.structures.base import Structure
+from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import AT_MOST, EQUAL, Cone, Region, coordinates
 
 
@@ -47,24 +48,42 @@ class Alternatives:
         require_within("cone_entries", mdp.available.size * mdp.n_states, remedy)
         self.mdp, self.structure, self.member = mdp, structure, member
         self.rows, self.means = mdp.dense_kernel(), mdp.rewards.flatten()
-        self.origin = coordinates(self.rows, self.means)
+        self.origin, self.units = coordinates(self.rows, self.means), coordinate_units(mdp)
         movable, freedom = mdp.available.ravel() & ~pinned, structure.freedom
+        self.base = self.centred(structure.region(mdp))
+        held = self._held_by(self.base)
         self.free_rows = movable[:, None] & freedom.transitions & (freedom.support | (self.rows > 0))
+        self.free_rows &= ~held[: self.rows.size].reshape(self.rows.shape)
         self.free_rows &= self.free_rows.sum(axis=1, keepdims=True) > 1
-        self.free = np.concatenate([self.free_rows.ravel(), movable & freedom.rewards])
+        self.free = np.concatenate([self.free_rows.ravel(), movable & freedom.rewards & ~held[self.rows.size :]])
         pairs = np.arange(len(self.means))
         # A pair's row moves as one block, and its reward as another.
         self.block = np.concatenate([np.repeat(pairs, mdp.n_states), len(pairs) + pairs])
-        self.base = self.centred(structure.region(mdp))
         self.families = structure.lazy_constraints(mdp)
 
-    def centred(self, region: Region, forgiven: float = np.inf) -> Region:
-        """`region` on deviations. Linear rows that a member misses by up to `forgiven` give way."""
+    def centred(self, region: Region, forgiven: float | None = None) -> Region:
+        """`region` on deviations. Linear rows that a member misses give way, if by no more than `forgiven`."""
+        region = region.tidied()
         slack = region.bound - region.matrix @ self.origin - region.helpers @ region.helper_start
         known = (region.cone_of < 0) & (abs(region.helpers) @ np.isinf(region.helper_cap) == 0)
         missed = np.where(region.cone_of == EQUAL, np.abs(slack), -slack)
-        slack[known & self.member & (missed > 0) & (missed <= forgiven)] = 0
+        if forgiven is not None:
+            known &= missed <= forgiven * (abs(region.matrix) @ self.units)
+        slack[known & self.member & (missed > 0)] = 0
         return replace(region, bound=slack)
+
+    def _held_by(self, region: Region) -> Bools:
+        """The coordinates that a centred region holds still, as a mask or a known entry does.
+
+        A solver would let them stray a little, and gain by it what the structure does not allow.
+        """
+        matrix, lengths = region.matrix, np.diff(region.matrix.indptr)
+        rows, equal = entry_rows(matrix.indptr), region.cone_of == EQUAL
+        tight = (region.bound == 0) & (region.cone_of < 0) & (np.diff(region.helpers.indptr) == 0)
+        at_zero = (self.origin[matrix.indices] == 0) & (matrix.indices < self.rows.size)
+        rising, falling = (np.bincount(rows, at_zero & (sign * matrix.data > 0), len(lengths)) for sign in (1, -1))
+        holds = tight & ((rising == lengths) | (equal & ((falling == lengths) | (lengths == 1))))
+        return np.bincount(matrix.indices[holds[rows]], minlength=len(self.origin)) > 0
 
     def branches(self, pair: int) -> list[Region]:
         parts = self.structure.branches(self.mdp, pair, self.structure.couples_states)

@@ -12,8 +12,9 @@ from del_opt.formulations.nearest import Lift
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.rewards import Gaussian
 from del_opt.solvers.backends import pyomo_row
-from del_opt.structures.base import cvxpy_rows
+from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.region import AT_MOST, EQUAL, Region
+from del_opt.structures.written import domain_of
 
 
 def split_cone_problem(programme: LinearProgramme) -> Any:
@@ -27,7 +28,7 @@ def split_cone_problem(programme: LinearProgramme) -> Any:
     question, lifted = programme.question, programme.lifted
     if not len(lifted):
         return programme.to_cvxpy()
-    laws, bias, count = question.laws, question.plan.bias, len(lifted)
+    laws, bias, count = question.laws, question.plan.heights, len(lifted)
     rate = cp.Variable(len(question.suboptimal), name="rate")
     multiplier = cp.Variable(count, name="multiplier", nonneg=True)
     visits = (programme.weights != 0).astype(float) @ rate
@@ -44,7 +45,7 @@ def split_cone_problem(programme: LinearProgramme) -> Any:
         entries = np.flatnonzero(np.isin(entry_rows(laws.indptr), lifted))
         order = np.argsort(lifted)
         owners = order[np.searchsorted(lifted[order], entry_rows(laws.indptr)[entries])]
-        heights, tops = bias[laws.next_states[entries]], np.full(count, 0.0 if laws.keeps_support else bias.max())
+        heights, tops = bias[laws.next_states[entries]], np.full(count, -np.inf if laws.keeps_support else bias.max())
         np.maximum.at(tops, owners, heights)
         depths = (
             tops[owners] - heights + (laws.high - laws.outcome_rewards[entries] if len(laws.outcome_rewards) else 0)
@@ -54,9 +55,9 @@ def split_cone_problem(programme: LinearProgramme) -> Any:
         misses = (laws.high - laws.means[lifted]) / laws.width
         coins = np.concatenate([1 - misses, misses])
         information += dual("reward_floor", np.tile(np.arange(count), 2), coins, np.repeat([0, laws.width], count))
-    if laws.variance:
+    if laws.sigma:
         squares = [cp.quad_over_lin(multiplier[row], visits[row]) for row in range(count)]
-        information -= laws.variance / 2 * cp.hstack(squares)
+        information -= laws.sigma**2 / 2 * cp.hstack(squares)
     return cp.Problem(cp.Minimize(programme.costs @ rate), [(information >= 1).set_label("information"), rate >= 0])
 
 
@@ -67,12 +68,14 @@ def nearest_cvxpy(space: Alternatives, branch: Region, lift: Lift, weights: Floa
     rows, means = cp.Variable(space.rows.shape, name="P"), cp.Variable(len(space.means), name="R")
     everything = cp.hstack([cp.vec(rows, order="C"), means])
     pairs = np.flatnonzero(mdp.available)
+    stated = space.structure.cvxpy_constraints(mdp, rows, means)
     constraints = [
         (means[lift.pair] + rows[lift.pair] @ lift.bias >= _target(space, lift)).set_label("target"),
         (everything[~space.free] == space.origin[~space.free]).set_label("pinned"),
         (cp.sum(rows[pairs], axis=1) == 1).set_label("laws"),
         rows >= 0,
-        *space.structure.cvxpy_constraints(mdp, rows, means),
+        *stated,
+        *(each for one in stated for each in domain_of(one) if each.is_dcp()),
         *cvxpy_rows(branch, rows, means),
     ]
     if not isinstance(model, Gaussian):
@@ -89,7 +92,7 @@ def nearest_pyomo(space: Alternatives, branch: Region, lift: Lift, weights: Floa
 
     mdp, structure, rewards = space.mdp, space.structure, space.mdp.reward_model
     lazy = [family.region(np.arange(family.count)) for family in space.families]
-    region = Region.intersection([structure.region(mdp), branch, *lazy])
+    region = Region.intersection([structure.region(mdp), branch, *lazy]).tidied()
     model = pyo.ConcreteModel("nearest_confusing_model")
     model.states, model.actions = pyo.Set(initialize=mdp.state_labels), pyo.Set(initialize=mdp.action_labels)
     model.P = pyo.Var(model.states, model.actions, model.states, bounds=(0, 1))

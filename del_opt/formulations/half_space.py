@@ -55,7 +55,7 @@ class HalfSpace:
     def information(self, weights: Floats, scale: float = 1.0) -> float:
         """At most the least Σ weights·KL on the half-space, for any `scale` ≥ 0. The weights are positive."""
         pairs, slopes, sigma = self._normal
-        surplus = (scale * sigma) ** 2 / 2 * (slopes**2 / weights[pairs]).sum()
+        surplus = ((scale * sigma * slopes) ** 2 / weights[pairs]).sum() / 2
         found = scale * self.level - surplus - sum(laws.surplus(weights, scale) for laws in self._laws)
         return float(found) if np.isfinite(found) else -np.inf
 

@@ -16,6 +16,7 @@ from del_opt.formulations.half_space import HalfSpace
 from del_opt.rewards import Gaussian
 from del_opt.solvers import conic
 from del_opt.structures.region import AT_MOST, EQUAL, Cone
+from del_opt.structures.scaling import completed_units, row_sizes
 from del_opt.validation import FLOAT64
 
 _QUADRATIC_BELOW = 0.1
@@ -28,6 +29,8 @@ class Lift(NamedTuple):
     pair: int
     bias: Floats
     gap: float
+    error: float = 0.0
+    """How far the true demand may be below `gap`."""
 
 
 class _Atoms(NamedTuple):
@@ -48,11 +51,14 @@ class NearestProgramme:
         self.space, self.part = space, part
         mdp, places = space.mdp, part.places
         model, self._gap = mdp.reward_model, lift.gap if lift else 0.0
+        self._gap_error = lift.error if lift else 0.0
         of_row = places < space.rows.size
         self._pairs = space.block[places] % len(space.means)
         reward_unit = max(model.sigma, self._gap) if isinstance(model, Gaussian) else model.unit
         self._step = step = min(1.0, lift.gap / (np.ptp(lift.bias) + reward_unit)) if lift else 1.0
-        self._units = self._with_helpers(np.where(of_row, step, step * reward_unit))
+        of_helpers = np.where(np.isinf(part.helper_high), 0, step)  # a user's own are sized by their rows
+        units = np.append(np.where(of_row, step, step * reward_unit), of_helpers)
+        self._units = completed_units(part.matrix, part.slack, part.cone_of, units)
         self._slopes = np.zeros(len(places))
         if lift:
             heights = np.where(of_row, lift.bias[places % mdp.n_states] - space.rows[lift.pair] @ lift.bias, 1.0)
@@ -60,34 +66,12 @@ class NearestProgramme:
         self._set_rows(np.flatnonzero(of_row))
         self._set_atoms(np.flatnonzero(of_row), np.flatnonzero(~of_row))
 
-    def _row_sizes(self, units: Floats) -> Floats:
-        """Counting the slack keeps far constraints from loosening the solver's tolerances. A cone has one size."""
-        part = self.part
-        sizes = np.abs(part.slack)
-        np.maximum.at(sizes, entry_rows(part.matrix.indptr), np.abs(part.matrix.data) * units[part.matrix.indices])
-        in_cones, of_cones = part.cone_of >= 0, np.zeros(len(part.cones))
-        np.maximum.at(of_cones, part.cone_of[in_cones], sizes[in_cones])
-        sizes[in_cones] = of_cones[part.cone_of[in_cones]]
-        return sizes
-
-    def _with_helpers(self, units: Floats) -> Floats:
-        """`units`, then those of the helpers. A user's helper takes the size of the smallest row that holds it."""
-        matrix = self.part.matrix
-        units = np.append(units, np.where(np.isinf(self.part.helper_high), 0, self._step))
-        while (unknown := units == 0).any():
-            found, spans = np.full(len(units), np.inf), self._row_sizes(units)[entry_rows(matrix.indptr)]
-            telling = (spans > 0) & (matrix.data != 0)
-            np.minimum.at(found, matrix.indices[telling], spans[telling] / np.abs(matrix.data[telling]))
-            learnt = unknown & np.isfinite(found)
-            units = np.where(learnt, found, units) if learnt.any() else units + unknown
-        return units
-
     def _set_rows(self, of_rows: Ints) -> None:
         """The slice's rows, then the lift, then one sum for each law."""
         part, count = self.part, len(self.part.slack)
         rows, columns = entry_rows(part.matrix.indptr), part.matrix.indices
         entries = part.matrix.data * self._units[columns]
-        sizes = self._row_sizes(self._units)
+        sizes = row_sizes(part.matrix, part.slack, part.cone_of, self._units)
         self._sizes = sizes = np.append(np.where(sizes > 0, sizes, 1), self._gap or 1)
         lifted = np.flatnonzero(self._slopes)
         laws, law_of = np.unique(self._pairs[of_rows], return_inverse=True)
@@ -102,9 +86,9 @@ class NearestProgramme:
     def _set_atoms(self, of_rows: Ints, of_rewards: Ints) -> None:
         model, values = self.space.mdp.reward_model, self.space.origin[self.part.places]
         groups = [(of_rows, self._units[of_rows], values[of_rows])]
-        self._normal, self._precision = of_rewards[:0], 0.0
+        self._normal, self._sigma = of_rewards[:0], 1.0
         if isinstance(model, Gaussian):
-            self._normal, self._precision = of_rewards, model.sigma**-2
+            self._normal, self._sigma = of_rewards, model.sigma
         else:
             changes, means = self._units[of_rewards] / model.unit, values[of_rewards]
             groups.append((of_rewards, changes, (means - model.low) / model.unit))
@@ -126,7 +110,7 @@ class NearestProgramme:
         costs = np.bincount(variables, linear * np.where(possible[flat], (z / (1 + z)) ** 2, 1), count)
         curvatures = np.bincount(variables, linear * slopes[flat] * possible[flat] / (1 + z) ** 2, count)
         curvatures, normal = curvatures.astype(np.float64), self._normal
-        curvatures[normal] = weights[self._pairs[normal]] * self._units[normal] ** 2 * self._precision
+        curvatures[normal] = weights[self._pairs[normal]] * (self._units[normal] / self._sigma) ** 2
         # The cone holds (d − root²·t, p, p + d) / root, so that root²·t bounds the atom's term.
         roots, variables = np.sqrt(np.maximum(atoms.chances[curved], 1e-3)), atoms.variables[curved]
         signs, sign_bound = self._signs(np.flatnonzero(flat))
@@ -202,5 +186,5 @@ class NearestProgramme:
         low[unbounded], high[unbounded] = centre - radius, centre + radius
         of_helpers = np.minimum(pull[count:] * low, pull[count:] * high).sum()
         rounding = 4 * FLOAT64 * (np.abs(multipliers) @ (np.abs(part.slack) + self._sizes[:-1]) + price * self._gap)
-        level = price * self._gap - multipliers @ part.slack + of_helpers - rounding
+        level = price * (self._gap - self._gap_error) - multipliers @ part.slack + of_helpers - rounding
         return HalfSpace(self.space, part.places, price * self._slopes - pull[:count], level, price)

@@ -1,6 +1,6 @@
 """What every programme starts from: an MDP in a structure, and its plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,15 @@ import numpy as np
 from del_opt.arrays import Floats, Ints, choice
 from del_opt.divergences import Laws, Lifted, k_inf, laws_of
 from del_opt.errors import InputError
+from del_opt.formulations.rooms import Rooms, rooms_of
 from del_opt.mdp import MDP, require_mdp
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import METHODS, Structure, require_applies
 from del_opt.structures.known import Unstructured
+from del_opt.structures.subclasses import in_full
 from del_opt.validation import Label
+
+_WIDEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +25,24 @@ class Question:
 
     mdp: MDP
     structure: Structure
+    """As solvers must see it."""
     plan: Plan
+    stated: Structure | None = None
+    """The user's own object."""
 
     @classmethod
     def checked(cls, mdp: MDP, structure: Structure | None, method: str, tie_tol: float | None) -> "Question":
         require_mdp(mdp)
-        structure = Unstructured() if structure is None else structure
+        stated = Unstructured() if structure is None else structure
+        structure = in_full(stated)
         require_applies(structure, choice(method, "method", METHODS), mdp.reward_model)
         structure.check(mdp)
-        return cls(mdp, structure, plan(mdp, tie_tol=tie_tol))
+        solved = plan(mdp, tie_tol=tie_tol)
+        _require_comparable(mdp, solved)
+        return cls(mdp, structure, solved, stated)
+
+    def with_ties_up_to(self, tie_tol: float) -> "Question":
+        return replace(self, plan=plan(self.mdp, tie_tol=tie_tol))
 
     @cached_property
     def gaps(self) -> Floats:
@@ -49,15 +62,30 @@ class Question:
     def laws(self) -> Laws:
         return laws_of(self.mdp, **self.structure.freedom._asdict())
 
-    @property
-    def room_tol(self) -> float:
-        """A pair that can pass its target by no more than rounding cannot pass it."""
-        return self.plan.rounding
+    @cached_property
+    def gap_errors(self) -> Floats:
+        return self.plan.gap_errors.ravel()
+
+    @cached_property
+    def least_gaps(self) -> Floats:
+        """What the gaps are at least. Rates that guard against lifts of this size are surely feasible."""
+        return self.gaps - self.gap_errors
+
+    @cached_property
+    def rooms(self) -> Rooms:
+        return rooms_of(self.mdp, self.plan, self.structure.freedom)
+
+    def lift(self, pairs: Ints, beyond: Floats | float = 0.0) -> Lifted:
+        """The cheapest way for each pair alone to end `beyond` above its target."""
+        lifts, rooms = self.gaps[pairs] + beyond, self.rooms.known[pairs] - beyond
+        return k_inf(self.laws, self.plan.heights, pairs, lifts, rooms=rooms)
 
     @cached_property
     def own_lifts(self) -> Lifted:
-        """The cheapest way for each of `liftable` to reach its target alone."""
-        return k_inf(self.laws, self.plan.bias, self.liftable, self.gaps[self.liftable], self.room_tol)
+        """The cheapest way for each of `liftable` to reach its target alone, taken at its lowest."""
+        pairs, rooms = self.liftable, self.rooms
+        known = rooms.known[pairs] + rooms.errors[pairs]
+        return k_inf(self.laws, self.plan.heights, pairs, self.least_gaps[pairs], rooms.tolerances[pairs], known)
 
     def own_lifts_of(self, pairs: Ints | int) -> Lifted:
         """`own_lifts` for some of the liftable pairs."""
@@ -80,3 +108,13 @@ class Question:
         table = np.where(self.plan.optimal & self.plan.recurrent[:, None], np.inf, 0.0)
         table.flat[self.suboptimal] = rates
         return table
+
+
+def _require_comparable(mdp: MDP, solved: Plan) -> None:
+    """A divergence is about the square of a gap over the reward model's scale, and must be a number."""
+    gaps, model = solved.gaps[solved.suboptimal], mdp.reward_model
+    if gaps.size and not (gaps.min() > model.scale / _WIDEST and max(gaps.max(), solved.span) < model.scale * _WIDEST):
+        raise InputError(
+            f"the gaps run from {gaps.min():.3g} to {gaps.max():.3g}, and the rewards are {model}: that is more than "
+            f"{_WIDEST:g} times apart, which double precision cannot square. Check the units of both."
+        )

@@ -40,11 +40,14 @@ def envelope_lifts(bias: Floats, gaps: Floats, drag: Floats, lifted: Ints, dragg
     return (heights[lifted, None] - heights[dragged]) + gaps[dragged] - drag[np.ix_(lifted, dragged)]
 
 
-def envelope_weights(laws: Laws, bias: Floats, lifts: Floats, dragged: Ints, room_tol: float) -> Floats:
-    """K_inf of each entry of `envelope_lifts`."""
+def envelope_weights(
+    laws: Laws, bias: Floats, lifts: Floats, dragged: Ints, room_tol: Floats | float, rooms: Floats | float = np.nan
+) -> Floats:
+    """K_inf of each entry of `envelope_lifts`. The last two arguments are those of `k_inf`, and broadcast."""
     columns, rows = np.nonzero(lifts.T > 0)
     weights = np.zeros(lifts.shape)
-    weights[rows, columns] = k_inf(laws, bias, dragged[columns], lifts[rows, columns], room_tol).cost
+    edges = (np.broadcast_to(each, lifts.shape)[rows, columns] if np.ndim(each) else each for each in (room_tol, rooms))
+    weights[rows, columns] = k_inf(laws, bias, dragged[columns], lifts[rows, columns], *edges).cost
     return weights
 
 
@@ -89,12 +92,18 @@ def envelope_rows(question: Question) -> tuple[Ints, Floats]:
         drag = np.where(np.eye(mdp.available.size), 0, np.inf)
     else:
         drag = drags(distances, solved.span, mdp.reward_model.unit)
-    of_optimal = envelope_lifts(solved.bias, question.gaps, drag, lifted, np.flatnonzero(solved.optimal))
-    lifted = lifted[of_optimal.max(axis=1) <= question.room_tol]
-    lifts = envelope_lifts(solved.bias, question.gaps, drag, lifted, question.suboptimal)
+    heights, roundings, rooms = solved.heights, solved.roundings.ravel(), question.rooms
+    optimal, dragged = np.flatnonzero(solved.optimal), question.suboptimal
+    of_optimal = envelope_lifts(heights, question.gaps, drag, lifted, optimal)
+    lifted = lifted[(of_optimal <= np.maximum(rooms.tolerances[lifted, None], roundings[optimal])).all(axis=1)]
+    own = lifted[:, None] == dragged
+    # How far above its own target each pair is dragged, at the least.
+    above = envelope_lifts(heights, np.zeros(len(drag)), drag, lifted, dragged) - ~own * rooms.errors[lifted, None]
+    lifts = above + question.least_gaps[dragged]
     # Rounding must not turn a lift of 0 at a rigid pair into an infinite weight, which would drop the row.
-    lifts[(lifts <= question.room_tol) & (lifted[:, None] != question.suboptimal)] = 0
-    weights = envelope_weights(question.laws, solved.bias, lifts, question.suboptimal, question.room_tol)
+    lifts[(lifts <= np.maximum(rooms.tolerances[lifted, None], roundings[dragged])) & ~own] = 0
+    known = (rooms.known + rooms.errors)[dragged] - above
+    weights = envelope_weights(question.laws, heights, lifts, dragged, rooms.tolerances[dragged], known)
     finite = np.isfinite(weights).all(axis=1)
     return lifted[finite], weights[finite]
 
@@ -105,10 +114,11 @@ def pinsker_programme(question: Question) -> LinearProgramme:
     require_bounded(mdp.reward_model)
     distances = question.structure.distances(mdp.n_states, mdp.n_actions)
     if distances is None:
-        return _diagonal(question, lifted, pinsker_weights(question.gaps[lifted], span, mdp.reward_model.unit, 0.0))
+        weights = pinsker_weights(question.least_gaps[lifted], span, mdp.reward_model.unit, 0.0)
+        return _diagonal(question, lifted, weights)
     apart = np.maximum(distances.rewards[lifted], distances.transitions[lifted])
-    weights = pinsker_weights(question.gaps[lifted, None], span, mdp.reward_model.unit, apart)
-    rounding = pinsker_weights(np.array(question.room_tol), span, mdp.reward_model.unit, 0.0)
+    weights = pinsker_weights(question.least_gaps[lifted, None], span, mdp.reward_model.unit, apart)
+    rounding = pinsker_weights(question.plan.roundings.ravel()[lifted, None], span, mdp.reward_model.unit, 0.0)
     needed = (weights[:, question.gaps == 0] <= rounding).all(axis=1)
     return LinearProgramme(question, sparse.csr_array(weights[np.ix_(needed, question.suboptimal)]), lifted[needed])
 

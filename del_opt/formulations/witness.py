@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from del_opt.arrays import Floats, Ints, entry_rows
-from del_opt.divergences import k_inf, pair_divergences
+from del_opt.divergences import pair_divergences
 from del_opt.formulations.question import Question
 from del_opt.mdp import MDP
 from del_opt.size_limits import require_within
 from del_opt.structures.known import Unstructured
+from del_opt.structures.membership import reward_units
 
 WITNESS_TOL = 1e-8
 _ONE_AT_A_TIME = Lock()  # a structure may call CVXPY, which is not safe in threads
@@ -54,9 +55,12 @@ class Witness:
 
     def excess(self, question: Question) -> float:
         """By how much `lifted` passes its target in ψ."""
-        mdp, bias, own = question.mdp, question.plan.bias, self.pairs == self.lifted
+        mdp, solved, own = question.mdp, question.plan, self.pairs == self.lifted
+        steps = solved.heights - solved.heights[self.lifted // mdp.n_actions]
+        if own.any() and question.rooms.penalised[self.lifted]:
+            return float((self.means[own] - solved.gain + self.rows[own] @ steps).sum())
         lifts = self.means[own] - mdp.rewards.flat[self.lifted]
-        lifts = lifts + (self.rows[own] - mdp.kernel[[self.lifted]].toarray()) @ bias
+        lifts = lifts + (self.rows[own] - mdp.kernel[[self.lifted]].toarray()) @ steps
         return float(lifts.sum() - question.gaps[self.lifted])
 
     def flaw(self, question: Question) -> str:
@@ -79,7 +83,8 @@ class Witness:
         if not outside <= WITNESS_TOL:
             return f"it is outside the structure by {outside:.3g}"
         # Where K jumps, a ψ that passes its target only by leaving Φ would prove a wrong lower end.
-        if not self.excess(question) > 10 * (model.unit + question.plan.span) * outside:
+        gained = 10 * (reward_units(mdp)[self.lifted] + question.plan.span) * outside
+        if not self.excess(question) > gained + question.rooms.errors[self.lifted]:
             return "it does not pass its target"
         return ""
 
@@ -104,6 +109,18 @@ def tilted_witness(question: Question, pair: int, beyond: float = 0.0) -> Witnes
     return Witness(pair, pairs, np.tile(row, (len(pairs), 1)), np.full(len(pairs), mean))
 
 
+def strict_witness(question: Question, pair: int) -> Witness:
+    """`tilted_witness` a hair past the target: as little as is sure to outlast rounding."""
+    lift, error = question.own_lifts_of(pair), question.rooms.errors[pair]
+    # A billionth of the divergence, which near the top of the range is far less than a billionth of the gap.
+    beyond = max(float(1e-9 * lift.cost / lift.multiplier), 1.5 * error)
+    witness = tilted_witness(question, pair, beyond)
+    while not witness.excess(question) > error and np.isfinite(question.lift(np.array([pair]), 2 * beyond).cost[0]):
+        beyond *= 2
+        witness = tilted_witness(question, pair, beyond)
+    return witness
+
+
 def tilted_joint_model(question: Question, pair: int) -> MDP:
     """The nearest ψ under joint rewards in which `pair` reaches its target."""
     mdp = question.mdp
@@ -124,8 +141,8 @@ def tilted_joint_model(question: Question, pair: int) -> MDP:
 
 def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Floats, Floats, float]:
     """Next states, their chances and their joint rewards, and the mean of an independent reward."""
-    laws, bias = question.laws, question.plan.bias
-    lift = k_inf(laws, bias, np.array([pair]), question.gaps[[pair]] + beyond)
+    laws, bias = question.laws, question.plan.heights
+    lift = question.lift(np.array([pair]), beyond)
     own = slice(laws.indptr[pair], laws.indptr[pair + 1])
     targets, chances, paid = laws.next_states[own], laws.probabilities[own], laws.outcome_rewards[own]
     if laws.moves:
@@ -135,4 +152,7 @@ def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Flo
         if lift.floor[0] == 0:
             targets, paid = np.append(targets, top), np.append(paid, laws.high)
             chances = np.append(chances, max(0.0, 1 - chances.sum()))
-    return targets, chances / chances.sum(), paid, min(laws.high, laws.means[pair] + lift.reward_lift[0])
+    mean = min(laws.high, laws.means[pair] + lift.reward_lift[0])
+    if laws.width and lift.reward_room[0] < lift.reward_lift[0]:
+        mean = laws.high - lift.reward_room[0]
+    return targets, chances / chances.sum(), paid, mean

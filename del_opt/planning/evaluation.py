@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +12,13 @@ from threadpoolctl import ThreadpoolController
 
 from del_opt.arrays import Floats, Ints, entry_rows
 from del_opt.errors import SolverError
-from del_opt.planning.bellman import advantages
+from del_opt.planning.bellman import advantages, move_sizes
+from del_opt.planning.graphs import closed_classes
 
 _ALWAYS_DENSE = 200
 _KRYLOV_STEPS = 150
+_MOST_REFINEMENTS = 24  # each gains at least nine digits, and rewards go up to 1e150
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
 _SINGULAR = "a policy's chain is so close to falling apart that its bias is lost in double precision"
 
 Solve = Callable[[Floats], Floats]
@@ -28,6 +31,19 @@ def _one_thread() -> AbstractContextManager:
     return _libraries().limit(limits=1, user_api="blas")
 
 
+class Chain:
+    """The moves of one policy, and what has been worked out about them."""
+
+    def __init__(self, moves: sparse.csr_array) -> None:
+        self.moves = moves
+        self.solvers: dict[float, tuple[Ints, Solve]] = {}
+        """For each leak, the anchors and the solver."""
+
+    @cached_property
+    def classes(self) -> Ints:
+        return closed_classes(self.moves)
+
+
 class Evaluator:
     """Evaluates the policies of one MDP, and remembers which linear solver suits it."""
 
@@ -35,26 +51,31 @@ class Evaluator:
         self._krylov_works = True
 
     def __call__(
-        self, chain: sparse.csr_array, rewards: Floats, classes: Ints, leak: float, guess: Floats
+        self, chain: Chain, rewards: Floats, leak: float, guess: Floats, accuracy: float = _ROUNDING
     ) -> tuple[Floats, Floats]:
-        """The gain of each class, and the bias, which is 0 at the first state of each.
+        """The gain of each class, and the bias. With a leak, all states are one class.
 
+        In each class the bias is 0 where `guess` is greatest, since a state with a penalty lies far below the rest.
         States of class −1 are charged the gain of class 0, so the bias is theirs only if all gains agree.
         """
-        numbers, firsts = np.unique(classes, return_index=True)
-        anchors = firsts[numbers >= 0]
-        charged = np.maximum(classes, 0)
-        solve = self.solver(chain, anchors, anchors[charged], leak)
+        classes = np.zeros(len(rewards), dtype=int) if leak else chain.classes
+        charged, rows = np.maximum(classes, 0), (chain.moves.indptr, chain.moves.indices, chain.moves.data)
+        if leak not in chain.solvers:
+            anchors = _greatest_of_each(classes, guess)
+            chain.solvers[leak] = anchors, self.solver(chain.moves, anchors, anchors[charged], leak)
+        anchors, solve = chain.solvers[leak]
         gains = np.zeros(len(anchors))
         bias = guess - guess[anchors[charged]] if leak else np.zeros(len(rewards))
         error = np.inf
-        for _ in range(8):  # iterative refinement
-            drift = advantages(chain.indptr, chain.indices, chain.data, rewards[:, None], bias, 1 - leak)
-            residual = drift[:, 0] - gains[charged] - leak * bias
-            previous, error = error, np.abs(residual).max()
-            if not np.isfinite(error):
+        for _ in range(_MOST_REFINEMENTS):
+            residual = advantages(*rows, rewards[:, None], bias, 1 - leak)[:, 0] - gains[charged] - leak * bias
+            if not np.isfinite(residual).all():
                 raise SolverError(_SINGULAR)
-            if error > previous / 4 or error <= 4e-16 * np.abs(rewards).max():
+            # A row that is met to its own rounding is left out, or a penalty's last digits would swamp the others.
+            sizes = np.abs(rewards) + np.abs(gains[charged]) + move_sizes(*rows, bias)[1]
+            residual[np.abs(residual) <= accuracy * sizes] = 0
+            previous, error = error, np.abs(residual).max()
+            if error == 0 or error > previous / 4:
                 break
             step = solve(residual / error) * error
             gains += step[anchors]
@@ -113,6 +134,14 @@ class Evaluator:
             return factors.solve(right)
 
         return solve
+
+
+def _greatest_of_each(classes: Ints, values: Floats) -> Ints:
+    """For each class from 0 on, the state of the greatest value."""
+    if classes.max() == 0:
+        return np.where(classes == 0, values, -np.inf).argmax(keepdims=True)
+    order = np.lexsort((-values, classes))
+    return order[np.searchsorted(classes[order], np.arange(classes.max() + 1))]
 
 
 def adjoint(chain: sparse.csr_array, of_gain: float, of_bias: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The optimality equation g + h(x) = max_a r(x, a) + p(·|x, a)·h, and the gaps that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -8,11 +8,11 @@ from scipy import sparse
 from del_opt.arrays import Bools, Floats, Ints, entry_rows, number, read_only
 from del_opt.errors import GainError, SolverError
 from del_opt.mdp import MDP, require_mdp
-from del_opt.planning import graphs
+from del_opt.planning import graphs, ties
+from del_opt.planning.bellman import advantages
 from del_opt.planning.policy_iteration import PolicyIteration, UnequalGains
+from del_opt.planning.refinement import Refined, refined
 from del_opt.validation import FLOAT64
-
-_TIE_FLOOR = 1e-11  # times the spread of the rewards
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +30,27 @@ class Plan:
     residual: float
     """The largest error in the optimality equation."""
     tie_tol: float
-    """Gaps at or below this were set to 0."""
+    """Gaps at or below this were set to 0. By default, so were those within their own pair's `roundings`."""
     rounding: float
-    """What rounding in the input and in planning can add to a gap: the default `tie_tol`."""
+    """The default `tie_tol`."""
     largest_tie: float
     """The largest gap that was set to 0."""
     recurrent: Bools
     """R: the states that every state reaches through optimal actions."""
     optimal_classes: int
     """How many separate sets of states optimal play can stay in. With several, h is a choice."""
+    heights: Floats = field(default=None, repr=False)  # type: ignore[assignment]
+    """h, with 0 at a typical state of optimal play. It keeps the digits that `bias` loses to a far lower state."""
+    roundings: Floats = field(default=None, repr=False)  # type: ignore[assignment]
+    """(S, A): what rounding in the input and in planning can add to each gap."""
+    gap_errors: Floats = field(default=None, repr=False)  # type: ignore[assignment]
+    """(S, A): how far each gap can be from that of the MDP as it is stored. Brackets allow for it."""
+
+    def __post_init__(self) -> None:
+        # A plan from another planner gives only the fields before these.
+        shape = np.shape(self.gaps)
+        defaults = {"heights": self.bias, "roundings": np.full(shape, self.rounding), "gap_errors": np.zeros(shape)}
+        self.__dict__.update({name: value for name, value in defaults.items() if getattr(self, name) is None})
 
     @property
     def span(self) -> float:
@@ -62,7 +74,8 @@ class Plan:
 def plan(mdp: MDP, *, tie_tol: float | None = None) -> Plan:
     """Solve the MDP for the average reward.
 
-    Gaps at or below `tie_tol` are ties. Its default follows the input's precision and the residual.
+    Gaps at or below `tie_tol` are ties. By default each pair has its own tolerance, which follows the input's
+    precision and the size of the numbers that the pair meets. A gap within its own error is always a tie.
 
     Raises:
         GainError: the optimal gain depends on the start.
@@ -73,67 +86,83 @@ def plan(mdp: MDP, *, tie_tol: float | None = None) -> Plan:
     (0.5, 0.5, [0, 0])
     """
     require_mdp(mdp)
-    means = mdp.rewards[mdp.available]
-    offset, spread, size = means.min(), np.ptp(means), np.abs(means).max()
-    noise = max(_TIE_FLOOR * spread, 4 * mdp.precision * size)
     if tie_tol is not None:
         tie_tol = number(tie_tol, "tie_tol", least=0)
-    iteration = PolicyIteration(mdp.kernel, np.where(mdp.available, mdp.rewards - offset, -np.inf), noise)
-    try:
-        gain, bias, _ = iteration.solve()
-    except UnequalGains as error:
-        raise GainError(
-            "the optimal gain depends on the start, so there is no regret constant: the closed class of states "
-            f"{{{mdp.state_names(error.poor)}}} earns at most {error.poor_gain + offset:.6g} a step, while "
-            f"{{{mdp.state_names(error.rich)}}} earns {error.rich_gain + offset:.6g}. Keep one class, let "
-            "terminal states restart, or mix in noise with make_ergodic, which gives a different MDP."
-        ) from None
-
-    def gaps_and_residual(bias: Floats) -> tuple[Floats, float]:
-        values = iteration.advantages(bias)
-        best = values.max(axis=1, keepdims=True)
-        return best - values, float(np.abs(best - gain).max())
-
-    gaps, residual = gaps_and_residual(bias)
-    if not residual <= 2 * noise + 1e3 * FLOAT64 * np.ptp(bias):
-        raise SolverError(
-            f"planning stopped at a Bellman residual of {residual:.3g}, with a bias span of {np.ptp(bias):.3g}: "
-            "the MDP mixes too slowly for double precision"
-        )
-    rounding = float(noise + _bias_noise(mdp, bias, gaps, size) + 4 * residual)
-    tie_tol = rounding if tie_tol is None else tie_tol
-    closed = graphs.closed_classes(graphs.state_graph(mdp.kernel, gaps <= tie_tol))
-    components = closed if (closed == 0).all() else graphs.end_components(mdp.kernel, gaps <= tie_tol)
+    solved = _solve(mdp)
+    roundings = ties.default_tolerances(mdp, solved)
+    values, heights, errors = solved.values, solved.heights, solved.last_digits + solved.last_change
+    residuals = np.abs(values.max(axis=1))
+    _require_settled(mdp, solved, residuals, roundings)
+    tolerances = np.maximum(roundings if tie_tol is None else tie_tol, 2 * errors)
+    gaps = values.max(axis=1, keepdims=True) - values
+    closed = graphs.closed_classes(graphs.state_graph(mdp.kernel, gaps <= tolerances))
+    components = closed if (closed == 0).all() else graphs.end_components(mdp.kernel, gaps <= tolerances)
     if components.max() > 0:
-        bias = bias + _shift_to_canonical(mdp.kernel, np.where(gaps <= tie_tol, 0, gaps), bias, components)
-        gaps, residual = gaps_and_residual(bias)
-        closed = graphs.closed_classes(graphs.state_graph(mdp.kernel, gaps <= tie_tol))
-    ties = gaps <= tie_tol
+        shift = _shift_to_canonical(mdp.kernel, np.where(gaps <= tolerances, 0, gaps), heights, components)
+        values = advantages(mdp.kernel.indptr, mdp.kernel.indices, mdp.kernel.data, values, shift, 1.0)
+        heights, gaps = heights + shift, values.max(axis=1, keepdims=True) - values
+        lost = 16 * FLOAT64 * (np.abs(shift)[:, None] + (mdp.kernel @ np.abs(shift)).reshape(gaps.shape))
+        errors, roundings, tolerances = errors + lost, roundings + 2 * lost, tolerances + 2 * lost
+        closed = graphs.closed_classes(graphs.state_graph(mdp.kernel, gaps <= tolerances))
+    tied = gaps <= tolerances
+    rounding = _common_tolerance(gaps, np.where(mdp.available, roundings, np.inf))
     return Plan(
-        gain=float(gain + offset),
-        bias=read_only(bias - bias.min()),
-        gaps=read_only(np.where(ties, 0, gaps)),
-        policy=read_only(ties.argmax(axis=1)),
-        residual=residual,
-        tie_tol=tie_tol,
+        gain=solved.gain,
+        bias=read_only(heights - heights.min()),
+        gaps=read_only(np.where(tied, 0, gaps)),
+        policy=read_only(tied.argmax(axis=1)),
+        residual=float(residuals.max()),
+        tie_tol=rounding if tie_tol is None else tie_tol,
         rounding=rounding,
-        largest_tie=float(gaps[ties].max()),
+        largest_tie=float(gaps[tied].max()),
         recurrent=read_only((closed == 0) & (closed.max() == 0)),
         optimal_classes=int(components.max()) + 1,
+        heights=read_only(heights),
+        roundings=read_only(roundings),
+        gap_errors=read_only(np.where(mdp.available & ~tied, errors, 0)),
     )
 
 
-def _bias_noise(mdp: MDP, bias: Floats, gaps: Floats, reward_size: float) -> float:
-    """What rounding in p and in h can add to a gap near 0.
+def _solve(mdp: MDP) -> Refined:
+    rewards = np.where(mdp.available, mdp.rewards, -np.inf)
+    best = rewards.max(axis=1)
+    # This takes away a shift that all rewards share, and costs no state's best reward its digits.
+    offset = taken_off = float(best[np.abs(best).argmin()])
+    spread = min(np.ptp(mdp.rewards[mdp.available]), mdp.reward_scale)
+    iteration = PolicyIteration(mdp.kernel, rewards - offset, 16 * FLOAT64 * spread, ties.gain_noise(mdp))
+    try:
+        gain, bias, policy = iteration.solve()
+        gain = taken_off = gain + offset
+        spread = ties.ordinary_spread(mdp, gain, policy, iteration.chain_of(policy).classes >= 0)
+        return refined(iteration, rewards, gain, bias, policy, negligible=1e-6 * FLOAT64 * spread)
+    except UnequalGains as error:
+        raise GainError(
+            "the optimal gain depends on the start, so there is no regret constant: the closed class of states "
+            f"{{{mdp.state_names(error.poor)}}} earns at most {error.poor_gain + taken_off:.6g} a step, while "
+            f"{{{mdp.state_names(error.rich)}}} earns {error.rich_gain + taken_off:.6g}. Keep one class, let "
+            "terminal states restart with restart(mdp, start) or --start, or mix in noise with make_ergodic, which "
+            "gives a different MDP."
+        ) from None
 
-    A relative error in p acts on the steps in h that a pair takes, which can be far below the span.
-    """
-    span = np.ptp(bias)
-    pairs = np.flatnonzero(gaps <= 8 * mdp.precision * (reward_size + span))
-    rows = mdp.kernel[pairs]
-    owners = entry_rows(rows.indptr)
-    steps = np.bincount(owners, rows.data * np.abs(bias[rows.indices] - bias[pairs // mdp.n_actions][owners]))
-    return float(8 * mdp.precision * steps.max() + 32 * FLOAT64 * span)
+
+def _require_settled(mdp: MDP, solved: Refined, residuals: Floats, roundings: Floats) -> None:
+    """An error that is too large would pass real gaps off as ties."""
+    allowed = 2 * roundings[np.arange(mdp.n_states), solved.policy]
+    if solved.recurrent.sum() > 1:  # The gains of separate classes may differ by their rounding.
+        allowed += 2 * ties.gain_noise(mdp)[solved.recurrent, solved.policy[solved.recurrent]].max()
+    settled = solved.last_change <= np.maximum(roundings, 1e-6 * np.abs(solved.values))
+    if not (settled.all() and (residuals <= allowed).all()):
+        raise SolverError(
+            f"planning stopped at a Bellman residual of {residuals.max():.3g}, with a bias span of "
+            f"{np.ptp(solved.heights):.3g}: the MDP mixes too slowly for double precision"
+        )
+
+
+def _common_tolerance(gaps: Floats, roundings: Floats) -> float:
+    """One number for the pairs' tolerances: the least, raised to cover the ties as far as no real gap is lost."""
+    tied = (gaps <= roundings) & np.isfinite(gaps)
+    least_gap = gaps.min(initial=np.inf, where=~tied)
+    return float(gaps.max(initial=roundings.min(), where=tied & (gaps < least_gap)))
 
 
 def _shift_to_canonical(kernel: sparse.csr_array, gaps: Floats, bias: Floats, components: Ints) -> Floats:
@@ -156,5 +185,6 @@ def _shift_to_canonical(kernel: sparse.csr_array, gaps: Floats, bias: Floats, co
         (np.concatenate([kernel.data, np.ones(n_states + 1)]), (rows, columns)), shape=(rewards.size, n_states + 1)
     )
     start = np.append(np.where(inside, n_actions, gaps.argmin(axis=1)), n_actions)
-    _, shift, _ = PolicyIteration(stopping, rewards, np.inf).finish(start)
+    iteration = PolicyIteration(stopping, rewards, 16 * FLOAT64 * np.abs(means).max())
+    _, shift, _ = iteration.finish(start, np.zeros(n_states + 1))
     return shift[:-1]

@@ -13,11 +13,11 @@ from del_opt.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.errors import SolverError
 from del_opt.planning import graphs
 from del_opt.planning.bellman import advantages, sweep_in_place
-from del_opt.planning.evaluation import Evaluator
+from del_opt.planning.evaluation import Chain, Evaluator
 
 _LEAK = 1e-9
 _WARM_UP_SWEEPS = 12
-_ROUNDING = 16 * np.finfo(np.float64).eps
+_ROUNDING = 16 * float(np.finfo(np.float64).eps)
 
 
 class UnequalGains(Exception):
@@ -29,36 +29,51 @@ class UnequalGains(Exception):
 
 @dataclass
 class PolicyIteration:
-    """`rewards` is (S, A), −inf at unavailable pairs. Gains within `gain_tol` count as equal."""
+    """`rewards` is (S, A), −inf at unavailable pairs."""
 
     kernel: sparse.csr_array
     rewards: Floats
-    gain_tol: float
+    resolution: Floats | float
+    """A smaller improvement at a state is not taken."""
+    noise: Floats | None = None
+    """(S, A): gains count as equal within their means of this. With none, they always do."""
     evaluate: Evaluator = field(default_factory=Evaluator)
 
     def __post_init__(self) -> None:
         self.states = np.arange(len(self.rewards))
         self.available = np.isfinite(self.rewards)
-        self.scale = np.abs(self.rewards[self.available]).max()
         self.most_rounds = 100 + 4 * len(self.states)
+        self._accuracy = _ROUNDING / 4
+        self._latest: dict[bytes, Chain] = {}
+
+    def reshape(self, rewards: Floats, resolution: Floats) -> None:
+        """Go on with the residuals of a solution as rewards. A correction needs only a few digits."""
+        self.rewards, self.resolution, self._accuracy = rewards, resolution, 1e-6
 
     def advantages(self, bias: Floats, leak: float = 0.0) -> Floats:
         return advantages(self.kernel.indptr, self.kernel.indices, self.kernel.data, self.rewards, bias, 1 - leak)
 
+    def chain_of(self, policy: Ints) -> Chain:
+        if (key := policy.tobytes()) not in self._latest:
+            self._latest = {key: Chain(self.kernel[self.states * self.rewards.shape[1] + policy])}
+        return self._latest[key]
+
     def solve(self) -> tuple[float, Floats, Ints]:
         """The optimal gain, a bias and a policy."""
-        return self.finish(self._discounted_policy())
+        return self.finish(*self._discounted_solution())
 
-    def finish(self, policy: Ints) -> tuple[float, Floats, Ints]:
-        """Undiscounted policy iteration from `policy`."""
+    def finish(self, policy: Ints, guess: Floats) -> tuple[float, Floats, Ints]:
+        """Undiscounted policy iteration from `policy`. `guess` is a rough bias."""
         seen = set()
         for _ in range(self.most_rounds):
-            chain, rewards = self._follow(policy)
-            classes = graphs.closed_classes(chain)
-            gains, bias = self.evaluate(chain, rewards, classes, 0.0, rewards)
-            if np.ptp(gains) > self.gain_tol:
-                policy = self._leave_poor_classes(policy, chain, classes, gains)
-                continue
+            chain = self.chain_of(policy)
+            gains, bias = self.evaluate(chain, self.rewards[self.states, policy], 0.0, guess, self._accuracy)
+            if len(gains) > 1 and self.noise is not None:
+                doubts = self.evaluate(chain, self.noise[self.states, policy], 0.0, guess, 1e-3)[0]
+                level = (gains - doubts).max()
+                if (poor := gains + doubts < level - np.min(self.resolution)).any():
+                    policy = self._leave_poor_classes(policy, poor, gains, level)
+                    continue
             seen.add(hash(policy.tobytes()))
             better = self._improved(policy, bias, 0.0)
             # Rounding can make tied policies take turns; the caller checks the residual.
@@ -67,20 +82,19 @@ class PolicyIteration:
             policy = better
         raise SolverError(f"policy iteration did not settle in {self.most_rounds} rounds")
 
-    def _discounted_policy(self) -> Ints:
+    def _discounted_solution(self) -> tuple[Ints, Floats]:
         bias = np.zeros(len(self.states))
         values = self.rewards
         for _ in range(_WARM_UP_SWEEPS):
             best = values[self.states, values.argmax(axis=1)]
-            if np.ptp(best) <= 1e-3 * self.scale:
+            if np.ptp(best) <= 1e-3 * np.min(self.resolution) / _ROUNDING:
                 break
             bias += 0.9 * best
             values = self.advantages(bias)
         policy = values.argmax(axis=1)
-        one_class = np.zeros(len(self.states), dtype=int)
         seen = set()
         for done in range(self.most_rounds):
-            gains, bias = self.evaluate(*self._follow(policy), one_class, _LEAK, bias)
+            gains, bias = self.evaluate(self.chain_of(policy), self.rewards[self.states, policy], _LEAK, bias)
             seen.add(hash(policy.tobytes()))
             better = self._improved(policy, bias, _LEAK)
             if done >= 3 and (better != policy).any():
@@ -91,21 +105,18 @@ class PolicyIteration:
             if hash(better.tobytes()) in seen:
                 break
             policy = better
-        return policy
-
-    def _follow(self, policy: Ints) -> tuple[sparse.csr_array, Floats]:
-        return self.kernel[self.states * self.rewards.shape[1] + policy], self.rewards[self.states, policy]
+        return policy, bias
 
     def _improved(self, policy: Ints, bias: Floats, leak: float) -> Ints:
         values = self.advantages(bias, leak)
-        noise = _ROUNDING * (self.scale + np.abs(bias))
         greedy = values.argmax(axis=1)
+        noise = self.resolution + _ROUNDING * (np.abs(self.rewards[self.states, greedy]) + np.abs(bias))
         return np.where(values[self.states, greedy] > values[self.states, policy] + noise, greedy, policy)
 
-    def _leave_poor_classes(self, policy: Ints, chain: sparse.csr_array, classes: Ints, gains: Floats) -> Ints:
-        """A policy under which the states head for the classes of the greatest gain."""
-        rich = (classes >= 0) & (gains[classes] >= gains.max() - self.gain_tol)
-        at_risk = np.isfinite(graphs.steps_to(chain, (classes >= 0) & ~rich))
+    def _leave_poor_classes(self, policy: Ints, poor: Bools, gains: Floats, level: float) -> Ints:
+        """A policy under which the states head away from the `poor` classes, to those that earn `level`."""
+        chain = self.chain_of(policy)
+        at_risk = np.isfinite(graphs.steps_to(chain.moves, (chain.classes >= 0) & poor[chain.classes]))
         steps = graphs.steps_to(graphs.state_graph(self.kernel, self.available), ~at_risk)
         owners = entry_rows(self.kernel.indptr)
         nearer = steps[self.kernel.indices] < steps[owners // self.rewards.shape[1]]
@@ -113,18 +124,23 @@ class PolicyIteration:
         policy = np.where(at_risk, progress.argmax(axis=1), policy)
         trapped = np.isinf(steps)
         if trapped.any():
-            gain, policy[trapped] = self._solve_closed_set(trapped)
-            if gain < gains.max() - self.gain_tol:
+            gain, doubt, policy[trapped] = self._solve_closed_set(trapped)
+            if gain + doubt < level - np.min(self.resolution):
                 closed = graphs.closed_classes(graphs.state_graph(self.kernel, self.available))
-                poor = np.flatnonzero(closed == closed[trapped].max())
-                raise UnequalGains(poor, gain, np.flatnonzero(classes == gains.argmax()), gains.max())
+                stuck = np.flatnonzero(closed == closed[trapped].max())
+                raise UnequalGains(stuck, gain, np.flatnonzero(chain.classes == gains.argmax()), gains.max())
         return policy
 
-    def _solve_closed_set(self, inside: Bools) -> tuple[float, Ints]:
-        kernel = self.kernel[np.repeat(inside, self.rewards.shape[1])][:, inside]
+    def _solve_closed_set(self, inside: Bools) -> tuple[float, float, Ints]:
+        """Its optimal gain, the rounding in that, and a policy."""
+        assert self.noise is not None
+        kernel, noise = self.kernel[np.repeat(inside, self.rewards.shape[1])][:, inside], self.noise[inside]
+        resolution = np.broadcast_to(self.resolution, inside.shape)[inside]
+        part = PolicyIteration(kernel, self.rewards[inside], resolution, noise)
         try:
-            gain, _, policy = PolicyIteration(kernel, self.rewards[inside], self.gain_tol).solve()
+            gain, bias, policy = part.solve()
         except UnequalGains as error:
             error.poor, error.rich = self.states[inside][error.poor], self.states[inside][error.rich]
             raise
-        return gain, policy
+        doubts = part.evaluate(part.chain_of(policy), noise[part.states, policy], 0.0, bias, 1e-3)[0]
+        return gain, float(doubts.min()), policy

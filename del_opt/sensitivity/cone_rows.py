@@ -49,7 +49,7 @@ def _add_subproblem(partials: Partials, subproblem: Subproblem, witness: Witness
     of_means[pair] -= price
     model = mdp.reward_model
     if isinstance(model, Gaussian):
-        free_means = (space.means - means) / model.sigma**2
+        free_means = (space.means - means) / model.sigma / model.sigma
     else:
         wins, misses = (
             (sign * (space.means - end), sign * (means - end)) for sign, end in ((1, model.low), (-1, model.high))

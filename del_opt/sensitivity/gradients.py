@@ -15,7 +15,6 @@ from scipy import sparse
 from del_opt.arrays import Floats, read_only
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant, Status
-from del_opt.divergences import k_inf
 from del_opt.errors import DelOptWarning, MethodError, SolverError
 from del_opt.formulations.relaxations import drags, envelope_lifts
 from del_opt.mdp import MDP, require_mdp
@@ -25,6 +24,7 @@ from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
 from del_opt.structures.base import Structure
 from del_opt.structures.known import PairByPair
 from del_opt.structures.lipschitz import Lipschitz
+from del_opt.structures.subclasses import in_full
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,7 +88,7 @@ def gradient(
     >>> gradient(MDP([[[1.0], [1.0]]], [[0.75, 0.5]]), method="pinsker").rewards
     array([[-32.,  32.]])
     """
-    _require_covered(mdp, structure)
+    _require_covered(mdp, in_full(structure))
     result = regret_constant(mdp, structure, method, tol=tol, tie_tol=tie_tol, progress=progress)
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
@@ -154,7 +154,7 @@ def _kinks(partials: Partials) -> Iterator[str]:
     if solved.optimal_classes > 1:
         yield "several classes of states are optimal"
     uses = partials.uses_top, partials.uses_bottom
-    for used, states, name in zip(uses, extremes(solved.bias), ("greatest", "least"), strict=True):
+    for used, states, name in zip(uses, extremes(solved.heights), ("greatest", "least"), strict=True):
         if used and states.sum() > 1:
             yield f"the states {mdp.state_names(np.flatnonzero(states))} tie for the {name} bias h"
     if (lipschitz := lipschitz_in(partials.question)) and (ends := lipschitz.tight_pairs(mdp, CLOSE)):
@@ -167,12 +167,11 @@ def _vanishing_rows(result: RegretConstant) -> Iterator[str]:
     question, method = result.programme.question, result.method
     mdp, solved, lifted = question.mdp, question.plan, question.liftable
     height, gaps = solved.span + mdp.reward_model.unit, question.gaps[lifted]
-    close, edge = CLOSE * height, np.zeros(len(lifted), dtype=bool)
+    close = CLOSE * (mdp.reward_scale + np.abs(solved.heights[solved.recurrent]).max(initial=0))
+    edge = np.zeros(len(lifted), dtype=bool)
     if method != "pinsker":
         rowless = ~np.isin(lifted, result.programme.lifted)
-        at, below = (
-            k_inf(question.laws, solved.bias, lifted[rowless], gaps[rowless] + by).cost for by in (close, -close)
-        )
+        at, below = (question.lift(lifted[rowless], by).cost for by in (close, -close))
         edge[rowless] = np.isinf(at) & np.isfinite(below)
     if (distances := question.structure.distances(*mdp.available.shape)) is not None:
         optimal = np.flatnonzero(solved.optimal)
@@ -180,7 +179,7 @@ def _vanishing_rows(result: RegretConstant) -> Iterator[str]:
             pulls = gaps[:, None] - 2 * height * np.maximum(*distances)[np.ix_(lifted, optimal)]
         else:
             drag = drags(distances, solved.span, mdp.reward_model.unit)
-            pulls = envelope_lifts(solved.bias, question.gaps, drag, lifted, optimal)
+            pulls = envelope_lifts(solved.heights, question.gaps, drag, lifted, optimal)
         edge = (edge & (pulls.max(axis=1) <= close)) | (np.abs(pulls.max(axis=1)) <= close)
     if edge.any():
         yield f"{mdp.pair_name(lifted[edge.argmax()])} is on the point of having a confusing model, or losing it"

@@ -50,7 +50,7 @@ def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats
 def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
     """Each term is K_inf(dragged; the target of lifted − drag)."""
     question = partials.question
-    mdp, bias, span, laws = question.mdp, question.plan.bias, question.plan.span, question.laws
+    mdp, bias, span, laws = question.mdp, question.plan.heights, question.plan.span, question.laws
     distances, unit = question.structure.distances(*mdp.available.shape), mdp.reward_model.unit
     if distances is None:
         found = question.own_lifts_of(lifted)
@@ -76,7 +76,7 @@ def _reward_slopes(laws: Laws, pairs: Ints, found: Lifted) -> Floats:
     """∂K_inf/∂r at a fixed target. For a coin with the floor t, it is log(t / (t + λ·width)) / width."""
     if not laws.width:
         return -found.multiplier
-    wins, steps = 1 - (laws.high - laws.means[pairs]) / laws.width, found.multiplier * laws.width
+    wins, steps = (laws.means[pairs] - laws.low) / laws.width, found.multiplier * laws.width
     with np.errstate(divide="ignore", invalid="ignore"):
         floors = np.where(wins > 0, wins / (wins + found.reward_lift / laws.width), np.maximum(1 - steps, 0))
         return -np.log1p(steps / floors) / laws.width

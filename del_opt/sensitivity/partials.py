@@ -55,7 +55,7 @@ class Partials:
         np.add.at(self.of_bias, pairs // self.question.mdp.n_actions, slopes)
 
     def add_span(self, slope: float) -> None:
-        bias = self.question.plan.bias
+        bias = self.question.plan.heights
         for ends, sign in zip(extremes(bias), (1, -1), strict=True):
             self.of_bias[ends] += sign * slope / ends.sum()
         self.uses_top |= bool(slope)
@@ -85,7 +85,7 @@ class Partials:
         if solved.recurrent.any():
             play = optimal_play(solved)
             of_values = of_values + play.T @ adjoint(play @ mdp.kernel, self.of_gain + by_state.sum(), of_bias)
-        _finish_entries(self.indptr, self.indices, self.chances, self.of_entries, of_values, solved.bias.copy())
+        _finish_entries(self.indptr, self.indices, self.chances, self.of_entries, of_values, solved.heights.copy())
         return self.of_rewards + of_values, self.of_entries
 
 
@@ -112,8 +112,9 @@ def optimal_play(solved: Plan) -> sparse.csr_array:
 
 def extremes(bias: Floats) -> tuple[np.ndarray, np.ndarray]:
     """The states of the greatest h, and those of the least."""
-    close = CLOSE * np.ptp(bias)
-    return bias >= bias.max() - close, bias <= bias.min() + close
+    top, bottom = bias.max(), bias.min()
+    typical = np.median(np.abs(bias))  # not the span, which one state with a penalty can set
+    return bias >= top - CLOSE * (abs(top) + typical), bias <= bottom + CLOSE * (abs(bottom) + typical)
 
 
 def lipschitz_in(question: Question) -> Lipschitz | None:

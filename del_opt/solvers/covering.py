@@ -54,7 +54,7 @@ def solve_covering(
     matrix = sparse.csr_array((scaled[kept], columns[kept], indptr), shape=weights.shape)
     failure, loose = "", []
     # The variables become regrets, in a unit that keeps both the cheapest and the dearest row in range if it can.
-    for unit in (max(np.sqrt(prices.min() * prices.max()), prices.max() / 1e6), prices.max()):
+    for unit in (max(np.sqrt(prices.min()) * np.sqrt(prices.max()), prices.max() / 1e6), prices.max()):
         try:
             regrets, duals = solve(np.ones(n_columns), matrix, prices / unit)
         except SolverError as error:

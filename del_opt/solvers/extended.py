@@ -54,21 +54,22 @@ def _solve_pyomo(model: Any) -> tuple[float, Floats]:
 
 def _solve_cvxpy(model: Any) -> tuple[float, Floats]:
     import cvxpy as cp
+    from cvxpy.reductions.solution import Solution
 
     if not model.variables():
         return float(model.objective.value), np.zeros(0)
     if not model.is_lp() or model.is_mixed_integer():
         raise InputError(_NOT_LINEAR)
-    data = model.get_problem_data(cp.CLARABEL)[0]
+    data, chain, inverses = model.get_problem_data(cp.CLARABEL)
     sides, free = data["b"], np.full(len(data["c"]), np.inf)
     row_low = np.where(np.arange(len(sides)) < data["dims"].zero, sides, -np.inf)
     values = _solve_checked(highs.Problem(data["c"], sparse.csr_array(data["A"]), row_low, sides, -free, free))
-    starts = data["param_prob"].var_id_to_col
+    # CVXPY rewrites symmetric, diagonal and other such variables, and only its own steps can undo that.
+    solution = Solution(cp.OPTIMAL, float(data["c"] @ values), {data["param_prob"].x.id: values}, {}, {})
+    for step, inverse in reversed(list(zip(chain.reductions, inverses, strict=True))[:-1]):
+        solution = step.invert(solution, inverse)
     for variable in model.variables():
-        if variable.id not in starts:
-            raise InputError(f"write the attributes of the variable {variable.name()} as constraints")
-        own = values[starts[variable.id] : starts[variable.id] + variable.size]
-        variable.value = variable.project(own.reshape(variable.shape, order="F"))
+        variable.save_value(solution.primal_vars[variable.id])
     return float(model.objective.value), np.maximum(model.var_dict["rate"].value, 0)
 
 
@@ -102,7 +103,7 @@ def _scaled(problem: highs.Problem) -> tuple[highs.Problem, Floats]:
     tops[tops == 0] = 1
     # Only the rows that x = 0 breaks set the size of the solution.
     pushes = np.concatenate([problem.row_low / tops, -problem.row_high / tops, problem.low / units])
-    size = np.sqrt(pushes[pushes > 0].min() * pushes.max()) if (pushes > 0).any() else 1.0
+    size = np.sqrt(pushes[pushes > 0].min()) * np.sqrt(pushes.max()) if (pushes > 0).any() else 1.0
     scaled = highs.Problem(
         problem.costs * units,
         sparse.csr_array((entries / tops[rows], matrix.indices, matrix.indptr), shape=matrix.shape),

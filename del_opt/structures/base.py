@@ -15,7 +15,9 @@ from del_opt.errors import InputError, MethodError, StructureError
 from del_opt.mdp import MDP
 from del_opt.rewards import Joint
 from del_opt.size_limits import require_within
-from del_opt.structures.region import EQUAL, LazyConstraints, Region, coordinates
+from del_opt.structures.cvxpy_view import cvxpy_rows
+from del_opt.structures.membership import coordinate_units, membership_tol, reward_units
+from del_opt.structures.region import LazyConstraints, Region, coordinates
 
 METHODS = ("exact", "envelope", "pinsker")
 
@@ -27,6 +29,17 @@ class Freedom(NamedTuple):
     transitions: bool = True
     support: bool = True
 
+    def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
+        """How far ψ has changed what it may not."""
+        found = [0.0]
+        if not self.rewards:
+            found.append((np.abs(means - mdp.rewards.ravel()) / reward_units(mdp)).max())
+        if not self.transitions:
+            found.append(np.abs(rows - mdp.dense_kernel()).max())
+        if not self.support:
+            found.append(rows[mdp.dense_kernel() == 0].max(initial=0))
+        return float(max(found))
+
 
 class Distances(NamedTuple):
     """ℓ_r and ℓ_p as (S*A, S*A): how far apart the rewards and rows of two pairs can be within Φ."""
@@ -35,15 +48,11 @@ class Distances(NamedTuple):
     transitions: Floats
 
 
-def membership_tol(mdp: MDP) -> float:
-    """By how much rounding may make an MDP miss a structure that it is in."""
-    return max(1e-9, 16 * mdp.precision)
-
-
 class Structure:
     """A set Φ of MDPs. Combine structures with `&`.
 
-    A new convex structure overrides `region`; if that is linear, every other hook's default is right for it.
+    A new convex structure overrides `region` or `cvxpy_constraints`, and every other hook's default is right for
+    it. In a subclass of one of our structures, they add to what it inherits.
     Hooks get an alternative ψ as dense `rows` (S*A, S) and `means` (S*A,), and φ as `mdp`.
     """
 
@@ -84,8 +93,8 @@ class Structure:
         return None
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        """How far ψ is outside Φ, in probability or in rescaled reward."""
-        return self.region(mdp).violation(coordinates(rows, means))
+        """How far ψ is outside Φ, in probability or in rewards over `mdp.reward_scale`."""
+        return self.region(mdp).violation(coordinates(rows, means), coordinate_units(mdp))
 
     def check(self, mdp: MDP) -> None:
         """Raise `StructureError` unless φ is in Φ."""
@@ -105,17 +114,12 @@ class Structure:
         return f"<{self.name}>"
 
 
-def cvxpy_rows(region: Region, rows: Any, means: Any) -> list[Any]:
-    """The CVXPY view of a linear region."""
-    import cvxpy as cp
-
-    if not len(region.bound):
-        return []
-    slack = region.bound - region.matrix @ cp.hstack([cp.vec(rows, order="C"), means])
-    if len(region.helper_cap):
-        slack = slack - region.helpers @ cp.Variable(len(region.helper_cap), name="helper")
-    equal = region.cone_of == EQUAL
-    return ([slack[equal] == 0] if equal.any() else []) + ([] if equal.all() else [slack[~equal] >= 0])
+def members_within(structure: Structure, mdp: MDP, listed: list[MDP] | None) -> list[MDP] | None:
+    """Those of a finite list that meet all of the structure's constraints."""
+    if listed is None:
+        return None
+    tol = membership_tol(mdp)
+    return [one for one in listed if structure.violation(mdp, one.dense_kernel(), one.rewards.ravel()) <= tol]
 
 
 def require_applies(structure: Structure, method: str, reward_model: object) -> None:
@@ -171,10 +175,7 @@ class Intersection(Structure):
 
     def members(self, mdp: MDP) -> list[MDP] | None:
         listed = next((found for part in self.parts if (found := part.members(mdp)) is not None), None)
-        if listed is None:
-            return None
-        tol = membership_tol(mdp)
-        return [one for one in listed if self.violation(mdp, one.dense_kernel(), one.rewards.ravel()) <= tol]
+        return members_within(self, mdp, listed)
 
     def classes(self, n_states: int, n_actions: int) -> Ints | None:
         found = [labels for part in self.parts if (labels := part.classes(n_states, n_actions)) is not None]

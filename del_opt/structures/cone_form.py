@@ -16,7 +16,12 @@ def region_of(constraints: list[Any], rows: Any, means: Any) -> Region:
     import cvxpy as cp
 
     problem = cp.Problem(cp.Minimize(cp.sum(rows) + cp.sum(means)), constraints)
-    data = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)[0]
+    try:
+        data = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)[0]
+    except (cp.SolverError, cp.DCPError, ValueError) as error:
+        raise StructureError(f"CVXPY cannot write the structure's constraints as convex cones: {error}") from error
+    if data["param_prob"].is_mixed_integer():
+        raise StructureError("the structure is not convex: one of its constraints needs discrete variables")
     starts, dims, matrix = data["param_prob"].var_id_to_col, data["dims"], sparse.csc_array(data["A"])
     by_columns = np.arange(rows.size).reshape(rows.shape, order="F").ravel()
     own = np.concatenate([starts[rows.id] + by_columns, starts[means.id] + np.arange(means.size)])

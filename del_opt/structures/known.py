@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from del_opt.arrays import Floats
 from del_opt.mdp import MDP
 from del_opt.structures.base import METHODS, Freedom, Structure
@@ -15,16 +13,12 @@ class PairByPair(Structure):
     couples_states = False
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        if not self.freedom.rewards:
-            return float(np.abs(means - mdp.rewards.ravel()).max() / mdp.reward_model.unit)
-        if not self.freedom.transitions:
-            return float(np.abs(rows - mdp.dense_kernel()).max())
-        if not self.freedom.support:
-            return float(rows[mdp.dense_kernel() == 0].max(initial=0))
-        return 0.0
+        return max(self.freedom.violation(mdp, rows, means), super().violation(mdp, rows, means))
 
     def check(self, mdp: MDP) -> None:
-        """What is known is read off φ, so φ is always a member."""
+        """What is known is read off φ, so φ is a member unless a subclass says more."""
+        if type(self).region is not Structure.region:
+            super().check(mdp)
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,7 +9,8 @@ from scipy import linalg, sparse
 from del_opt.arrays import Floats, Ints, finite
 from del_opt.errors import InputError, StructureError
 from del_opt.mdp import MDP
-from del_opt.structures.base import Structure, membership_tol
+from del_opt.structures.base import Structure
+from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import (
     EQUAL,
     Region,
@@ -23,24 +24,26 @@ from del_opt.structures.region import (
 class _Span(Structure):
     """Some coordinates of the MDP are a combination of given vectors, with free weights."""
 
-    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, float]:
-        """The vectors as columns, the coordinate that each row stands for, and the coordinates' unit."""
+    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
+        """The vectors as columns, the coordinate that each row stands for, and each coordinate's unit."""
         raise NotImplementedError
 
-    def _basis(self, mdp: MDP) -> tuple[Floats, Ints, float]:
-        vectors, places, unit = self._vectors(mdp)
-        lengths = np.linalg.norm(vectors, axis=0)
-        return linalg.orth(vectors / np.where(lengths > 0, lengths, 1), rcond=1e-12), places, unit
+    def _basis(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
+        """The same, with an orthonormal basis for the coordinates in their units."""
+        vectors, places, units = self._vectors(mdp)
+        vectors = vectors * (units.min() / units)[:, None]
+        lengths = np.abs(vectors).max(axis=0)
+        return linalg.orth(vectors / np.where(lengths > 0, lengths, 1), rcond=1e-12), places, units
 
     def region(self, mdp: MDP) -> Region:
         # Well-chosen pivot coordinates fix all the others, which needs no helper variables.
-        basis, places, unit = self._basis(mdp)
+        basis, places, units = self._basis(mdp)
         order, rank = linalg.qr(basis.T, mode="r", pivoting=True)[1], basis.shape[1]
         pivots, others = order[:rank], order[rank:]
         weights = np.linalg.solve(basis[pivots].T, basis[others].T).T
         weights[np.abs(weights) < 1e-14] = 0
         columns = np.column_stack([np.tile(places[pivots], (len(others), 1)), places[others]])
-        entries = np.column_stack([weights, -np.ones(len(others))]) / unit
+        entries = np.column_stack([weights / units[pivots], -1 / units[others]])
         matrix = sparse.csr_array(
             (entries.ravel(), columns.ravel(), (rank + 1) * np.arange(len(others) + 1)),
             shape=(len(others), coordinate_count(mdp)),
@@ -49,9 +52,9 @@ class _Span(Structure):
         return Region.linear(matrix, EQUAL)
 
     def _misfits(self, mdp: MDP, rows: Floats, means: Floats) -> Floats:
-        basis, places, unit = self._basis(mdp)
-        values = coordinates(rows, means)[places]
-        return np.abs(values - basis @ (basis.T @ values)) / unit
+        basis, places, units = self._basis(mdp)
+        values = coordinates(rows, means)[places] / units
+        return np.abs(values - basis @ (basis.T @ values))
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         return float(self._misfits(mdp, rows, means).max())
@@ -77,7 +80,7 @@ class LinearRewards(_Span):
         if features.ndim not in (2, 3) or features.size == 0:
             raise InputError(f"features must have the shape (S, A, d) or (S*A, d), not {features.shape}")
 
-    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, float]:
+    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
         if self.features.shape[:-1] not in (mdp.available.shape, (mdp.available.size,)):
             raise StructureError(
                 f"LinearRewards has features of shape {self.features.shape}, but the MDP needs "
@@ -85,7 +88,7 @@ class LinearRewards(_Span):
             )
         pairs = np.flatnonzero(mdp.available)
         features = self.features.reshape(mdp.available.size, -1)
-        return features[pairs], reward_coordinates(mdp, pairs), mdp.reward_model.unit
+        return features[pairs], reward_coordinates(mdp, pairs), reward_units(mdp)[pairs]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,9 +102,9 @@ class LinearMixture(_Span):
         if kernels.ndim != 4 or kernels.size == 0:
             raise InputError(f"kernels must have the shape (d, S, A, S), not {kernels.shape}")
 
-    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, float]:
+    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
         shape = (mdp.n_states, mdp.n_actions, mdp.n_states)
         if self.kernels.shape[1:] != shape:
             raise StructureError(f"LinearMixture has kernels of shape {self.kernels.shape[1:]}, but the MDP is {shape}")
         places = row_coordinates(mdp, np.flatnonzero(mdp.available))
-        return self.kernels.reshape(len(self.kernels), -1).T[places], places, 1.0
+        return self.kernels.reshape(len(self.kernels), -1).T[places], places, np.ones(len(places))

@@ -15,8 +15,9 @@ from del_opt.errors import InputError, StructureError
 from del_opt.mdp import MDP, require_mdp
 from del_opt.rewards import Gaussian
 from del_opt.size_limits import require_within
-from del_opt.structures.base import METHODS, Distances, Structure, membership_tol
-from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges
+from del_opt.structures.base import METHODS, Distances, Structure
+from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges, reward_edge_units
+from del_opt.structures.membership import membership_tol
 from del_opt.structures.region import LazyConstraints
 
 
@@ -113,28 +114,28 @@ class Lipschitz(Structure):
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         limits = self.distances(mdp.n_states, mdp.n_actions)
-        return max(float((apart - most).max()) for apart, most in zip(_apart(mdp, rows, means), limits, strict=True))
+        return max(float(excess.max()) for excess in _excesses(mdp, _apart(mdp, rows, means), limits))
 
     def tight_pairs(self, mdp: MDP, close: float) -> tuple[int, int] | None:
         """Two pairs that `mdp` puts within `close` of as far apart as they may be, where that restricts them."""
         limits = self.distances(mdp.n_states, mdp.n_actions)
         idle_from = np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, 2.0
         both = np.triu(np.outer(mdp.available, mdp.available), 1)
-        for apart, most, idle in zip(
-            _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits, idle_from, strict=True
-        ):
-            if (tight := both & (apart >= most - close) & (most < idle)).any():
+        excesses = _excesses(mdp, _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits)
+        for excess, most, idle in zip(excesses, limits, idle_from, strict=True):
+            if (tight := both & (excess >= -close) & (most < idle)).any():
                 return divmod(int(tight.argmax()), mdp.available.size)
         return None
 
     def check(self, mdp: MDP) -> None:
         limits = self.distances(mdp.n_states, mdp.n_actions)
         apart = _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
-        worst = [float((found - most).max()) for found, most in zip(apart, limits, strict=True)]
+        excesses = _excesses(mdp, apart, limits)
+        worst = [float(excess.max()) for excess in excesses]
         if max(worst) <= membership_tol(mdp):
             return
         kind = int(np.argmax(worst))
-        first, second = divmod(int((apart[kind] - limits[kind]).argmax()), mdp.available.size)
+        first, second = divmod(int(excesses[kind].argmax()), mdp.available.size)
         least = self._least_constants(mdp, apart)
         remedy = (
             f"The least constants that would do are L={_round_up(least.L)} and L_action={_round_up(least.L_action)}."
@@ -149,11 +150,13 @@ class Lipschitz(Structure):
 
     def _least_constants(self, mdp: MDP, apart: Distances) -> LipschitzConstants:
         states, actions = self.separations(mdp.n_states, mdp.n_actions)
-        tol = membership_tol(mdp)
+        # What rounding explains needs no constant, not even between two pairs at one point.
+        beyond_rounding = (excess > membership_tol(mdp) for excess in _excesses(mdp, apart, (0.0, 0.0)))
+        apart = Distances(*(found * real for found, real in zip(apart, beyond_rounding, strict=True)))
 
         def steepest(rise: Floats, run: Floats) -> float:
             with np.errstate(divide="ignore", invalid="ignore"):
-                return float(np.where(rise > tol, rise / run, 0).max())
+                return float(np.where(rise > 0, rise / run, 0).max())
 
         def least(found: Floats) -> tuple[float, float]:
             found = found.reshape(*mdp.available.shape * 2)
@@ -162,7 +165,7 @@ class Lipschitz(Structure):
             if np.isinf(by_state + by_action):
                 return by_state, by_action
             # Needed only where an unavailable pair breaks the path from (x, a) through (x′, a) to (x′, a′).
-            extra = steepest(found - by_state * states - by_action * actions, states + actions)
+            extra = steepest((1 - 1e-10) * found - by_state * states - by_action * actions, states + actions)
             return by_state + extra, by_action + extra
 
         return LipschitzConstants(*least(np.maximum(*apart)), *least(apart.transitions), *least(apart.rewards))
@@ -190,6 +193,13 @@ def _apart(mdp: MDP, rows: Floats, means: Floats) -> Distances:
     both = np.outer(mdp.available, mdp.available)
     of_rewards = np.abs(means[:, None] - means) / mdp.reward_model.unit
     return Distances(of_rewards * both, squareform(pdist(rows, "cityblock")) * both)
+
+
+def _excesses(mdp: MDP, apart: Distances, limits: Distances | tuple[float, float]) -> Distances:
+    """By how much every two pairs are too far apart, in the units of `membership_tol`."""
+    of_rewards, units = apart.rewards - limits[0], reward_edge_units(mdp)
+    of_rewards /= units[0] if np.ptp(units) == 0 else np.maximum(units[:, None], units)
+    return Distances(of_rewards, apart.transitions - limits[1])
 
 
 def _distance_matrix(values: Any, name: str) -> Floats:

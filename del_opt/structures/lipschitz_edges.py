@@ -7,17 +7,22 @@ from del_opt.arrays import Bools, Floats, Ints
 from del_opt.compiled import compiled
 from del_opt.mdp import MDP
 from del_opt.rewards import Gaussian
-from del_opt.structures.base import membership_tol
+from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, EQUAL, Region, differences, reward_coordinates, row_coordinates
 
 _BROKEN = 1e-12
 _NEAREST = 4
 
 
+def reward_edge_units(mdp: MDP) -> Floats:
+    """`reward_units`, in the units of the Lipschitz constants."""
+    return reward_units(mdp) / mdp.reward_model.unit
+
+
 class Edges:
     """The edges (first, second) between pairs that can bind and do not follow from shorter ones."""
 
-    def __init__(self, mdp: MDP, limits: Floats, idle_from: float) -> None:
+    def __init__(self, mdp: MDP, limits: Floats, idle_from: float, units: Floats) -> None:
         self.mdp = mdp
         self.base = mdp.dense_kernel(), mdp.rewards.ravel()
         both = np.outer(mdp.available, mdp.available)
@@ -25,11 +30,13 @@ class Edges:
         self.first, self.second = np.nonzero(_essential(limits))
         self.count = len(self.first)
         self.limits = limits[self.first, self.second]
+        self.units = np.maximum(units[self.first], units[self.second])
         # Where rounding puts φ just outside an edge, the edge gives way.
         own = self.lengths(*self.base)
-        grazed = (own > self.limits) & (own <= self.limits + membership_tol(mdp)) & (self.limits > 0)
+        within_rounding = own <= self.limits + membership_tol(mdp) * self.units
+        grazed = (own > self.limits) & within_rounding & (self.limits > 0)
         self.limits[grazed] = own[grazed]
-        self.allowed = np.where(own <= self.limits + membership_tol(mdp), np.maximum(own, self.limits), self.limits)
+        self.allowed = np.where(within_rounding, np.maximum(own, self.limits), self.limits)
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
         raise NotImplementedError
@@ -44,7 +51,7 @@ class Edges:
 
     def wanted(self, rows: Floats, means: Floats, active: Bools) -> Ints:
         excess = np.where(active, 0, self.lengths(rows, means) - self.allowed)
-        broken = np.flatnonzero(excess > _BROKEN)
+        broken = np.flatnonzero(excess > _BROKEN * self.units)
         if not broken.size:
             return broken
         # A chain of short edges would break one link a solve, so take the links that a stretch implies too.
@@ -62,13 +69,14 @@ class Edges:
 class RewardEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
-        super().__init__(mdp, limits, np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0)
+        super().__init__(mdp, limits, np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, reward_edge_units(mdp))
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
         return np.abs(means[self.first] - means[self.second]) / self.mdp.reward_model.unit
 
     def stretched(self, rows: Floats, means: Floats) -> Bools:
-        too_far = np.abs(means[:, None] - means) / self.mdp.reward_model.unit > self.all_limits + _BROKEN
+        allowed = self.all_limits + _BROKEN * reward_edge_units(self.mdp)
+        too_far = np.abs(means[:, None] - means) / self.mdp.reward_model.unit > allowed
         return too_far[self.mdp.available.ravel()].sum(axis=0) > 0
 
     def region(self, members: Ints) -> Region:
@@ -89,7 +97,7 @@ class RewardEdges(Edges):
 class TransitionEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
-        super().__init__(mdp, limits, 2.0)
+        super().__init__(mdp, limits, 2.0, np.ones(len(limits)))
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
         return _l1_lengths(np.array(rows), self.first, self.second)

@@ -4,7 +4,7 @@ An MDP with n pairs is the vector x = (P.ravel(), R): n·S probabilities, then n
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 from del_opt.arrays import Bools, Floats, Ints
 from del_opt.errors import StructureError
 from del_opt.mdp import MDP
+from del_opt.structures.cvxpy_view import solved_distance
 
 EQUAL, AT_MOST = -2, -1
 
@@ -70,6 +71,7 @@ class Region:
     @classmethod
     def linear(cls, matrix: sparse.csr_array, sense: int, bound: Floats | float = 0.0) -> "Region":
         """matrix·x = bound, or ≤ bound."""
+        matrix = matrix if isinstance(matrix, sparse.csr_array) else sparse.csr_array(matrix)
         count, none = matrix.shape[0], np.zeros(0)
         return cls(matrix, sparse.csr_array((count, 0)), np.zeros(count) + bound, np.full(count, sense), (), none, none)
 
@@ -94,13 +96,30 @@ class Region:
             np.concatenate([region.helper_start for region in regions]),
         )
 
-    def violation(self, x: Floats) -> float:
-        """How far x is from the farthest row, in its largest coordinate."""
-        if self.cones or len(self.helper_cap):
-            raise StructureError("a structure whose region has cones or helper variables must override `violation`")
-        excess = self.matrix @ x - self.bound
-        excess, sizes = np.where(self.cone_of == EQUAL, np.abs(excess), excess), abs(self.matrix).sum(axis=1)
-        return float((excess / np.where(sizes > 0, sizes, 1)).max(initial=0))
+    def tidied(self, zeros: bool = True) -> "Region":
+        """The same region with no infinite bound and, if `zeros`, with no stored zero, as a mask leaves them."""
+        region, idle = self, (self.cone_of == AT_MOST) & (self.bound == np.inf)
+        if idle.any():
+            rows = np.flatnonzero(~idle)
+            parts = {name: getattr(self, name)[rows] for name in ("matrix", "helpers", "bound", "cone_of")}
+            region = replace(self, **parts)
+        if not all(np.isfinite(each).all() for each in (region.bound, region.matrix.data, region.helpers.data)):
+            raise StructureError("a constraint of the structure holds NaN, or an infinity that is not an idle bound")
+        if zeros and not (region.matrix.data.all() and region.helpers.data.all()):
+            region = replace(region, matrix=region.matrix.copy(), helpers=region.helpers.copy())
+            region.matrix.eliminate_zeros()
+            region.helpers.eliminate_zeros()
+        return region
+
+    def violation(self, x: Floats, units: Floats | None = None) -> float:
+        """How far x is from the farthest row, in its largest coordinate. `units` are the coordinates', or 1."""
+        region, units = self.tidied(), np.ones(len(x)) if units is None else units
+        if region.cones or len(region.helper_cap):
+            return solved_distance(region, x, units)
+        excess = region.matrix @ x - region.bound
+        excess, sizes = np.where(region.cone_of == EQUAL, np.abs(excess), excess), abs(region.matrix) @ units
+        with np.errstate(divide="ignore"):
+            return float(np.divide(excess, sizes, out=np.zeros(len(sizes)), where=excess > 0).max(initial=0))
 
 
 class LazyConstraints(Protocol):

@@ -9,7 +9,8 @@ from del_opt.arrays import Floats, Ints, numeric, read_only
 from del_opt.errors import InputError, StructureError
 from del_opt.mdp import MDP
 from del_opt.size_limits import require_within
-from del_opt.structures.base import Distances, Structure, membership_tol
+from del_opt.structures.base import Distances, Structure
+from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import EQUAL, Region, differences, reward_coordinates, row_coordinates
 
 
@@ -49,7 +50,7 @@ class Tied(Structure):
 
     def _mismatches(self, mdp: MDP, rows: Any, means: Floats) -> Floats:
         followers, leaders = self._followers(mdp)
-        of_rewards = np.abs(means[followers] - means[leaders]) / mdp.reward_model.unit
+        of_rewards = np.abs(means[followers] - means[leaders]) / reward_units(mdp)[leaders]
         return np.maximum(abs(rows[followers] - rows[leaders]).sum(axis=1), of_rewards)
 
     def region(self, mdp: MDP) -> Region:

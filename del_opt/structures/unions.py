@@ -11,7 +11,8 @@ from del_opt.arrays import Floats, Ints
 from del_opt.errors import InputError, StructureError
 from del_opt.mdp import MDP
 from del_opt.size_limits import require_within
-from del_opt.structures.base import Structure, membership_tol
+from del_opt.structures.base import Structure
+from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, Region, differences, reward_coordinates
 
 
@@ -38,9 +39,9 @@ class Candidates(Structure):
         return list(self.models)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        unit = mdp.reward_model.unit
+        units = reward_units(mdp)
         return min(
-            float(max(np.abs(one.dense_kernel() - rows).max(), np.abs(one.rewards.ravel() - means).max() / unit))
+            float(max(np.abs(one.dense_kernel() - rows).max(), np.abs((one.rewards.ravel() - means) / units).max()))
             for one in self.members(mdp)
         )
 
@@ -74,7 +75,7 @@ class Unimodal(Structure):
         before = np.maximum.accumulate(rewards, axis=1)
         after = np.maximum.accumulate(rewards[:, ::-1], axis=1)[:, ::-1]
         dips = np.minimum(before, after) - means.reshape(rewards.shape)
-        return np.where(mdp.available, dips, 0) / mdp.reward_model.unit
+        return np.where(mdp.available, dips, 0) / reward_units(mdp).reshape(dips.shape)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         return float(self._dips(mdp, means).max())
@@ -96,4 +97,4 @@ def _peak_at(mdp: MDP, pairs: Ints, peak: int) -> Region:
     places = reward_coordinates(mdp, pairs)
     lower = np.concatenate([places[:peak], places[peak + 1 :]])
     higher = np.concatenate([places[1 : peak + 1], places[peak:-1]])
-    return Region.linear(differences(mdp, lower, higher) / mdp.reward_model.unit, AT_MOST)
+    return Region.linear(differences(mdp, lower, higher) / mdp.reward_scale, AT_MOST)

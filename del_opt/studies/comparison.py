@@ -1,13 +1,15 @@
 """One MDP under several structures and methods, as one table."""
 
+import warnings
 from collections.abc import Iterable, Mapping
+from math import inf, nan
 from typing import Any
 
 import pandas as pd
 
 from del_opt.arrays import choice
-from del_opt.constants.result import RegretConstant, Status
-from del_opt.errors import InputError
+from del_opt.constants.result import Kind, RegretConstant, Status
+from del_opt.errors import DelOptWarning, InputError
 from del_opt.mdp import MDP, require_mdp
 from del_opt.structures.base import METHODS, Structure
 from del_opt.structures.known import Unstructured
@@ -29,7 +31,8 @@ def compare(
 ) -> pd.DataFrame:
     """One row for each structure and method, beginning with no structure.
 
-    `saving` is the share of `value` that the structure saves against no structure, by the same method.
+    `saving` is the share of K that the structure is proved to save: 1 − `upper` / (`lower` with no structure).
+    It is NaN where the two ends leave open whether there is any, as for a partial bound.
     A cell that fails is a row with its `reason`. `time_limit` holds for each cell, and Ctrl-C returns the
     rows so far. `methods` is every one that applies unless given.
     """
@@ -38,23 +41,42 @@ def compare(
     asked = METHODS if methods is None else [methods] if isinstance(methods, str) else methods
     chosen = list(dict.fromkeys(choice(method, "a method", METHODS) for method in asked))
     rows: list[dict[str, Any]] = []
-    baselines: dict[str, RegretConstant | None] = {}
     cells = [(name, structure, method) for name, structure in _named(structures).items() for method in chosen]
+    baseline = None
     for name, structure, method in cells:
         try:
             row, result = solve_cell(mdp, structure, method, **options)
+            if baseline is None:
+                baseline = row if method == "exact" else _quiet_baseline(mdp, options)
         except KeyboardInterrupt:
             if not rows:
                 raise
             break
-        baseline = baselines.setdefault(method, result)
         if methods is None and row["status"] == NOT_APPLICABLE and method != "exact":
             continue
-        saving = 1 - result.value / baseline.value if result and baseline and baseline.value else float("nan")
+        saving = _proved_saving(result, baseline["lower"]) if result else nan
         rows.append({"structure": name, "method": method, **row, "saving": saving})
         if row["status"] == Status.INTERRUPTED:
             break
     return pd.DataFrame(rows, columns=["structure", "method", *_COLUMNS])
+
+
+def _quiet_baseline(mdp: MDP, options: dict[str, Any]) -> dict[str, Any]:
+    """The exact row of no structure, when it was not asked for first. The table's own rows give its warnings."""
+    with warnings.catch_warnings(action="ignore", category=DelOptWarning):
+        return solve_cell(mdp, None, "exact", **options)[0]
+
+
+def _proved_saving(result: RegretConstant, unstructured_lower: float) -> float:
+    if not (unstructured_lower > 0 and result.upper < inf):
+        return nan
+    if result.upper < unstructured_lower:
+        return 1 - result.upper / unstructured_lower
+    return 0.0 if result.kind is Kind.EXACT or _is_no_structure(result.structure) else nan
+
+
+def _is_no_structure(structure: Structure) -> bool:
+    return type(structure) is Unstructured
 
 
 def _named(structures: Any) -> dict[str, Structure]:
@@ -67,10 +89,10 @@ def _named(structures: Any) -> dict[str, Structure]:
     for _, structure in given:
         if not isinstance(structure, Structure):
             raise InputError(f"compare takes structures, in a list or by name in a dict, not {structure!r}")
-    if not any(isinstance(structure, Unstructured) for _, structure in given):
+    if not any(_is_no_structure(structure) for _, structure in given):
         given.append(("unstructured", Unstructured()))
     named: dict[str, Structure] = {}
-    for name, structure in sorted(given, key=lambda each: not isinstance(each[1], Unstructured)):
+    for name, structure in sorted(given, key=lambda each: not _is_no_structure(each[1])):
         names = (name if count == 1 else f"{name} {count}" for count in range(1, len(given) + 1))
         named[next(free for free in names if free not in named)] = structure
     return named

@@ -14,8 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from del_opt.mdp import MDP
+from del_opt.rewards import Gaussian
 from del_opt.structures.base import Intersection, Structure
-from del_opt.structures.convex import Convex
+from del_opt.structures.convex import Convex, written_out
+from del_opt.structures.region import Region
+from del_opt.structures.subclasses import in_full
 
 
 def digest(*parts: bytes) -> str:
@@ -64,10 +67,20 @@ def _content(structure: Structure, mdp: MDP) -> Any:
     size = mdp.n_states, mdp.n_actions
     try:
         lazy = [family.region(np.arange(family.count)) for family in structure.lazy_constraints(mdp)]
-        sets = [structure.region(mdp), lazy, structure.branches(mdp, 0, True), structure.members(mdp)]
+        sets = [_region(structure, mdp), lazy, structure.branches(mdp, 0, True), structure.members(mdp)]
         return [structure.freedom, structure.classes(*size), structure.distances(*size), sets]
     except Exception as error:  # Its rows will give the reason.
         return type(error).__name__
+
+
+def _region(structure: Structure, mdp: MDP) -> Region:
+    """Stores hold codes of this, so its form is part of their format, whatever form the solvers prefer."""
+    if type(structure).region is Convex.region:
+        written, model = written_out(structure, mdp), mdp.reward_model
+        step = float(np.ptp(mdp.rewards) or 1) if isinstance(model, Gaussian) else model.unit
+        return written.region_of(written.stated, step)
+    only_in_cvxpy = type(structure).region is Structure.region
+    return (in_full(structure) if only_in_cvxpy else structure).region(mdp)
 
 
 def _pieces(value: Any) -> list[bytes]:

@@ -17,6 +17,7 @@ from del_opt.files.logs import checked_log, load_log
 from del_opt.mdp import MDP
 from del_opt.rewards import RewardModel
 from del_opt.structures.base import Structure
+from del_opt.structures.subclasses import in_full
 from del_opt.validation import Label, require_size
 
 
@@ -44,7 +45,7 @@ class Tally:
     ) -> "Tally":
         whole = load_log(log) if isinstance(log, str | os.PathLike) else checked_log(log)
         rows = _without_loose_end(whole)
-        by_position = structure is not None and not _is_pair_by_pair(structure)
+        by_position = structure is not None and not _is_pair_by_pair(in_full(structure))
         states, (sources, targets) = _indexed("state", [rows.state, rows.next_state], states, by_position)
         actions, (moves,) = _indexed("action", [rows.action], actions, by_position)
         shape = len(states), len(actions)

@@ -1,0 +1,53 @@
+"""How large a gap rounding can make of a tie. Each pair answers for the numbers that it meets, and for no others."""
+
+import numpy as np
+
+from del_opt.arrays import Bools, Floats, Ints
+from del_opt.mdp import MDP
+from del_opt.planning.refinement import Refined
+
+_FLOOR = 1e-11  # of the rewards' spread: numbers are often computed or printed a few digits short of float64
+_OUTLIER = 10
+_LOOK_AHEAD = 256  # steps
+
+
+def gain_noise(mdp: MDP) -> Floats:
+    """What each pair can add, by rounding, to the gain of a class of states that plays it."""
+    sizes = np.abs(mdp.rewards)
+    return 4 * mdp.precision * sizes + _FLOOR * np.minimum(sizes, mdp.reward_model.scale)
+
+
+def ordinary_spread(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> float:
+    """The spread of the rewards, without those far larger than what optimal play earns, such as penalties."""
+    distances = np.abs(mdp.rewards[mdp.available] - gain)
+    earned = _earned(mdp, gain, policy, recurrent) or distances.min(initial=np.inf, where=distances > 0)
+    return float(distances.max(initial=0, where=distances <= _OUTLIER * min(earned, mdp.reward_model.scale)))
+
+
+def default_tolerances(mdp: MDP, solved: Refined) -> Floats:
+    """For each pair, as (S, A), the largest gap that is taken for a tie."""
+    play = solved.gain, solved.policy, solved.recurrent
+    everywhere = max(_FLOOR * ordinary_spread(mdp, *play), 4 * mdp.precision * _earned(mdp, *play))
+    own = mdp.precision * (4 * np.abs(mdp.rewards) + 8 * solved.steps)
+    return np.maximum(_with_what_follows(mdp, own, solved.policy, everywhere), everywhere) + 4 * solved.last_digits
+
+
+def _earned(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> float:
+    """The size of the gain, or of the best reward that optimal play keeps collecting."""
+    return max(abs(gain), abs(float(mdp.rewards[recurrent, policy[recurrent]].max())))
+
+
+def _with_what_follows(mdp: MDP, own: Floats, policy: Ints, enough: float) -> Floats:
+    """The larger of a pair's `own` rounding and that which optimal play expects to meet, after it or in its place."""
+    states = np.arange(mdp.n_states)
+    met = own[states, policy]
+    if met.max() <= enough:
+        return own
+    chain = mdp.kernel[states * mdp.n_actions + policy]
+    for _ in range(_LOOK_AHEAD):
+        ahead = chain @ met
+        rises = ahead > np.maximum(1.05 * met, enough)
+        if not rises.any():
+            break
+        met = np.where(rises, ahead, met)
+    return np.maximum(np.maximum(own, met[:, None]), (mdp.kernel @ met).reshape(own.shape))

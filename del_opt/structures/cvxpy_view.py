@@ -1,0 +1,73 @@
+"""A `Region` as CVXPY constraints, and the distance to one that has cones or helper variables."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats
+from del_opt.errors import SolverError
+from del_opt.structures.scaling import completed_units, row_sizes
+
+if TYPE_CHECKING:
+    from del_opt.structures.region import Region
+
+_SOLVED_DISTANCE = 1e-8  # a distance that a cone solver finds is good to about this
+
+
+def cvxpy_rows(region: "Region", rows: Any, means: Any) -> list[Any]:
+    """The region on the CVXPY variables P and R."""
+    import cvxpy as cp
+
+    if not len((region := region.tidied()).bound):
+        return []
+    slack = region.bound - region.matrix @ cp.hstack([cp.vec(rows, order="C"), means])
+    if len(region.helper_cap):
+        slack = slack - region.helpers @ cp.Variable(len(region.helper_cap), name="helper")
+    return _in_cones(region, slack)
+
+
+def solved_distance(region: "Region", x: Floats, units: Floats) -> float:
+    """From x to the region, in the largest coordinate and these `units`; 0 if the solver cannot tell it from 0."""
+    import cvxpy as cp
+
+    places, slack = np.unique(region.matrix.indices), region.bound - region.matrix @ x
+    matrix = sparse.hstack([region.matrix[:, places], region.helpers], format="csr")
+    units = completed_units(matrix, slack, region.cone_of, np.append(units[places], np.zeros(len(region.helper_cap))))
+    sizes = row_sizes(matrix, slack, region.cone_of, units)
+    sizes[sizes == 0] = 1
+    moves, distance = cp.Variable(len(units)), cp.Variable(nonneg=True)
+    scaled = sparse.diags_array(1 / sizes) @ matrix @ sparse.diags_array(units)
+    near = [cp.abs(moves[: len(places)]) <= distance] if len(places) else []
+    problem = cp.Problem(cp.Minimize(distance), [*_in_cones(region, slack / sizes - scaled @ moves), *near])
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            found = float(problem.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_feas=1e-10))
+    except cp.SolverError as error:
+        raise SolverError("the solver could not tell whether the MDP meets the structure's constraints") from error
+    return found if found > _SOLVED_DISTANCE else 0.0
+
+
+def _in_cones(region: "Region", slack: Any) -> list[Any]:
+    import cvxpy as cp
+
+    equal, at_most = (np.flatnonzero(region.cone_of == sense) for sense in (region.EQUAL, region.AT_MOST))
+    found = [*([slack[equal] == 0] if equal.size else []), *([slack[at_most] >= 0] if at_most.size else [])]
+    rows_of = [np.flatnonzero(region.cone_of == number) for number in range(len(region.cones))]
+    exponential = [rows for rows, cone in zip(rows_of, region.cones, strict=True) if cone.kind == "exp"]
+    if exponential:  # There may be one for each probability, which CVXPY takes far faster together.
+        found.append(cp.ExpCone(*(slack[rows] for rows in np.transpose(exponential))))
+    for rows, (kind, parameter) in zip(rows_of, region.cones, strict=True):
+        if kind == "soc":
+            found.append(cp.SOC(slack[rows[0]], slack[rows[1:]]))
+        elif kind == "power":
+            found.append(cp.PowCone3D(*(slack[row] for row in rows), parameter))
+        elif kind == "psd":
+            # The rows hold one triangle, with √2 times the entries off the diagonal.
+            order = int(parameter)
+            places = np.zeros((order, order), dtype=int)
+            places[np.tril_indices(order)] = rows
+            square = cp.reshape(slack[np.maximum(places, places.T).ravel()], (order, order), order="C")
+            found.append(cp.multiply(np.where(np.eye(order), 1, 0.5**0.5), square) >> 0)
+    return found

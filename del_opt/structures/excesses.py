@@ -1,0 +1,52 @@
+"""By how much CVXPY constraints fail at their variables' present values, by arithmetic alone.
+
+CVXPY's own `violation` solves a programme for some cones, and so finds a small one where there is none.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import rel_entr
+
+from del_opt.arrays import Floats
+
+
+def has_formula(constraint: Any) -> bool:
+    return type(constraint).__name__ in _EXCESSES and not any(part.is_complex() for part in constraint.args)
+
+
+def is_equality(constraint: Any) -> bool:
+    return type(constraint).__name__ in ("Equality", "Zero")
+
+
+def signed_excess(constraint: Any) -> Floats:
+    """For each entry or cone, what must be at most 0, or be 0 in an equality. It is NaN outside an atom's domain."""
+    values = (part.value.toarray() if hasattr(part.value, "toarray") else part.value for part in constraint.args)
+    return np.asarray(_EXCESSES[type(constraint).__name__](constraint, *map(np.asarray, values)), dtype=np.float64)
+
+
+def _second_order(cone: Any, bound: Floats, vectors: Floats) -> Floats:
+    return np.hypot.reduce(np.abs(np.atleast_1d(vectors)), axis=cone.axis if vectors.ndim > 1 else 0) - bound.ravel()
+
+
+def _semidefinite(_: Any, matrix: Floats) -> Floats:
+    if not np.isfinite(matrix).all():
+        return np.array(np.nan)
+    return -np.linalg.eigvalsh((matrix + np.swapaxes(matrix, -1, -2)) / 2)[..., 0]
+
+
+def _power(cone: Any, x: Floats, y: Floats, z: Floats) -> Floats:
+    return np.abs(z) - x**cone.alpha.value * y ** (1 - cone.alpha.value)
+
+
+_EXCESSES: dict[str, Any] = {
+    "Inequality": lambda _, left, right: np.where(left == right, 0, left - right),  # inf <= inf holds
+    "Equality": lambda _, left, right: left - right,
+    "Zero": lambda _, value: value,
+    "NonNeg": lambda _, value: -value,
+    "NonPos": lambda _, value: value,
+    "SOC": _second_order,
+    "PSD": _semidefinite,
+    "ExpCone": lambda _, x, y, z: x + rel_entr(y, z),
+    "PowCone3D": _power,
+}

@@ -1,0 +1,27 @@
+"""Sizes for the rows and helper variables of cone constraints, whatever units they were written in."""
+
+import numpy as np
+from scipy import sparse
+
+from del_opt.arrays import Floats, Ints, entry_rows
+
+
+def row_sizes(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Floats) -> Floats:
+    """Counting the slack keeps far constraints from loosening the solver's tolerances. A cone has one size."""
+    sizes = np.abs(slack)
+    np.maximum.at(sizes, entry_rows(matrix.indptr), np.abs(matrix.data) * units[matrix.indices])
+    in_cones, of_cones = cone_of >= 0, np.zeros(cone_of.max(initial=0) + 1)
+    np.maximum.at(of_cones, cone_of[in_cones], sizes[in_cones])
+    sizes[in_cones] = of_cones[cone_of[in_cones]]
+    return sizes
+
+
+def completed_units(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Floats) -> Floats:
+    """`units`, in which a variable of unit 0 takes the size of the smallest row that holds it."""
+    while (unknown := units == 0).any():
+        found, spans = np.full(len(units), np.inf), row_sizes(matrix, slack, cone_of, units)[entry_rows(matrix.indptr)]
+        telling = (spans > 0) & (matrix.data != 0)
+        np.minimum.at(found, matrix.indices[telling], spans[telling] / np.abs(matrix.data[telling]))
+        learnt = unknown & np.isfinite(found)
+        units = np.where(learnt, found, units) if learnt.any() else units + unknown
+    return units

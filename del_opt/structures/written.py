@@ -1,0 +1,144 @@
+"""Constraints that a user wrote in CVXPY: vetted, turned into a `Region`, and measured against."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from del_opt.arrays import Floats
+from del_opt.errors import DelOptError, StructureError
+from del_opt.mdp import MDP
+from del_opt.size_limits import require_within
+from del_opt.structures.cone_form import region_of, with_balanced_squares
+from del_opt.structures.excesses import has_formula, is_equality, signed_excess
+from del_opt.structures.membership import coordinate_units, membership_tol, reward_units
+from del_opt.structures.region import Region, coordinates
+
+_PROBE = 1e-5
+
+
+def vetted(write: Callable[[Any, Any], Any], rows: Any, means: Any, owner: str) -> list[Any]:
+    """The constraints that `write(rows, means)` returns, if all are convex. `owner` names them in messages."""
+    import cvxpy as cp
+
+    try:
+        made = write(rows, means)
+        found = [made] if isinstance(made, cp.Constraint) else list(made)
+    except DelOptError:
+        raise
+    except Exception as error:
+        raise StructureError(
+            f"the function given to {owner} must return a list of constraints on P {rows.shape} and "
+            f"R {means.shape}, but it raised {type(error).__name__}: {error}"
+        ) from error
+    for number, constraint in enumerate(found):
+        if not isinstance(constraint, cp.Constraint):
+            raise StructureError(f"item {number} of {owner} is not a CVXPY constraint: {constraint!r}")
+        if isinstance(constraint, cp.FiniteSet) or cp.Problem(cp.Minimize(0), [constraint]).is_mixed_integer():
+            raise StructureError(
+                f"{_name(number, constraint, owner)} is not convex, since it is discrete; "
+                "for a finite list of models, use Candidates"
+            )
+        if not constraint.is_dcp():
+            raise StructureError(f"{_name(number, constraint, owner)} is not convex by CVXPY's rules (DCP)")
+        if any(parameter.value is None for parameter in constraint.parameters()):
+            raise StructureError(f"{_name(number, constraint, owner)} has a parameter with no value")
+    return found
+
+
+class _Breach(NamedTuple):
+    distance: float
+    """Unlike the excess, it does not depend on how the user scaled the constraint."""
+    excess: float
+    name: str
+
+
+class Written:
+    """The constraints on the variables P and R of one MDP, with those that their atoms' domains imply."""
+
+    def __init__(self, write: Callable[[Any, Any], Any], mdp: MDP, owner: str) -> None:
+        import cvxpy as cp
+
+        require_within("cone_entries", mdp.available.size * mdp.n_states)
+        self.mdp, self.owner = mdp, owner
+        self.rows, self.means = cp.Variable(mdp.kernel.shape, name="P"), cp.Variable(mdp.available.size, name="R")
+        self.stated = vetted(write, self.rows, self.means, owner)
+        # Each with the number of its constraint. CVXPY's conic form leaves some out, as for odd powers.
+        self.domains = [(number, each) for number, one in enumerate(self.stated) for each in domain_of(one)]
+
+    def region(self) -> Region:
+        """A domain that is not convex is left out. That is safe: a witness is still checked against it."""
+        convex = [each for _, each in self.domains if each.is_dcp()]
+        return self.region_of([*self.stated, *convex], self.mdp.reward_scale)
+
+    def region_of(self, constraints: list[Any], reward_step: float) -> Region:
+        if not constraints:
+            return Region.everything(self.mdp)
+        typical = coordinates(self.mdp.dense_kernel(), self.mdp.rewards)
+        steps = np.repeat([0.1, 0.1 * reward_step], [self.rows.size, self.means.size])
+        return with_balanced_squares(region_of(constraints, self.rows, self.means).tidied(zeros=False), typical, steps)
+
+    def violation(self, rows: Floats, means: Floats) -> float:
+        return self._worst(rows, means).distance
+
+    def check(self) -> None:
+        worst = self._worst(self.mdp.dense_kernel(), self.mdp.rewards.ravel())
+        if worst.distance > membership_tol(self.mdp):
+            raise StructureError(f"the MDP is not in the structure: it breaks {worst.name} by {worst.excess:.3g}")
+
+    def _worst(self, rows: Floats, means: Floats) -> _Breach:
+        own, found, unsolved = {self.rows.id, self.means.id}, [_Breach(0.0, 0.0, "")], []
+        for place, (number, constraint) in enumerate([*self.domains, *enumerate(self.stated)]):
+            if not (has_formula(constraint) and {one.id for one in constraint.variables()} <= own):
+                unsolved += [(number, constraint)] if constraint.is_dcp() else []
+            elif (breach := self._breach(constraint, rows, means)) is not None:
+                name = _name(number, self.stated[number], self.owner)
+                if place >= len(self.domains):
+                    found.append(_Breach(*breach, name))
+                elif breach[0] > membership_tol(self.mdp):
+                    return _Breach(*breach, f"`{_text(constraint)}`, the domain of an atom in {name},")
+        if unsolved:
+            region = self.region_of([constraint for _, constraint in unsolved], self.mdp.reward_scale)
+            distance = region.violation(coordinates(rows, means), coordinate_units(self.mdp))
+            numbers = sorted({number for number, _ in unsolved})[:4]
+            names = ", together with ".join(_name(number, self.stated[number], self.owner) for number in numbers)
+            found.append(_Breach(distance, distance, names))
+        return max(found)
+
+    def _breach(self, constraint: Any, rows: Floats, means: Floats) -> tuple[float, float] | None:
+        """The distance to a constraint on P and R alone, and its excess, if it fails."""
+
+        def at(rows: Floats, means: Floats) -> Floats:
+            self.rows.value, self.means.value = rows, means
+            return signed_excess(constraint)
+
+        with np.errstate(all="ignore"):
+            here = at(rows, means)
+            excess = np.nan_to_num(np.abs(here) if is_equality(constraint) else here, nan=np.inf, posinf=np.inf)
+            if not np.any(excess > 0):
+                return None
+            changes = [np.abs(at(*probe) - here) for probe in _probes(self.mdp, rows, means)]
+            slopes = np.nan_to_num(changes, posinf=0).max(axis=0) / _PROBE
+            return float(np.where(excess > 0, excess / slopes, 0).max()), float(excess.max())
+
+
+def domain_of(constraint: Any) -> list[Any]:
+    """What the atoms in a constraint ask of their arguments."""
+    return [each for part in constraint.args for each in part.domain if each.variables()]
+
+
+def _probes(mdp: MDP, rows: Floats, means: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """A few fixed points about `_PROBE` away, with no negative probability and no reward out of range."""
+    rng, model, units = np.random.default_rng(0), mdp.reward_model, reward_units(mdp)
+    for _ in range(6):
+        moved = means + _PROBE * units * rng.uniform(-1, 1, means.shape)
+        yield np.abs(rows + _PROBE * rng.uniform(-1, 1, rows.shape)), np.clip(moved, model.low, model.high)
+
+
+def _name(number: int, constraint: Any, owner: str) -> str:
+    return f"constraint {number} of {owner} (`{_text(constraint)}`)"
+
+
+def _text(constraint: Any) -> str:
+    text = " ".join(str(constraint).split())
+    return text if len(text) <= 120 else text[:117] + "..."
