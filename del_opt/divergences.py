@@ -62,6 +62,17 @@ class Lifted(NamedTuple):
     """How far that leaves a Bernoulli mean below the top of its range."""
 
 
+class _Tilt(NamedTuple):
+    floor: float
+    drop: float
+    """t and 1 − t, since either may be far too small to be found from the other."""
+    lift: float
+    left: float
+    """By how much the mean depth falls, and what is left of it."""
+    slope: float
+    """That of the lift in λ."""
+
+
 def laws_of(mdp: MDP, *, rewards: bool = True, transitions: bool = True, support: bool = True) -> Laws:
     """The laws of `mdp`; the flags say what an alternative is free to change."""
     model, kernel = mdp.reward_model, mdp.kernel
@@ -88,7 +99,7 @@ def k_inf(
 
     A lift that can be exceeded by no more than `room_tol` costs inf: K_inf grows only logarithmically
     towards that edge, so rounding would otherwise decide between inf and a modest number. `rooms` says by how
-    much each can be exceeded, where the caller knows that to more digits than the lift shows; NaN elsewhere.
+    much the finite laws can exceed each, where the caller knows that to more digits than the lift shows, or is NaN.
 
     >>> bandit = MDP([[[1.0]]], [[0.5]])
     >>> k_inf(laws_of(bandit), np.zeros(1), np.array([0, 0]), np.array([0.4, 0.5])).cost.round(6)
@@ -169,7 +180,8 @@ def _shallowest_first(chances: Floats, depths: Floats) -> None:
 def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
     mean = variance = 0.0
     for atom in range(len(chances)):
-        mean += chances[atom] * depths[atom]
+        mean += chances[atom] * (depths[atom] - depths[0])  # so that equal depths have exactly that mean
+    mean += depths[0]
     for atom in range(len(chances)):
         variance += chances[atom] * (depths[atom] - mean) ** 2
     return mean, variance
@@ -186,123 +198,121 @@ def _cheapest_lift(
     room: float,
     room_tol: float,
 ) -> tuple[float, float, float, float, float]:
-    """The fields of `Lifted` for one row, one coin and one Gaussian reward, any of which may be rigid."""
+    """The fields of `Lifted` for one row, one coin and one Gaussian reward, any of which may be rigid.
+
+    `room` is the depth of the row and the coin less the lift, and no depth is above 1.
+    """
     depth, row_variance = _moments(chances, depths)
     coin_depth, coin_variance = _moments(coin, coin_depths)
-    if variance > 0:
-        room = np.inf
-    elif np.isnan(room):
+    if np.isnan(room):
         room = depth + coin_depth - lift
-    if room <= room_tol:
+    if variance == 0 and room <= room_tol:
         return np.inf, np.inf, 0.0, 0.0, 0.0
-    low, high = 0.0, lift / variance if variance > 0 else 2 / room
-    multiplier = min(lift / (row_variance + coin_variance + variance), high)
+    # Near the ceiling, the depth that is left has the digits that the lift lacks.
+    deep = abs(room) < lift
+    low, high = min(lift / 8, 0.25), lift / variance if variance > 0 else 2 / room
+    multiplier = min(max(lift / (row_variance + coin_variance + variance), low), high)
+    previous = np.inf
     for _ in range(200):
-        floor, row_lift, row_slope = _tilt(chances, depths, depth, multiplier)
-        coin_floor, coin_lift, coin_slope = _tilt(coin, coin_depths, coin_depth, multiplier)
-        coin_room = _depth_left(coin_depth, coin_floor, coin_lift, multiplier)
-        if room < lift:  # Near the ceiling, what is left has the digits that the lift lacks.
-            missing = _depth_left(depth, floor, row_lift, multiplier) + coin_room - room
-        else:
-            missing = lift - row_lift - coin_lift - multiplier * variance
-        if missing > 0:
-            low = multiplier
-        else:
-            high = multiplier
-        if abs(missing) <= 1e-11 * min(lift, room) or high - low <= 1e-15 * high:
+        row, side = _tilt(chances, depths, depth, multiplier), _tilt(coin, coin_depths, coin_depth, multiplier)
+        normal = multiplier * variance
+        missing = row.left + side.left - room - normal if deep else lift - row.lift - side.lift - normal
+        size, slope = abs(room) + normal if deep else lift, row.slope + side.slope + variance
+        # The second test is on what the dual could still gain, which matters where the lift is flat in λ.
+        if abs(missing) <= 1e-11 * size and (missing / size) ** 2 <= max(1e-17 * multiplier * slope / size, 1e-30):
             break
+        low, high = (multiplier, high) if missing > 0 else (low, multiplier)
+        if high - low <= 5e-16 * high:
+            if multiplier == low:  # The lift jumps between neighbouring floats, and the lower one loses least.
+                break
+            multiplier = low
+            continue
         # Newton's step on lift / room, which is near linear in λ both at 0 and at the ceiling.
-        step = missing / (row_slope + coin_slope + variance) * (1 + missing / room)
-        if low < multiplier + step < high:
-            multiplier += step
+        step = missing / slope * (1 + missing / room if variance == 0 else 1)
+        if low < multiplier + step < high and abs(missing) < 0.4 * previous:
+            multiplier, previous = multiplier + step, abs(missing)
         else:
-            multiplier = np.sqrt(low * high) if low > 0 else high / 4
-    if room < lift:
-        cost = _deep_dual(chances, depths, floor, multiplier) + _deep_dual(coin, coin_depths, coin_floor, multiplier)
-        cost -= multiplier * room
+            multiplier, previous = np.sqrt(low) * np.sqrt(high), np.inf
+    if deep:
+        cost = _deep_dual(chances, depths, row, multiplier) + _deep_dual(coin, coin_depths, side, multiplier)
+        cost -= multiplier * (room + normal / 2)
     else:
-        cost = multiplier * (lift - multiplier * variance / 2)
-        cost -= _surplus(chances, depths, depth, floor, row_lift, multiplier)
-        cost -= _surplus(coin, coin_depths, coin_depth, coin_floor, coin_lift, multiplier)
-    return cost, multiplier, floor, coin_lift + multiplier * variance, coin_room
+        cost = multiplier * (lift - normal / 2)
+        cost -= _surplus(chances, depths, row, multiplier) + _surplus(coin, coin_depths, side, multiplier)
+    return cost, multiplier, row.floor, side.lift + normal, side.left
 
 
 @compiled(error_model="numpy")
-def _depth_left(depth: float, floor: float, lift: float, multiplier: float) -> float:
-    """The mean depth under the tilted law, in whichever of its two forms does not cancel."""
-    return (1 - floor) / multiplier if multiplier * depth > 1 else depth - lift
-
-
-@compiled(error_model="numpy")
-def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> tuple[float, float, float]:
-    """The floor t, the lift, and the lift's slope in λ, for one law of mean depth `depth`."""
+def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _Tilt:
+    """One law of mean depth `depth`, with its shallowest atom first, under the multiplier λ."""
     if depth == 0:
-        return 1.0, 0.0, 0.0
+        return _Tilt(1.0, 0.0, 0.0, 0.0, 0.0)
     # Start left of the root, where Newton's method on 1 / Σq rises to it without overshooting.
-    floor, lift = 1 - multiplier * depth, 0.0
     least = max(0.0, chances[0] - multiplier * depths[0], 1e-150 if depths[0] == 0 else 0.0)
+    floor, drop = 1 - multiplier * depth, multiplier * depth
     if floor < least:
-        floor, lift = least, (least - floor) / multiplier
-    slope = 0.0
+        floor, drop = least, 1 - least
     for _ in range(100):
-        new_depth = _depth_left(depth, floor, lift, multiplier)
-        spread, weight, weighted_spread = _tilt_sums(chances, depths, new_depth, floor, multiplier)
-        excess = multiplier * spread - lift  # (Σq − 1) / λ, with no cancellation at small λ
-        if multiplier * depth > 1:
-            excess = (_tilted_mass(chances, depths, floor, multiplier) - 1) / multiplier
+        excess, moved, weight, spread, weighted_spread, left = _tilt_sums(chances, depths, floor, drop, multiplier)
         if floor == 0 and excess <= 0:
-            return 0.0, lift, 1 / multiplier**2
-        slope = weighted_spread / weight
-        if excess <= 1e-14 * min(lift, 1 / multiplier):
+            return _Tilt(0.0, 1.0, depth - 1 / multiplier, 1 / multiplier, 1 / multiplier**2)
+        step = excess * (1 + excess) / weight
+        if abs(excess) <= 1e-14 * moved or abs(step) <= 2e-16 * min(floor, abs(drop)):
             break
-        step = excess * (1 + multiplier * excess) / weight
-        floor, lift = floor + multiplier * step, lift + step
-    return floor, lift, slope
+        if drop - step < 0.5:
+            floor, drop = 1 - (drop - step), drop - step
+        else:
+            floor = max(floor + step, floor / 2)
+            drop = 1 - floor
+    return _Tilt(floor, drop, spread / multiplier, left, weighted_spread / weight / multiplier / multiplier)
 
 
 @compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
 def _tilt_sums(
-    chances: Floats, depths: Floats, new_depth: float, floor: float, multiplier: float
-) -> tuple[float, float, float]:
-    spread = weight = weighted_spread = 0.0
+    chances: Floats, depths: Floats, floor: float, drop: float, multiplier: float
+) -> tuple[float, float, float, float, float, float]:
+    """With x = p / q − 1: the sums of q times −x, which is Σq − 1, |x|, 1 / (1 + x), x², x² / (1 + x) and d."""
+    excess = moved = weight = spread = weighted_spread = left = 0.0
     for atom in range(len(chances)):
-        ratio = 1 / (floor + multiplier * depths[atom])
-        tilted, square = chances[atom] * ratio, (new_depth - depths[atom]) ** 2
-        spread += tilted * square
+        x, ratio = multiplier * depths[atom] - drop, 1 / (floor + multiplier * depths[atom])
+        tilted = chances[atom] * ratio
+        change = tilted * x
+        excess -= change
+        moved += abs(change)
         weight += tilted * ratio
-        weighted_spread += tilted * ratio * square
-    return spread, weight, weighted_spread
-
-
-@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
-def _tilted_mass(chances: Floats, depths: Floats, floor: float, multiplier: float) -> float:
-    mass = 0.0
-    for atom in range(len(chances)):
-        mass += chances[atom] / (floor + multiplier * depths[atom])
-    return mass
+        spread += change * x
+        weighted_spread += change * (ratio * x)
+        left += tilted * depths[atom]
+    return excess, moved, weight, spread, weighted_spread, left
 
 
 @compiled(error_model="numpy")
-def _surplus(chances: Floats, depths: Floats, depth: float, floor: float, lift: float, multiplier: float) -> float:
+def _surplus(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
     """max over q of λ · lift − KL: the mean of x − log(1 + x), where 1 + x = t + λ d."""
     total = 0.0
     for atom in range(len(chances)):
-        x = multiplier * (depths[atom] - depth + lift)
+        x = multiplier * depths[atom] - tilt.drop
         if abs(x) < 0.01:
-            series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x * (1 / 7 - x / 8)))))
+            series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x * (1 / 7 - x * (1 / 8 - x / 9))))))
             total += chances[atom] * x * x * series
         else:
-            total += chances[atom] * (x - np.log(floor + multiplier * depths[atom]))
+            total += chances[atom] * (x - _log_ratio(x, tilt.floor + multiplier * depths[atom]))
     return total
 
 
 @compiled(error_model="numpy")
-def _deep_dual(chances: Floats, depths: Floats, floor: float, multiplier: float) -> float:
+def _deep_dual(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
     """min over q of KL + λ · depth, the form of the dual that keeps its digits near the ceiling."""
-    total = 1 - floor
+    total = tilt.drop
     for atom in range(len(chances)):
-        total += chances[atom] * np.log(floor + multiplier * depths[atom])
+        scaled = multiplier * depths[atom]
+        total += chances[atom] * _log_ratio(scaled - tilt.drop, tilt.floor + scaled)
     return total
+
+
+@compiled(error_model="numpy", inline="always")
+def _log_ratio(x: float, one_plus_x: float) -> float:
+    return np.log1p(x) if abs(x) < 0.5 else np.log(one_plus_x)
 
 
 @compiled(error_model="numpy")
@@ -314,8 +324,7 @@ def surpluses(laws: Floats, values: Floats) -> Floats:
         chances, depths = laws[row][support], values[row].max() - values[row][support]
         _shallowest_first(chances, depths)
         depth, _ = _moments(chances, depths)
-        floor, lift, _ = _tilt(chances, depths, depth, 1.0)
-        result[row] = _surplus(chances, depths, depth, floor, lift, 1.0)
+        result[row] = _surplus(chances, depths, _tilt(chances, depths, depth, 1.0), 1.0)
     return result
 
 

@@ -34,12 +34,14 @@ def rooms_of(mdp: MDP, solved: Plan, freedom: Freedom) -> Rooms:
     roundings, heights = solved.roundings, solved.heights[:, None]
     of_state = roundings.min(axis=1, keepdims=True, initial=np.inf, where=mdp.available)
     penalised = solved.suboptimal & (roundings > _PENALTY * of_state)
-    tables = [penalised, np.full(roundings.shape, np.nan), roundings, solved.gap_errors]
+    tables: list[np.ndarray] = [penalised, np.full(roundings.shape, np.nan), roundings, solved.gap_errors]
     if penalised.any():
-        best_reward = np.full(roundings.shape, mdp.reward_model.high) if freedom.rewards else mdp.rewards
+        # A Gaussian mean has no ceiling, so `k_inf` takes the room that there is without it.
+        capped = freedom.rewards and np.isfinite(mdp.reward_model.high)
+        best_reward = np.full(roundings.shape, mdp.reward_model.high) if capped else mdp.rewards
         best_step = _best_steps(mdp, solved.heights, freedom)
         # Only what cannot change brings its rounding with it.
-        sizes = abs(solved.gain) + np.abs(mdp.rewards) * (not freedom.rewards) + np.abs(best_step)
+        sizes = abs(solved.gain) + np.abs(mdp.rewards) * (not capped) + np.abs(best_step)
         penalised &= 8 * mdp.precision * sizes < roundings / 4
         direct = (
             (best_reward - solved.gain) + best_step,
@@ -47,7 +49,7 @@ def rooms_of(mdp: MDP, solved: Plan, freedom: Freedom) -> Rooms:
             4 * FLOAT64 * (sizes + 2 * np.abs(heights)),
         )
         tables[1:] = (np.where(penalised, new, old) for new, old in zip(direct, tables[1:], strict=True))
-    return Rooms(*(table.ravel() for table in tables))  # type: ignore[arg-type]
+    return Rooms(*(table.ravel() for table in tables))
 
 
 def _best_steps(mdp: MDP, heights: Floats, freedom: Freedom) -> Floats:

@@ -153,6 +153,6 @@ def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Flo
             targets, paid = np.append(targets, top), np.append(paid, laws.high)
             chances = np.append(chances, max(0.0, 1 - chances.sum()))
     mean = min(laws.high, laws.means[pair] + lift.reward_lift[0])
-    if laws.width and lift.reward_room[0] < lift.reward_lift[0]:
-        mean = laws.high - lift.reward_room[0]
+    if laws.width and 0 < lift.reward_room[0] < 1e3 * lift.reward_lift[0]:  # The top itself is infinitely far.
+        mean = min(laws.high - lift.reward_room[0], np.nextafter(laws.high, laws.low))
     return targets, chances / chances.sum(), paid, mean

@@ -139,7 +139,7 @@ class Evaluator:
 def _greatest_of_each(classes: Ints, values: Floats) -> Ints:
     """For each class from 0 on, the state of the greatest value."""
     if classes.max() == 0:
-        return np.where(classes == 0, values, -np.inf).argmax(keepdims=True)
+        return np.where(classes == 0, values, -np.inf).argmax(axis=0, keepdims=True)
     order = np.lexsort((-values, classes))
     return order[np.searchsorted(classes[order], np.arange(classes.max() + 1))]
 

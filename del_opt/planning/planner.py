@@ -39,11 +39,11 @@ class Plan:
     """R: the states that every state reaches through optimal actions."""
     optimal_classes: int
     """How many separate sets of states optimal play can stay in. With several, h is a choice."""
-    heights: Floats = field(default=None, repr=False)  # type: ignore[assignment]
+    heights: Floats = field(default=None, repr=False)  # type: ignore[arg-type]
     """h, with 0 at a typical state of optimal play. It keeps the digits that `bias` loses to a far lower state."""
-    roundings: Floats = field(default=None, repr=False)  # type: ignore[assignment]
+    roundings: Floats = field(default=None, repr=False)  # type: ignore[arg-type]
     """(S, A): what rounding in the input and in planning can add to each gap."""
-    gap_errors: Floats = field(default=None, repr=False)  # type: ignore[assignment]
+    gap_errors: Floats = field(default=None, repr=False)  # type: ignore[arg-type]
     """(S, A): how far each gap can be from that of the MDP as it is stored. Brackets allow for it."""
 
     def __post_init__(self) -> None:

@@ -29,7 +29,7 @@ def _second_order(cone: Any, bound: Floats, vectors: Floats) -> Floats:
     return np.hypot.reduce(np.abs(np.atleast_1d(vectors)), axis=cone.axis if vectors.ndim > 1 else 0) - bound.ravel()
 
 
-def _semidefinite(_: Any, matrix: Floats) -> Floats:
+def _semidefinite(_: Any, matrix: Floats) -> np.ndarray:
     if not np.isfinite(matrix).all():
         return np.array(np.nan)
     return -np.linalg.eigvalsh((matrix + np.swapaxes(matrix, -1, -2)) / 2)[..., 0]
