@@ -60,6 +60,8 @@ class Lifted(NamedTuple):
     """The part of the lift that comes from a reward that is independent of the next state."""
     reward_room: Floats
     """How far that leaves a Bernoulli mean below the top of its range."""
+    give: Floats
+    """The slope of the lift in log λ: K_inf is near linear over changes far smaller than this."""
 
 
 class _Tilt(NamedTuple):
@@ -114,7 +116,7 @@ def k_inf(
 @compiled(error_model="numpy")
 def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Floats:
     """The fields of `Lifted` as the rows of one array."""
-    result = np.zeros((5, len(pairs)))
+    result = np.zeros((6, len(pairs)))
     longest = max(1, np.diff(laws.indptr).max())
     chances, depths = np.ones(longest), np.zeros(longest)
     coin, coin_depths = np.array([1.0, 0.0]), np.zeros(2)
@@ -139,11 +141,11 @@ def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Float
                 coin[1] = max(0.0, (laws.high - laws.means[pair]) / laws.width)
                 coin_depths[1] = laws.width / unit
         first, last = int(coin[0] == 0), 1 + int(coin[1] > 0)
-        cost, multiplier, floor, reward_lift, reward_room = _cheapest_lift(
+        cost, multiplier, floor, reward_lift, reward_room, give = _cheapest_lift(
             chances[:size], depths[:size], coin[first:last], coin_depths[first:last], (laws.sigma / unit) ** 2,
             lift / unit, room / unit, room_tol / unit,
         )  # fmt: skip
-        result[:, query] = cost, multiplier / unit, floor, reward_lift * unit, reward_room * unit
+        result[:, query] = cost, multiplier / unit, floor, reward_lift * unit, reward_room * unit, give * unit
     return result
 
 
@@ -197,7 +199,7 @@ def _cheapest_lift(
     lift: float,
     room: float,
     room_tol: float,
-) -> tuple[float, float, float, float, float]:
+) -> tuple[float, float, float, float, float, float]:
     """The fields of `Lifted` for one row, one coin and one Gaussian reward, any of which may be rigid.
 
     `room` is the depth of the row and the coin less the lift, and no depth is above 1.
@@ -207,7 +209,7 @@ def _cheapest_lift(
     if np.isnan(room):
         room = depth + coin_depth - lift
     if variance == 0 and room <= room_tol:
-        return np.inf, np.inf, 0.0, 0.0, 0.0
+        return np.inf, np.inf, 0.0, 0.0, 0.0, 0.0
     # Near the ceiling, the depth that is left has the digits that the lift lacks.
     deep = abs(room) < lift
     low, high = min(lift / 8, 0.25), lift / variance if variance > 0 else 2 / room
@@ -239,7 +241,7 @@ def _cheapest_lift(
     else:
         cost = multiplier * (lift - normal / 2)
         cost -= _surplus(chances, depths, row, multiplier) + _surplus(coin, coin_depths, side, multiplier)
-    return cost, multiplier, row.floor, side.lift + normal, side.left
+    return cost, multiplier, row.floor, side.lift + normal, side.left, multiplier * slope
 
 
 @compiled(error_model="numpy")

@@ -35,7 +35,7 @@ def exact_plan(mdp, policy):
             if mdp.available[x, a]
         }
         worst = min(gaps, key=gaps.get)
-        if gaps[worst] >= -mp.mpf(10) ** -70 * max(map(abs, [gain, *bias])):
+        if gaps[worst] >= -(mp.mpf(10) ** -70) * max(map(abs, [gain, *bias])):
             return gain, bias, gaps
         policy[worst[0]] = worst[1]
 

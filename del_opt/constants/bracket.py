@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, entry_rows
+from del_opt.arrays import Floats, Ints, entry_rows
 from del_opt.constants.result import Status
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
@@ -45,10 +45,7 @@ class Bracket:
         np.maximum.at(worst, entry_rows(weights.indptr), shares[weights.indices])
         kept = 1 - worst
         if self.cuts is None and question.structure.splits:
-            # These rows are K_inf at the least lift, where the lower end needs it at the greatest.
-            lifted = self.programme.lifted
-            greatest = question.lift(lifted, question.rooms.errors[lifted]).cost
-            kept *= np.minimum(question.own_lifts_of(lifted).cost / greatest, 1)
+            kept *= _least_over_greatest(question, self.programme.lifted)
         return replace(
             self,
             lower=max(0.0, self.lower - float(self.duals @ (1 - kept))),
@@ -56,6 +53,16 @@ class Bracket:
             rates=self.rates * (1 + shares),
             duals=self.duals * kept,
         )
+
+
+def _least_over_greatest(question: Question, lifted: Ints) -> Floats:
+    """A closed form's rows are K_inf at the least lift, where the lower end needs it at the greatest."""
+    least, errors = question.own_lifts_of(lifted), question.rooms.errors[lifted]
+    greatest = least.cost + 2.1 * errors * least.multiplier
+    bent = errors > 1e-3 * least.give
+    if bent.any():
+        greatest[bent] = np.maximum(question.lift(lifted[bent], errors[bent]).cost, least.cost[bent])
+    return least.cost / greatest
 
 
 def master_programme(question: Question, cuts: list[Witness], rows: list[Floats]) -> LinearProgramme:

@@ -51,11 +51,12 @@ class Evaluator:
         self._krylov_works = True
 
     def __call__(
-        self, chain: Chain, rewards: Floats, leak: float, guess: Floats, accuracy: float = _ROUNDING
+        self, chain: Chain, rewards: Floats, leak: float, guess: Floats, accuracy: float = _ROUNDING, warm: bool = True
     ) -> tuple[Floats, Floats]:
         """The gain of each class, and the bias. With a leak, all states are one class.
 
         In each class the bias is 0 where `guess` is greatest, since a state with a penalty lies far below the rest.
+        If `warm`, the solve starts from `guess`.
         States of class −1 are charged the gain of class 0, so the bias is theirs only if all gains agree.
         """
         classes = np.zeros(len(rewards), dtype=int) if leak else chain.classes
@@ -65,7 +66,7 @@ class Evaluator:
             chain.solvers[leak] = anchors, self.solver(chain.moves, anchors, anchors[charged], leak)
         anchors, solve = chain.solvers[leak]
         gains = np.zeros(len(anchors))
-        bias = guess - guess[anchors[charged]] if leak else np.zeros(len(rewards))
+        bias = guess - guess[anchors[charged]] if warm and len(anchors) == 1 else np.zeros(len(rewards))
         error = np.inf
         for _ in range(_MOST_REFINEMENTS):
             residual = advantages(*rows, rewards[:, None], bias, 1 - leak)[:, 0] - gains[charged] - leak * bias

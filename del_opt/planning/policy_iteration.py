@@ -43,12 +43,12 @@ class PolicyIteration:
         self.states = np.arange(len(self.rewards))
         self.available = np.isfinite(self.rewards)
         self.most_rounds = 100 + 4 * len(self.states)
-        self._accuracy = _ROUNDING / 4
+        self._reshaped = False
         self._latest: dict[bytes, Chain] = {}
 
     def reshape(self, rewards: Floats, resolution: Floats) -> None:
-        """Go on with the residuals of a solution as rewards. A correction needs only a few digits."""
-        self.rewards, self.resolution, self._accuracy = rewards, resolution, 1e-6
+        """Go on with the residuals of a solution as rewards."""
+        self.rewards, self.resolution, self._reshaped = rewards, resolution, True
 
     def advantages(self, bias: Floats, leak: float = 0.0) -> Floats:
         return advantages(self.kernel.indptr, self.kernel.indices, self.kernel.data, self.rewards, bias, 1 - leak)
@@ -64,12 +64,14 @@ class PolicyIteration:
 
     def finish(self, policy: Ints, guess: Floats) -> tuple[float, Floats, Ints]:
         """Undiscounted policy iteration from `policy`. `guess` is a rough bias."""
+        accuracy = 1e-6 if self._reshaped else _ROUNDING / 4  # a correction needs only a few digits
         seen = set()
-        for _ in range(self.most_rounds):
+        for done in range(self.most_rounds):
             chain = self.chain_of(policy)
-            gains, bias = self.evaluate(chain, self.rewards[self.states, policy], 0.0, guess, self._accuracy)
+            rewards = self.rewards[self.states, policy]
+            gains, bias = self.evaluate(chain, rewards, 0.0, guess, accuracy, warm=not (done or self._reshaped))
             if len(gains) > 1 and self.noise is not None:
-                doubts = self.evaluate(chain, self.noise[self.states, policy], 0.0, guess, 1e-3)[0]
+                doubts = self.evaluate(chain, self.noise[self.states, policy], 0.0, guess, 1e-3, warm=False)[0]
                 level = (gains - doubts).max()
                 if (poor := gains + doubts < level - np.min(self.resolution)).any():
                     policy = self._leave_poor_classes(policy, poor, gains, level)
@@ -80,6 +82,9 @@ class PolicyIteration:
             if hash(better.tobytes()) in seen:
                 return float(gains.max()), bias, policy
             policy = better
+            if self._reshaped and done and len(gains) == 1:  # Near-ties that the discounted stage could not see.
+                further = self._swept(better, gains[0], bias, _LEAK, 40)
+                policy = better if hash(further.tobytes()) in seen else further
         raise SolverError(f"policy iteration did not settle in {self.most_rounds} rounds")
 
     def _discounted_solution(self) -> tuple[Ints, Floats]:
@@ -98,14 +103,17 @@ class PolicyIteration:
             seen.add(hash(policy.tobytes()))
             better = self._improved(policy, bias, _LEAK)
             if done >= 3 and (better != policy).any():
-                # News travels along a chain by one state a round; sweeps carry it much further.
-                kernel, centred = self.kernel, self.rewards - gains[0]
-                sweep_in_place(kernel.indptr, kernel.indices, kernel.data, centred, bias, _LEAK, min(2 * done, 40))
-                better = self._improved(better, bias, _LEAK)
+                better = self._swept(better, gains[0], bias, _LEAK, min(2 * done, 40))
             if hash(better.tobytes()) in seen:
                 break
             policy = better
         return policy, bias
+
+    def _swept(self, policy: Ints, gain: float, bias: Floats, leak: float, sweeps: int) -> Ints:
+        """News travels along a chain by one state a round; sweeps, which change `bias`, carry it much further."""
+        kernel = self.kernel
+        sweep_in_place(kernel.indptr, kernel.indices, kernel.data, self.rewards - gain, bias, leak, sweeps)
+        return self._improved(policy, bias, leak)
 
     def _improved(self, policy: Ints, bias: Floats, leak: float) -> Ints:
         values = self.advantages(bias, leak)
@@ -142,5 +150,5 @@ class PolicyIteration:
         except UnequalGains as error:
             error.poor, error.rich = self.states[inside][error.poor], self.states[inside][error.rich]
             raise
-        doubts = part.evaluate(part.chain_of(policy), noise[part.states, policy], 0.0, bias, 1e-3)[0]
+        doubts = part.evaluate(part.chain_of(policy), noise[part.states, policy], 0.0, bias, 1e-3, warm=False)[0]
         return gain, float(doubts.min()), policy

@@ -66,6 +66,8 @@ def refined(
         last_digits = with_optimal_pair(FLOAT64 * (np.abs(paid) + 2 * steps + 2 * levels) + negligible)
         last_change = with_optimal_pair(sizes(bias_step)[0])
         last_change[states, policy] = 0
+        # A policy that is not greedy leaves an error too.
+        last_change += np.maximum(values.max(axis=1) - values[states, policy] - 2 * resolution, 0)[:, None]
         if (last_change <= np.maximum(last_digits, _SETTLED * np.abs(values))).all():
             break
     recurrent = iteration.chain_of(policy).classes >= 0
