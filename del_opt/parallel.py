@@ -1,12 +1,13 @@
 """Independent tasks on one machine through joblib, or on many through a Dask client."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 
 from del_opt.arrays import integer
 from del_opt.errors import DelOptError, InputError
@@ -19,6 +20,7 @@ Batch = list[tuple[int, Any]]
 # Enough to balance the load and to lose little in a crash, and few enough to cost little to send.
 _LEAST_BATCHES = 500
 _WORKER_DIED = "a crash or a lack of memory is the usual cause"
+_RESUME = "A sweep with a `store` keeps what was finished, and resumes from there."
 
 
 def run_tasks(
@@ -44,6 +46,8 @@ def require_engine(workers: int, client: Any) -> None:
         integer(workers, "workers, unless it is -1 for every core,")
     if client is not None and not hasattr(client, "scheduler_info"):
         raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
+    if client is not None and getattr(client, "status", None) in ("closing", "closed"):
+        raise InputError("the Dask client is closed")
     if client is not None and workers != 1:
         raise InputError("give either `workers` or `client`: a Dask cluster has its own workers")
 
@@ -54,7 +58,9 @@ def _run_batch(function: Callable[[Any], Any], in_force: dict[str, float], batch
 
 
 def _on_joblib(run: Callable[[Batch], Batch], batches: list[Batch], workers: int) -> Iterator[tuple[int, Any]]:
-    engine = Parallel(n_jobs=workers, return_as="generator_unordered", batch_size=1)
+    # A configured back end that cannot hand results over as they come, such as "multiprocessing", gives way to loky.
+    backend = None if getattr(get_active_backend()[0], "supports_return_generator", False) else "loky"
+    engine = Parallel(n_jobs=workers, backend=backend, return_as="generator_unordered", batch_size=1)
     try:
         for results in engine(map(delayed(run), batches)):
             yield from results
@@ -76,8 +82,11 @@ def _on_dask(run: Callable[[Batch], Batch], batches: list[Batch], client: Any) -
                 yield from future.result()
             except KilledWorker as error:
                 lost.append(error)  # The other tasks are still worth having.
+            except CancelledError as error:
+                raise DelOptError(f"Dask cancelled the tasks, or its client was closed. {_RESUME}") from error
     finally:
-        client.cancel([shared, *futures])
+        if client.status == "running":
+            client.cancel([shared, *futures])
     if lost:
         raise DelOptError(f"a task killed every Dask worker that ran it; {_WORKER_DIED}") from lost[0]
 

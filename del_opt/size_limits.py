@@ -1,9 +1,11 @@
 """Size limits, checked before memory is taken."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from math import inf
+from typing import Any
 
 from del_opt.arrays import choice, number
 from del_opt.errors import LimitError
@@ -20,6 +22,7 @@ DEFAULTS: dict[str, tuple[float, str]] = {
     "cone_pairs": (1_000, "pairs in the exact method's cone programmes"),
     "cone_entries": (250_000, "transition probabilities in the exact method's cone programmes"),
     "union_parts": (256, "convex parts in a union"),
+    "tasks": (5e6, "points, resamples or runs in one study"),
     "irreducibility_states": (20_000, "states to test for irreducibility"),
 }
 
@@ -48,6 +51,18 @@ def limits(**overrides: float) -> Iterator[dict[str, float]]:
         yield active_limits()
     finally:
         _active.reset(before)
+
+
+def listed_within(name: str, items: Iterable[Any]) -> list[Any]:
+    """`items` as a list, unless there are more than the limit `name` allows, or no end to them."""
+    if isinstance(items, range):  # whose len() overflows
+        require_within(name, (items.stop - items.start) // items.step)
+    elif isinstance(items, Sized):
+        require_within(name, len(items))
+    most = active_limits()[name]
+    listed = list(islice(items, int(most) + 1 if most < 2**62 else None))
+    require_within(name, len(listed))
+    return listed
 
 
 def require_within(name: str, size: int, remedy: str = "") -> None:

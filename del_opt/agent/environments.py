@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from del_opt.agent.algorithm import DEL
-from del_opt.agent.run import recorded_steps
+from del_opt.agent.run import checked_horizon, recorded_steps
 from del_opt.arrays import Floats, Ints, integer, read_only
 from del_opt.errors import DelOptError, InputError
 from del_opt.mdp import MDP, require_mdp
@@ -56,7 +56,7 @@ def run_in_gymnasium(
         raise InputError(f"this environment needs DEL({states.size}, {actions.size}), not {agent!r}")
     if env is env.unwrapped and isinstance(getattr(env, "mdp", None), MDP):
         agent._meet(env.mdp)
-    steps = recorded_steps(integer(horizon, "horizon"), integer(points, "points"))
+    steps = recorded_steps(checked_horizon(horizon), integer(points, "points"))
     state = states.number(env.reset(seed=integer(seed, "seed", least=0))[0])
     totals, collected, episodes = [], 0.0, 0
     with progress_bar("Steps", horizon, progress) as update:
@@ -98,7 +98,9 @@ class _Numbering:
         if self.parts:
             digits = [part.number(element[key]) for key, part in self.parts.items()]
         else:
-            digits = np.ravel(element - self.start).tolist()
+            digits = (np.ravel(element) - np.ravel(self.start)).tolist()
+        if len(digits) != len(self.sizes):
+            raise InputError(f"the environment gave {element!r}, which is not in {self.space}")
         number = 0
         for digit, size in zip(digits, self.sizes, strict=True):
             if not 0 <= digit < size:

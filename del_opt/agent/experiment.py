@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from del_opt.agent.run import PHASES, Run
+from del_opt.agent.run import PHASES, Run, checked_horizon
 from del_opt.agent.simulation import is_agent, simulate
 from del_opt.arrays import integer
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.mdp import MDP, require_mdp
 from del_opt.parallel import run_tasks
 from del_opt.progress import progress_bar
+from del_opt.size_limits import listed_within
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +112,7 @@ def experiment(
         else {type(agents).__name__ if is_agent(agents) else "agent": agents}
     )
     listed = seeds if isinstance(seeds, Iterable) else range(integer(seeds, "seeds"))
-    chosen = [integer(seed, "a seed", least=0) for seed in listed]
+    chosen = [integer(seed, "a seed", least=0) for seed in listed_within("tasks", listed)]
     if not named or not chosen or len(set(chosen)) < len(chosen):
         raise InputError("an experiment needs at least one agent and one seed, and no seed twice")
     for name, agent in named.items():
@@ -121,7 +122,7 @@ def experiment(
             )
     # Seed by seed, so that an agent that does not fit the MDP is found out early.
     tasks = [(name, seed) for seed in chosen for name in named]
-    one_run = partial(_one_run, mdp, named, integer(horizon, "horizon"), start, points)
+    one_run = partial(_one_run, mdp, named, checked_horizon(horizon), start, points)
     finished = {}
     with (
         progress_bar("Runs", len(tasks), progress) as update,

@@ -11,7 +11,9 @@ from del_opt.mdp import MDP
 
 
 class MDPEnvironment(gymnasium.Env):
-    def __init__(self, mdp: MDP, start: int) -> None:
+    def __init__(self, mdp: MDP, start: int, render_mode: str | None = None) -> None:
+        if render_mode is not None:
+            raise InputError(f"an MDP has no picture, so render_mode must be None, not {render_mode!r}")
         self.mdp, self.start, self.state = mdp, start, start
         self.observation_space = gymnasium.spaces.Discrete(mdp.n_states)
         self.action_space = gymnasium.spaces.Discrete(mdp.n_actions)
@@ -32,6 +34,9 @@ class MDPEnvironment(gymnasium.Env):
         else:
             reward = float(mdp.rewards[mdp.available].min())
         return self.state, reward, False, False, self._info()
+
+    def render(self) -> None:
+        return None
 
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self.mdp.available[self.state].astype(np.int8)}

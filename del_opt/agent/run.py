@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from del_opt.agent.world import Path
-from del_opt.arrays import Floats, Ints, read_only
+from del_opt.arrays import Floats, Ints, integer, read_only
+from del_opt.errors import InputError
 from del_opt.planning.planner import Plan
 from del_opt.size_limits import require_within
 
 PHASES = ("monotonize", "estimate", "exploit", "explore")
+_LONGEST = 10**15  # floats still count such steps exactly
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +39,15 @@ class Run:
         return f"<Run: {self.steps[-1]:,} steps, pseudo-regret {self.pseudo_regret[-1]:.6g}, seed {self.seed}>"
 
 
+def checked_horizon(horizon: int) -> int:
+    if integer(horizon, "horizon") > _LONGEST:
+        raise InputError(f"horizon must be at most {_LONGEST:.0e} steps, which would already take decades")
+    return int(horizon)
+
+
 def recorded_steps(horizon: int, points: int) -> Ints:
     """At most `points` steps that end at `horizon`: half suit a linear axis, and half a logarithmic one."""
+    require_within("dense_entries", min(horizon, points), "Record fewer `points`.")
     if horizon <= points:
         return np.arange(1, horizon + 1)
     even = np.linspace(0, horizon, points - points // 2 + 1)[1:]

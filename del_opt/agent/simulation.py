@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from del_opt.agent.algorithm import DEL
-from del_opt.agent.run import Recorder, Run, recorded_steps
+from del_opt.agent.run import Recorder, Run, checked_horizon, recorded_steps
 from del_opt.agent.world import Path, World, chance_for, draw, world_of
 from del_opt.arrays import Floats, integer
 from del_opt.errors import InputError
@@ -49,7 +49,7 @@ def simulate(
     """
     require_mdp(mdp)
     require_agent(agent)
-    horizon, seed = integer(horizon, "horizon"), integer(seed, "seed", least=0)
+    horizon, seed = checked_horizon(horizon), integer(seed, "seed", least=0)
     if start is not None and integer(start, "start", least=0) >= mdp.n_states:
         raise InputError(f"start must be a state from 0 to {mdp.n_states - 1}, not {start}")
     world, recorder = world_of(mdp), Recorder(plan(mdp), recorded_steps(horizon, integer(points, "points")))

@@ -12,7 +12,7 @@ from del_opt.formulations.half_space import HalfSpace
 from del_opt.formulations.nearest import Lift, NearestProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.relaxations import envelope_rows
-from del_opt.formulations.witness import Witness, tilted_witness
+from del_opt.formulations.witness import Witness, strict_witness, tilted_witness
 from del_opt.solvers import conic
 from del_opt.structures.region import Region, coordinates
 
@@ -110,6 +110,12 @@ class Subproblem:
             # Newton's model refines a sound point; after an unsound one, try the other form of the terms.
             other_form = np.zeros(len(self.space.origin)) if guess is None else None
             guess = deviation if error < 1e-3 * self.lift.gap else other_form
+        if self.question.rooms.penalised[self.pair] and not self.empty:
+            # A cone solver cannot see the last step of so long a lift, which the closed form can.
+            alone = strict_witness(self.question, self.pair)
+            cost = float(weights[alone.pairs] @ alone.divergences(self.question.mdp))
+            if cost < upper and not alone.flaw(self.question):
+                upper, nearest = cost, alone
         if self._guess is not None and nearest is not None:
             self._guess = self._deviation_of(nearest)
         return Nearest(np.inf) if self.empty else Nearest(self._lower, upper, nearest)

@@ -7,13 +7,15 @@ The upper end holds if the rates give every f_j ≥ 1, which takes one pass over
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from del_opt.arrays import Floats, number
 from del_opt.constants.certificate import Certificate, loads
+from del_opt.constants.cutting_planes import CuttingPlanes
 from del_opt.constants.finite import confusing_members
-from del_opt.constants.result import outwards
+from del_opt.constants.result import Status, outwards
 from del_opt.constants.subproblem import positive_weights, subproblems_of
 from del_opt.constants.terms import terms_of
 from del_opt.errors import GainError, InputError, StructureError
@@ -24,6 +26,7 @@ from del_opt.formulations.witness import WITNESS_TOL
 from del_opt.structures.base import Structure
 
 _ROUNDING = 1e-9
+_USUAL_TOL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,11 @@ def verify(
     # The claim is about the MDP as it is stored, whose gaps are known far better than a solve's margin for them.
     exact = replace(question, plan=replace(question.plan, gap_errors=np.zeros(question.plan.gaps.shape)))
     slack = _ROUNDING + np.minimum(question.gap_errors[question.suboptimal] / question.gaps[question.suboptimal], tol)
-    failures = [*terms.refusals, *_lower_end(exact, certificate, slack), *_upper_end(exact, certificate, slack, tol)]
+    failures = [
+        *terms.refusals,
+        *_lower_end(exact, certificate, slack),
+        *_upper_end(question, exact, certificate, slack, tol),
+    ]
     return Verification(claim, (*failures, *(terms.remedies if failures else ())), tol, terms.conditions)
 
 
@@ -106,7 +113,9 @@ def _lower_end(question: Question, certificate: Certificate, slack: Floats) -> I
         yield f"the weights sum to {total:.9g}, which is below the lower end"
 
 
-def _upper_end(question: Question, certificate: Certificate, slack: Floats, tol: float) -> Iterator[str]:
+def _upper_end(
+    question: Question, exact: Question, certificate: Certificate, slack: Floats, tol: float
+) -> Iterator[str]:
     if certificate.upper == np.inf:
         return
     rates = certificate.rates.ravel()[question.suboptimal]
@@ -117,22 +126,46 @@ def _upper_end(question: Question, certificate: Certificate, slack: Floats, tol:
     elif not (cost := rates @ (question.gaps[question.suboptimal] * (1 - slack))) <= certificate.upper:
         yield f"the rates cost {cost:.9g}, which is above the upper end"
     else:
-        for pair, information in _information(question, rates, tol):
-            if not information >= 1 - tol:
+        short = [each for each in _information(exact, rates, tol) if not each.least >= 1 - tol]
+        undecided = all(each.most >= 1 - tol for each in short)
+        if short and not (undecided and _search_confirms(question, certificate, tol)):
+            for pair, least, _ in short:
                 name = question.mdp.pair_name(pair)
-                yield f"against lifting {name}, the rates are shown to give {information:.9g} where 1 is needed"
+                yield f"against lifting {name}, the rates are shown to give {least:.9g} where 1 is needed"
 
 
-def _information(question: Question, rates: Floats, tol: float) -> Iterator[tuple[int, float]]:
-    """Each pair that may be lifted, with a lower estimate of its f_j."""
+class _Information(NamedTuple):
+    """What the rates are shown to give against lifting one pair."""
+
+    pair: int
+    least: float
+    most: float
+
+
+def _information(question: Question, rates: Floats, tol: float) -> Iterator[_Information]:
     if question.structure.splits:
         programme = split_programme(question)
-        yield from zip(programme.lifted, programme.weights @ rates, strict=True)
+        found = programme.weights @ rates
+        yield from map(_Information, programme.lifted, found, found)
     elif (members := question.structure.members(question.mdp)) is not None:
         for witness in confusing_members(question, members):
-            yield witness.lifted, float(witness.information(question) @ rates)
+            given = float(witness.information(question) @ rates)
+            yield _Information(witness.lifted, given, given)
     else:
         lifted, envelope = envelope_rows(question)
         weights = positive_weights(question, rates, tol / 100)
         for subproblem in subproblems_of(question, lifted[envelope @ rates < 1 - tol]):
-            yield subproblem.pair, subproblem.solve(weights, tol / 2, enough=1 - tol).lower
+            nearest = subproblem.solve(weights, tol / 2, enough=1 - tol)
+            yield _Information(subproblem.pair, nearest.lower, nearest.upper)
+
+
+def _search_confirms(question: Question, certificate: Certificate, tol: float) -> bool:
+    """Where one cone solve neither proves nor refutes the rates, the solves of a whole search may prove the end."""
+    width = (certificate.upper - certificate.lower) / certificate.upper if certificate.upper else 0.0
+    for accuracy in (_USUAL_TOL, max(min(width, _USUAL_TOL) / 4, tol)):
+        found = CuttingPlanes(question, accuracy, np.inf, "highs").run(False)
+        if found.status is Status.INTERRUPTED:
+            raise KeyboardInterrupt
+        if found.upper <= certificate.upper * (1 + tol):
+            return True
+    return False

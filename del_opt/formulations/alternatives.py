@@ -48,7 +48,7 @@ class Alternatives:
         require_within("cone_entries", mdp.available.size * mdp.n_states, remedy)
         self.mdp, self.structure, self.member = mdp, structure, member
         self.rows, self.means = mdp.dense_kernel(), mdp.rewards.flatten()
-        self.origin, self.units = coordinates(self.rows, self.means), coordinate_units(mdp)
+        self.origin, self.units = coordinates(self.rows, self.means), coordinate_units(mdp, self.means)
         movable, freedom = mdp.available.ravel() & ~pinned, structure.freedom
         self.base = self.centred(structure.region(mdp))
         held = self._held_by(self.base)

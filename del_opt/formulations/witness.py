@@ -1,7 +1,6 @@
 """Confusing MDPs, kept as their differences from φ."""
 
 from dataclasses import dataclass
-from threading import Lock
 
 import numpy as np
 from scipy import sparse
@@ -10,12 +9,12 @@ from del_opt.arrays import Floats, Ints, entry_rows
 from del_opt.divergences import pair_divergences
 from del_opt.formulations.question import Question
 from del_opt.mdp import MDP
+from del_opt.modelling_lock import MODELLING
 from del_opt.size_limits import require_within
 from del_opt.structures.known import Unstructured
 from del_opt.structures.membership import reward_units
 
 WITNESS_TOL = 1e-8
-_ONE_AT_A_TIME = Lock()  # a structure may call CVXPY, which is not safe in threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +77,13 @@ class Witness:
             return "it rules out something that the MDP allows"
         outside = 0.0
         if not isinstance(question.structure, Unstructured):  # which spares a large MDP the dense arrays
-            with _ONE_AT_A_TIME:
+            with MODELLING:  # a user's structure may call CVXPY
                 outside = max(question.structure.violation(mdp, *self.arrays(mdp)) - question.own_violation, 0.0)
         if not outside <= WITNESS_TOL:
             return f"it is outside the structure by {outside:.3g}"
         # Where K jumps, a ψ that passes its target only by leaving Φ would prove a wrong lower end.
-        gained = 10 * (reward_units(mdp)[self.lifted] + question.plan.span) * outside
+        unit = reward_units(mdp, self.means).max(initial=0, where=self.pairs == self.lifted)
+        gained = 10 * (unit + question.plan.span) * outside
         if not self.excess(question) > gained + question.rooms.errors[self.lifted]:
             return "it does not pass its target"
         return ""
@@ -152,7 +152,8 @@ def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Flo
         if lift.floor[0] == 0:
             targets, paid = np.append(targets, top), np.append(paid, laws.high)
             chances = np.append(chances, max(0.0, 1 - chances.sum()))
+        chances = chances / chances.sum()
     mean = min(laws.high, laws.means[pair] + lift.reward_lift[0])
     if laws.width and 0 < lift.reward_room[0] < 1e3 * lift.reward_lift[0]:  # The top itself is infinitely far.
         mean = min(laws.high - lift.reward_room[0], np.nextafter(laws.high, laws.low))
-    return targets, chances / chances.sum(), paid, mean
+    return targets, chances, paid, mean

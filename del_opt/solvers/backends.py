@@ -8,11 +8,13 @@ from scipy import sparse
 
 from del_opt.arrays import Floats
 from del_opt.errors import SolverError
+from del_opt.modelling_lock import one_at_a_time
 from del_opt.solvers import highs
 
 Backend = Callable[[Floats, sparse.csr_array, Floats], tuple[Floats, Floats]]
 
 
+@one_at_a_time
 def pyomo_model(
     costs: Floats, matrix: sparse.csr_array, needs: Floats, variables: Sequence[Any], rows: Sequence[Any]
 ) -> Any:
@@ -35,6 +37,7 @@ def pyomo_row(matrix: sparse.csr_array, row: int, variables: Sequence[Any]) -> A
     return sum(weight * variables[column] for weight, column in terms)
 
 
+@one_at_a_time
 def cvxpy_problem(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> Any:
     import cvxpy as cp
 
@@ -50,6 +53,7 @@ def _through_highspy(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> 
     return highs.solve(highs.Problem.covering(costs, matrix, needs), presolve="off")
 
 
+@one_at_a_time
 def _through_pyomo(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
     model = pyomo_model(costs, matrix, needs, range(len(costs)), range(len(needs)))
     from pyomo.contrib.solver.common.factory import SolverFactory
@@ -66,6 +70,7 @@ def _through_pyomo(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tu
     return np.array(rates, dtype=float), np.array([duals[row] for row in model.information.values()])
 
 
+@one_at_a_time
 def _through_cvxpy(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
     import cvxpy as cp
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from del_opt.arrays import Floats, Ints
 from del_opt.errors import SolverError
+from del_opt.signals import stopping_on_ctrl_c
 from del_opt.solvers import highs
 from del_opt.structures.region import AT_MOST, EQUAL, Cone
 
@@ -48,8 +49,9 @@ def solve(problem: Problem, should_stop: Callable[[], bool], **options: Any) -> 
         setattr(settings, option, value)
     curvatures = sparse.diags_array(problem.curvatures, format="csc")
     solver = clarabel.DefaultSolver(curvatures, problem.costs, problem.matrix, problem.bound, _cones(problem), settings)
-    solver.set_termination_callback(lambda _: should_stop())
-    answer = solver.solve()
+    with stopping_on_ctrl_c(should_stop) as stop:
+        solver.set_termination_callback(lambda _: stop())
+        answer = solver.solve()
     values, duals, slacks = np.array(answer.x), np.array(answer.z), np.array(answer.s)
     if not all(np.abs(part).max(initial=0) < 1e100 for part in (values, duals, slacks)):
         return _no_solution(problem)

@@ -7,12 +7,14 @@ from scipy import sparse
 
 from del_opt.arrays import Floats, entry_rows
 from del_opt.errors import InputError, SolverError
+from del_opt.modelling_lock import one_at_a_time
 from del_opt.solvers import highs
 from del_opt.solvers.covering import DUALITY_GAP
 
 _NOT_LINEAR = "only linear models in continuous variables can be solved here; give others to their own solver"
 
 
+@one_at_a_time
 def solve_extended(model: Any) -> tuple[float, Floats]:
     """The optimal value and the values of `rate`, which are also loaded into the model."""
     if hasattr(model, "get_problem_data"):

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from del_opt.arrays import Floats
 from del_opt.errors import SolverError
+from del_opt.signals import stopping_on_ctrl_c
 
 TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
@@ -59,12 +60,14 @@ def run(solver: Any) -> tuple[Floats, Floats]:
 
 def solve(problem: Problem, should_stop: Callable[[], bool] | None = None, **options: Any) -> tuple[Floats, Floats]:
     solver = new_solver()
-    if should_stop is not None:
-        solver.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(should_stop()))
     for option, value in options.items():
         solver.setOptionValue(option, value)
     load(solver, problem)
-    return run(solver)
+    if should_stop is None:
+        return run(solver)
+    with stopping_on_ctrl_c(should_stop) as stop:
+        solver.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop()))
+        return run(solver)
 
 
 def write(problem: Problem, path: Path, variable_names: list[str], row_names: list[str]) -> None:

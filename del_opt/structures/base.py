@@ -33,7 +33,7 @@ class Freedom(NamedTuple):
         """How far ψ has changed what it may not."""
         found = [0.0]
         if not self.rewards:
-            found.append((np.abs(means - mdp.rewards.ravel()) / reward_units(mdp)).max())
+            found.append((np.abs(means - mdp.rewards.ravel()) / reward_units(mdp, means)).max())
         if not self.transitions:
             found.append(np.abs(rows - mdp.dense_kernel()).max())
         if not self.support:
@@ -94,7 +94,7 @@ class Structure:
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         """How far ψ is outside Φ, in probability or in rewards over `mdp.reward_scale`."""
-        return self.region(mdp).violation(coordinates(rows, means), coordinate_units(mdp))
+        return self.region(mdp).violation(coordinates(rows, means), coordinate_units(mdp, means))
 
     def check(self, mdp: MDP) -> None:
         """Raise `StructureError` unless φ is in Φ."""

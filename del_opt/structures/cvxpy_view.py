@@ -8,6 +8,7 @@ from scipy import sparse
 
 from del_opt.arrays import Floats
 from del_opt.errors import SolverError
+from del_opt.modelling_lock import one_at_a_time
 from del_opt.structures.scaling import completed_units, row_sizes
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def cvxpy_rows(region: "Region", rows: Any, means: Any) -> list[Any]:
     return _in_cones(region, slack)
 
 
+@one_at_a_time
 def solved_distance(region: "Region", x: Floats, units: Floats) -> float:
     """From x to the region, in the largest coordinate and these `units`; 0 if the solver cannot tell it from 0."""
     import cvxpy as cp

@@ -10,7 +10,7 @@ from del_opt.arrays import Floats, Ints, finite
 from del_opt.errors import InputError, StructureError
 from del_opt.mdp import MDP
 from del_opt.structures.base import Structure
-from del_opt.structures.membership import membership_tol, reward_units
+from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import (
     EQUAL,
     Region,
@@ -24,20 +24,21 @@ from del_opt.structures.region import (
 class _Span(Structure):
     """Some coordinates of the MDP are a combination of given vectors, with free weights."""
 
-    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
-        """The vectors as columns, the coordinate that each row stands for, and each coordinate's unit."""
+    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints]:
+        """The vectors as columns, and the coordinate that each row stands for."""
         raise NotImplementedError
 
-    def _basis(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
-        """The same, with an orthonormal basis for the coordinates in their units."""
-        vectors, places, units = self._vectors(mdp)
+    def _basis(self, mdp: MDP, means: Floats) -> tuple[Floats, Ints, Floats]:
+        """An orthonormal basis for the coordinates over their units, then the coordinates and those units."""
+        vectors, places = self._vectors(mdp)
+        units = coordinate_units(mdp, means)[places]
         vectors = vectors * (units.min() / units)[:, None]
         lengths = np.abs(vectors).max(axis=0)
         return linalg.orth(vectors / np.where(lengths > 0, lengths, 1), rcond=1e-12), places, units
 
     def region(self, mdp: MDP) -> Region:
         # Well-chosen pivot coordinates fix all the others, which needs no helper variables.
-        basis, places, units = self._basis(mdp)
+        basis, places, units = self._basis(mdp, mdp.rewards)
         order, rank = linalg.qr(basis.T, mode="r", pivoting=True)[1], basis.shape[1]
         pivots, others = order[:rank], order[rank:]
         weights = np.linalg.solve(basis[pivots].T, basis[others].T).T
@@ -52,7 +53,7 @@ class _Span(Structure):
         return Region.linear(matrix, EQUAL)
 
     def _misfits(self, mdp: MDP, rows: Floats, means: Floats) -> Floats:
-        basis, places, units = self._basis(mdp)
+        basis, places, units = self._basis(mdp, means)
         values = coordinates(rows, means)[places] / units
         return np.abs(values - basis @ (basis.T @ values))
 
@@ -80,7 +81,7 @@ class LinearRewards(_Span):
         if features.ndim not in (2, 3) or features.size == 0:
             raise InputError(f"features must have the shape (S, A, d) or (S*A, d), not {features.shape}")
 
-    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
+    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints]:
         if self.features.shape[:-1] not in (mdp.available.shape, (mdp.available.size,)):
             raise StructureError(
                 f"LinearRewards has features of shape {self.features.shape}, but the MDP needs "
@@ -88,7 +89,7 @@ class LinearRewards(_Span):
             )
         pairs = np.flatnonzero(mdp.available)
         features = self.features.reshape(mdp.available.size, -1)
-        return features[pairs], reward_coordinates(mdp, pairs), reward_units(mdp)[pairs]
+        return features[pairs], reward_coordinates(mdp, pairs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,9 +103,9 @@ class LinearMixture(_Span):
         if kernels.ndim != 4 or kernels.size == 0:
             raise InputError(f"kernels must have the shape (d, S, A, S), not {kernels.shape}")
 
-    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints, Floats]:
+    def _vectors(self, mdp: MDP) -> tuple[Floats, Ints]:
         shape = (mdp.n_states, mdp.n_actions, mdp.n_states)
         if self.kernels.shape[1:] != shape:
             raise StructureError(f"LinearMixture has kernels of shape {self.kernels.shape[1:]}, but the MDP is {shape}")
         places = row_coordinates(mdp, np.flatnonzero(mdp.available))
-        return self.kernels.reshape(len(self.kernels), -1).T[places], places, np.ones(len(places))
+        return self.kernels.reshape(len(self.kernels), -1).T[places], places

@@ -114,14 +114,14 @@ class Lipschitz(Structure):
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         limits = self.distances(mdp.n_states, mdp.n_actions)
-        return max(float(excess.max()) for excess in _excesses(mdp, _apart(mdp, rows, means), limits))
+        return max(float(excess.max()) for excess in _excesses(mdp, means, _apart(mdp, rows, means), limits))
 
     def tight_pairs(self, mdp: MDP, close: float) -> tuple[int, int] | None:
         """Two pairs that `mdp` puts within `close` of as far apart as they may be, where that restricts them."""
         limits = self.distances(mdp.n_states, mdp.n_actions)
         idle_from = np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, 2.0
         both = np.triu(np.outer(mdp.available, mdp.available), 1)
-        excesses = _excesses(mdp, _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits)
+        excesses = _excesses(mdp, mdp.rewards, _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits)
         for excess, most, idle in zip(excesses, limits, idle_from, strict=True):
             if (tight := both & (excess >= -close) & (most < idle)).any():
                 return divmod(int(tight.argmax()), mdp.available.size)
@@ -130,7 +130,7 @@ class Lipschitz(Structure):
     def check(self, mdp: MDP) -> None:
         limits = self.distances(mdp.n_states, mdp.n_actions)
         apart = _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
-        excesses = _excesses(mdp, apart, limits)
+        excesses = _excesses(mdp, mdp.rewards, apart, limits)
         worst = [float(excess.max()) for excess in excesses]
         if max(worst) <= membership_tol(mdp):
             return
@@ -151,7 +151,7 @@ class Lipschitz(Structure):
     def _least_constants(self, mdp: MDP, apart: Distances) -> LipschitzConstants:
         states, actions = self.separations(mdp.n_states, mdp.n_actions)
         # What rounding explains needs no constant, not even between two pairs at one point.
-        beyond_rounding = (excess > membership_tol(mdp) for excess in _excesses(mdp, apart, (0.0, 0.0)))
+        beyond_rounding = (excess > membership_tol(mdp) for excess in _excesses(mdp, mdp.rewards, apart, (0.0, 0.0)))
         apart = Distances(*(found * real for found, real in zip(apart, beyond_rounding, strict=True)))
 
         def steepest(rise: Floats, run: Floats) -> float:
@@ -195,9 +195,9 @@ def _apart(mdp: MDP, rows: Floats, means: Floats) -> Distances:
     return Distances(of_rewards * both, squareform(pdist(rows, "cityblock")) * both)
 
 
-def _excesses(mdp: MDP, apart: Distances, limits: Distances | tuple[float, float]) -> Distances:
+def _excesses(mdp: MDP, means: Floats, apart: Distances, limits: Distances | tuple[float, float]) -> Distances:
     """By how much every two pairs are too far apart, in the units of `membership_tol`."""
-    of_rewards, units = apart.rewards - limits[0], reward_edge_units(mdp)
+    of_rewards, units = apart.rewards - limits[0], reward_edge_units(mdp, means)
     of_rewards /= units[0] if np.ptp(units) == 0 else np.maximum(units[:, None], units)
     return Distances(of_rewards, apart.transitions - limits[1])
 

@@ -14,9 +14,9 @@ _BROKEN = 1e-12
 _NEAREST = 4
 
 
-def reward_edge_units(mdp: MDP) -> Floats:
+def reward_edge_units(mdp: MDP, means: Floats) -> Floats:
     """`reward_units`, in the units of the Lipschitz constants."""
-    return reward_units(mdp) / mdp.reward_model.unit
+    return reward_units(mdp, means) / mdp.reward_model.unit
 
 
 class Edges:
@@ -69,13 +69,15 @@ class Edges:
 class RewardEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
-        super().__init__(mdp, limits, np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, reward_edge_units(mdp))
+        super().__init__(
+            mdp, limits, np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, reward_edge_units(mdp, mdp.rewards)
+        )
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
         return np.abs(means[self.first] - means[self.second]) / self.mdp.reward_model.unit
 
     def stretched(self, rows: Floats, means: Floats) -> Bools:
-        allowed = self.all_limits + _BROKEN * reward_edge_units(self.mdp)
+        allowed = self.all_limits + _BROKEN * reward_edge_units(self.mdp, means)
         too_far = np.abs(means[:, None] - means) / self.mdp.reward_model.unit > allowed
         return too_far[self.mdp.available.ravel()].sum(axis=0) > 0
 

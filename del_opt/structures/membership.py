@@ -11,14 +11,14 @@ def membership_tol(mdp: MDP) -> float:
     return max(1e-9, 16 * mdp.precision)
 
 
-def reward_units(mdp: MDP) -> Floats:
-    """For each pair, the difference of rewards that counts as much as a probability of 1.
+def reward_units(mdp: MDP, means: Floats) -> Floats:
+    """For each of these flat `means`, the difference of rewards that counts as much as a probability of 1.
 
-    It is the MDP's ordinary scale, unless the pair's own reward is so large that its rounding is more.
+    It is the MDP's ordinary scale, unless the mean itself is so large that its rounding is more.
     """
-    return np.maximum(mdp.reward_scale, np.abs(mdp.rewards.ravel()) * (16 * mdp.precision / membership_tol(mdp)))
+    return np.maximum(mdp.reward_scale, np.abs(means.ravel()) * (16 * mdp.precision / membership_tol(mdp)))
 
 
-def coordinate_units(mdp: MDP) -> Floats:
+def coordinate_units(mdp: MDP, means: Floats) -> Floats:
     """The same for each entry of (P.ravel(), R)."""
-    return np.concatenate([np.ones(mdp.available.size * mdp.n_states), reward_units(mdp)])
+    return np.concatenate([np.ones(mdp.available.size * mdp.n_states), reward_units(mdp, means)])

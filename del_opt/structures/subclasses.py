@@ -104,5 +104,5 @@ class Extended(Structure):
         regions = [self.own.region(mdp)] if self._has_region else []
         if self._has_lazy:
             regions += [family.region(np.arange(family.count)) for family in self.lazy_constraints(mdp)]
-        x, units = coordinates(rows, means), coordinate_units(mdp)
+        x, units = coordinates(rows, means), coordinate_units(mdp, means)
         return max((region.violation(x, units) for region in regions), default=0.0)

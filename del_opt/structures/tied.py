@@ -50,7 +50,7 @@ class Tied(Structure):
 
     def _mismatches(self, mdp: MDP, rows: Any, means: Floats) -> Floats:
         followers, leaders = self._followers(mdp)
-        of_rewards = np.abs(means[followers] - means[leaders]) / reward_units(mdp)[leaders]
+        of_rewards = np.abs(means[followers] - means[leaders]) / reward_units(mdp, means)[leaders]
         return np.maximum(abs(rows[followers] - rows[leaders]).sum(axis=1), of_rewards)
 
     def region(self, mdp: MDP) -> Region:

@@ -39,7 +39,7 @@ class Candidates(Structure):
         return list(self.models)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        units = reward_units(mdp)
+        units = reward_units(mdp, means)
         return min(
             float(max(np.abs(one.dense_kernel() - rows).max(), np.abs((one.rewards.ravel() - means) / units).max()))
             for one in self.members(mdp)
@@ -75,7 +75,7 @@ class Unimodal(Structure):
         before = np.maximum.accumulate(rewards, axis=1)
         after = np.maximum.accumulate(rewards[:, ::-1], axis=1)[:, ::-1]
         dips = np.minimum(before, after) - means.reshape(rewards.shape)
-        return np.where(mdp.available, dips, 0) / reward_units(mdp).reshape(dips.shape)
+        return np.where(mdp.available, dips, 0) / reward_units(mdp, means).reshape(dips.shape)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         return float(self._dips(mdp, means).max())

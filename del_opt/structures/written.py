@@ -8,6 +8,7 @@ import numpy as np
 from del_opt.arrays import Floats
 from del_opt.errors import DelOptError, StructureError
 from del_opt.mdp import MDP
+from del_opt.modelling_lock import one_at_a_time
 from del_opt.size_limits import require_within
 from del_opt.structures.cone_form import region_of, with_balanced_squares
 from del_opt.structures.excesses import has_formula, is_equality, signed_excess
@@ -56,6 +57,7 @@ class _Breach(NamedTuple):
 class Written:
     """The constraints on the variables P and R of one MDP, with those that their atoms' domains imply."""
 
+    @one_at_a_time
     def __init__(self, write: Callable[[Any, Any], Any], mdp: MDP, owner: str) -> None:
         import cvxpy as cp
 
@@ -71,6 +73,7 @@ class Written:
         convex = [each for _, each in self.domains if each.is_dcp()]
         return self.region_of([*self.stated, *convex], self.mdp.reward_scale)
 
+    @one_at_a_time
     def region_of(self, constraints: list[Any], reward_step: float) -> Region:
         if not constraints:
             return Region.everything(self.mdp)
@@ -86,6 +89,7 @@ class Written:
         if worst.distance > membership_tol(self.mdp):
             raise StructureError(f"the MDP is not in the structure: it breaks {worst.name} by {worst.excess:.3g}")
 
+    @one_at_a_time
     def _worst(self, rows: Floats, means: Floats) -> _Breach:
         own, found, unsolved = {self.rows.id, self.means.id}, [_Breach(0.0, 0.0, "")], []
         for place, (number, constraint) in enumerate([*self.domains, *enumerate(self.stated)]):
@@ -99,7 +103,7 @@ class Written:
                     return _Breach(*breach, f"`{_text(constraint)}`, the domain of an atom in {name},")
         if unsolved:
             region = self.region_of([constraint for _, constraint in unsolved], self.mdp.reward_scale)
-            distance = region.violation(coordinates(rows, means), coordinate_units(self.mdp))
+            distance = region.violation(coordinates(rows, means), coordinate_units(self.mdp, means))
             numbers = sorted({number for number, _ in unsolved})[:4]
             names = ", together with ".join(_name(number, self.stated[number], self.owner) for number in numbers)
             found.append(_Breach(distance, distance, names))
@@ -129,7 +133,7 @@ def domain_of(constraint: Any) -> list[Any]:
 
 def _probes(mdp: MDP, rows: Floats, means: Floats) -> Iterator[tuple[Floats, Floats]]:
     """A few fixed points about `_PROBE` away, with no negative probability and no reward out of range."""
-    rng, model, units = np.random.default_rng(0), mdp.reward_model, reward_units(mdp)
+    rng, model, units = np.random.default_rng(0), mdp.reward_model, reward_units(mdp, means)
     for _ in range(6):
         moved = means + _PROBE * units * rng.uniform(-1, 1, means.shape)
         yield np.abs(rows + _PROBE * rng.uniform(-1, 1, rows.shape)), np.clip(moved, model.low, model.high)

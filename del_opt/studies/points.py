@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise, product
+from math import prod
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -14,6 +15,7 @@ from del_opt.constants.result import Status
 from del_opt.errors import DelOptError, InputError
 from del_opt.mdp import MDP
 from del_opt.planning.planner import Plan, plan
+from del_opt.size_limits import listed_within, require_within
 from del_opt.structures.base import Structure
 from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import BLANK_ROW, FAILED, failed_row, solve_cell
@@ -39,9 +41,10 @@ def listed_points(points: Any) -> list[Point]:
     if isinstance(points, pd.DataFrame):
         points = points.to_dict("records")
     elif isinstance(points, Mapping):
-        axes = [axis if _is_axis(axis) else [axis] for axis in points.values()]
+        axes = [listed_within("tasks", axis) if _is_axis(axis) else [axis] for axis in points.values()]
+        require_within("tasks", prod(map(len, axes)))
         points = [dict(zip(points, values, strict=True)) for values in product(*axes)]
-    listed = list(points) if _is_axis(points) else None
+    listed = listed_within("tasks", points) if _is_axis(points) else None
     if listed is None or not all(isinstance(point, Mapping) for point in listed):
         raise InputError("points must be a grid such as {'L': [1, 2]}, or a list such as [{'L': 1}, {'L': 2}]")
     if not listed:

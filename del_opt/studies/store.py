@@ -6,14 +6,14 @@ itself and its study, so an edited line, or one from another store, is never tak
 
 import json
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from math import isfinite
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import IO, Any
 
-from del_opt.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.size_limits import require_within
 from del_opt.studies.cells import BLANK_ROW
@@ -28,21 +28,34 @@ Record = dict[str, Any]
 
 
 class Store:
-    """The file at `path`, for the study that the plain values in `study` describe."""
+    """The file at `path`, for the study that the plain values in `study` describe. Use it in a `with` block."""
 
     def __init__(self, path: str | os.PathLike[str], study: dict[str, Any]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"store must be the path of a file, such as 'study.jsonl', not {path!r}")
         self.path, self.study = Path(path), study
         self._name = json.dumps(study, sort_keys=True).encode()
+        self._synced = monotonic()
+
+    def __enter__(self) -> "Store":
+        """Take the file for this sweep alone. The system lets go of it even if the process is killed."""
+        with self._writing():
+            self._file = self.path.open("a+b")
+        if not _locked(self._file):
+            self._file.close()
+            raise InputError(f"the store {self.path} is in use by another sweep; wait for it, or choose another path")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._writing(), self._file:
+            os.fsync(self._file.fileno())
 
     def read(self) -> dict[int, Record]:
         """The latest whole record of each point. Reading changes nothing."""
         try:
-            require_within("file_bytes", self.path.stat().st_size)
-            lines = self.path.read_bytes().splitlines()
-        except FileNotFoundError:
-            return {}
+            require_within("file_bytes", os.fstat(self._file.fileno()).st_size)
+            self._file.seek(0)
+            lines = self._file.read().splitlines()
         except OSError as error:
             raise InputError(f"cannot read the store {self.path}: {error.strerror}") from error
         if lines:
@@ -61,36 +74,25 @@ class Store:
             records[record["point"]] = record
         return records
 
-    @contextmanager
-    def appending(self) -> Iterator[Callable[[Record], None]]:
-        """Gives `append(record)`, after which the record outlives this process."""
-        if not self.path.exists() or not self.path.stat().st_size:
-            with replacing(self.path) as temporary:
-                temporary.write_text(json.dumps({"format": FORMAT, "version": VERSION, "study": self.study}))
+    def begin(self) -> None:
+        """Give a new store its header."""
         with self._writing():
-            file = self.path.open("ab")
-        synced = monotonic()
+            if not self._file.seek(0, os.SEEK_END):
+                self._file.write(json.dumps({"format": FORMAT, "version": VERSION, "study": self.study}).encode())
+                self._file.flush()
 
-        def append(record: Record) -> None:
-            nonlocal synced
-            # Strict JSON has no inf or nan, so these are texts.
-            rows = [
-                row | {name: str(row[name]) for name in _NUMBERS if not isfinite(row[name])} for row in record["rows"]
-            ]
-            text = json.dumps(record | {"rows": rows})
-            with self._writing():
-                # The line break comes first, which ends a line that was cut short.
-                file.write(f'\n{text[:-1]}, "check": "{self._checksum(text)}"}}'.encode())
-                file.flush()
-                if monotonic() > synced + _SYNC_SECONDS:
-                    os.fsync(file.fileno())
-                    synced = monotonic()
-
-        try:
-            yield append
-        finally:
-            with self._writing(), file:
-                os.fsync(file.fileno())
+    def append(self, record: Record) -> None:
+        """After this, the record outlives the process."""
+        # Strict JSON has no inf or nan, so these are texts.
+        rows = [row | {name: str(row[name]) for name in _NUMBERS if not isfinite(row[name])} for row in record["rows"]]
+        text = json.dumps(record | {"rows": rows})
+        with self._writing():
+            # The line break comes first, which ends a line that was cut short.
+            self._file.write(f'\n{text[:-1]}, "check": "{self._checksum(text)}"}}'.encode())
+            self._file.flush()
+            if monotonic() > self._synced + _SYNC_SECONDS:
+                os.fsync(self._file.fileno())
+                self._synced = monotonic()
 
     def different_study(self, how: str) -> InputError:
         return InputError(
@@ -119,6 +121,23 @@ class Store:
             yield
         except OSError as error:
             raise InputError(f"cannot write to the store {self.path}: {error.strerror}") from error
+
+
+def _locked(file: IO[bytes]) -> bool:
+    """Whether nobody else holds the file. One on a file system with no locks is taken to be free."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(0)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError | PermissionError)
+    return True
 
 
 def _parsed(line: bytes) -> Record | None:

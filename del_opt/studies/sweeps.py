@@ -45,7 +45,7 @@ def sweep(
             structure, a list of them, or a dict from names to them.
         points: a grid, as a dict from each parameter to its values; or a list of dicts, or a DataFrame.
         store: a file that gets each point as it finishes. A rerun solves only what is missing or failed,
-            and refuses the store of a different study.
+            and refuses the store of a different study, or one that another sweep is using.
         recheck: build every stored point again, to see that it is unchanged. That happens anyway when the
             code has changed; ask for it when `build` reads data files that may have.
         workers: local processes; -1 uses every core.
@@ -67,34 +67,38 @@ def sweep(
     require_engine(workers, client)
     solver = PointSolver(build, chosen, options, fingerprints=store is not None)
     run = partial(run_tasks, workers=workers, client=client)
-    file, code = None, None
-    records: dict[int, Record] = {}
-    if store is not None:
-        file = Store(store, {"points": _summary(listed), "methods": list(chosen), **options})
-        records, code = file.read(), code_fingerprint(build, listed)
-        doubted = _doubted(records, code, recheck)
-        for place, question in sorted(run(solver.fingerprint, [listed[at] for at in doubted])):
-            if question != records[doubted[place]]["question"]:
-                raise file.different_study(
-                    f"at {_named(listed[doubted[place]])}, the function no longer gives the MDP and the "
-                    "structures that it gave then (it, its data or its random seed has changed)"
-                )
-    missing = [at for at in range(len(listed)) if at not in records or _failures(records[at])]
-    tasks = [(listed[at], records[at]["rows"] if at in records else []) for at in missing]
-    with (
-        file.appending() if file else nullcontext() as append,
-        progress_bar("Sweep", len(listed), progress) as advance,
-        closing(run(solver.solve, tasks)) as outcomes,
-    ):
-        advance(len(listed) - len(missing))
-        for place, outcome in outcomes:
-            if outcome is None:
-                raise KeyboardInterrupt
-            record = records[missing[place]] = {"point": missing[place], "code": code, **outcome}
-            if append and _failures(record) < len(record["rows"]):
-                append(record)
-            advance()
+    study = {"points": _summary(listed), "methods": list(chosen), **options} if store is not None else {}
+    with nullcontext() if store is None else Store(store, study) as file:
+        code = code_fingerprint(build, listed) if file else None
+        records = _resumed(file, listed, code, recheck, partial(run, solver.fingerprint)) if file else {}
+        missing = [at for at in range(len(listed)) if at not in records or _failures(records[at])]
+        tasks = [(listed[at], records[at]["rows"] if at in records else []) for at in missing]
+        with progress_bar("Sweep", len(listed), progress) as advance, closing(run(solver.solve, tasks)) as outcomes:
+            advance(len(listed) - len(missing))
+            for place, outcome in outcomes:
+                if outcome is None:
+                    raise KeyboardInterrupt
+                record = records[missing[place]] = {"point": missing[place], "code": code, **outcome}
+                if file and _failures(record) < len(record["rows"]):
+                    file.append(record)
+                advance()
     return _table(listed, [records[at] for at in range(len(listed))])
+
+
+def _resumed(
+    file: Store, points: list[Point], code: str | None, recheck: bool, fingerprints: Callable[..., Iterable[Any]]
+) -> dict[int, Record]:
+    """The store's records, once they are known to be about this study."""
+    records = file.read()
+    doubted = _doubted(records, code, recheck)
+    for place, question in sorted(fingerprints([points[at] for at in doubted])):
+        if question != records[doubted[place]]["question"]:
+            raise file.different_study(
+                f"at {_named(points[doubted[place]])}, the function no longer gives the MDP and the "
+                "structures that it gave then (it, its data or its random seed has changed)"
+            )
+    file.begin()
+    return records
 
 
 def _listed_methods(methods: Any) -> tuple[str, ...]:
