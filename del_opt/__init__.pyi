@@ -21,6 +21,7 @@ from .constants.result import RegretConstant as RegretConstant
 from .constants.result import Status as Status
 from .constants.verification import verify as verify
 from .converters.noise import make_ergodic as make_ergodic
+from .converters.restarts import restart as restart
 from .converters.toolboxes import from_mdptoolbox as from_mdptoolbox
 from .converters.toolboxes import from_quantecon as from_quantecon
 from .converters.toolboxes import from_statisticalrl as from_statisticalrl

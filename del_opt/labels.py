@@ -32,15 +32,15 @@ def position_of(key: Any, labels: Sequence[Label], kind: str) -> int:
     raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a label as text")
 
 
-def lookalikes(kind: str, labels: Iterable[Label]) -> str | None:
-    """A doubt about the first two labels that differ only in case, spacing or the way a number is written."""
+def lookalikes(kind: str, labels: Iterable[Label], *, by_value: bool = False) -> str | None:
+    """A doubt about the first two labels that differ only in case or spacing or, `by_value`, as 1 and 01 do."""
     seen: dict[object, str] = {}
     for label in (label for label in labels if isinstance(label, str)):
         words = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
         # A space between digits does tell "1 11" from "11 1".
         meaning: object = re.sub(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]", "", words).rstrip(".")
         with suppress(ValueError):
-            meaning = float(label)
+            meaning = float(label) if by_value else meaning
         if seen.setdefault(meaning, label) != label:
             return f"the {kind}s {seen[meaning]!r} and {label!r} count as two; if they are one, spell them alike"
     return None

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt import validation
+from del_opt.alignment import Axis, aligned, has_labels, in_step
 from del_opt.arrays import Bools, Floats, Ints, entry_rows, integer, number, read_only
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.labels import position_of, same_labels
@@ -31,6 +32,8 @@ class MDP:
         available: (S, A) booleans, to switch actions off.
         precision: the relative rounding error of the numbers, which sets the default `tie_tol`. By
             default it is that of their floating-point type.
+
+    pandas frames and series are aligned by their labels.
 
     >>> mdp = MDP([[[1.0], [1.0]]], [[0.9, 0.5]], action_labels=["best", "other"])
     >>> mdp.n_states, mdp.n_actions, mdp.pair_name(1)
@@ -70,6 +73,12 @@ class MDP:
         model = Bernoulli() if reward_model is None else reward_model
         if not isinstance(model, RewardModel):
             raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {model!r}")
+        if any(map(has_labels, (transitions, rewards, available))):
+            states, actions = Axis("state", state_labels), Axis("action", action_labels)
+            transitions = aligned(transitions, "transitions", states, actions, states)
+            state_labels, action_labels = states.labels, actions.labels
+            rewards = aligned(rewards, "rewards", states, actions, states)
+            available = aligned(available, "available", states, actions)
         kernel, n_actions, found_precision = validation.kernel_of(transitions)
         n_states = kernel.shape[1]
         self.__dict__.update(
@@ -113,7 +122,7 @@ class MDP:
         """
         n_states, n_actions = integer(n_states, "n_states"), integer(n_actions, "n_actions")
         validation.require_size(n_states, n_actions)
-        outcomes = sorted_outcomes(states, actions, next_states, probabilities, rewards, (n_states, n_actions))
+        outcomes = sorted_outcomes(in_step(states, actions, next_states, probabilities, rewards), (n_states, n_actions))
         return cls(outcomes.kernel(n_states), outcomes, **options)
 
     def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> None:
@@ -282,6 +291,15 @@ def annotated(mdp: MDP, *notes: str, row_error: float = 0.0) -> MDP:
     result = copy(mdp)
     result.__dict__.update(notes=tuple(dict.fromkeys((*notes, *mdp.notes))), row_error=max(row_error, mdp.row_error))
     return result
+
+
+def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:
+    """The five columns from which `MDP.from_outcomes` builds `mdp`."""
+    kernel = mdp.kernel
+    laws = mdp.outcomes or Outcomes(
+        kernel.indptr, kernel.indices, kernel.data, np.repeat(mdp.rewards.ravel(), np.diff(kernel.indptr))
+    )
+    return (*np.divmod(entry_rows(laws.indptr), mdp.n_actions), *laws[1:])
 
 
 def require_mdp(mdp: Any) -> None:

@@ -45,10 +45,9 @@ def indices_below(column: Any, count: float, name: str) -> Ints:
     return index.astype(np.int64)
 
 
-def sorted_outcomes(
-    states: Any, actions: Any, next_states: Any, probabilities: Any, rewards: Any, shape: tuple[int, int]
-) -> Outcomes:
+def sorted_outcomes(columns: list[Any], shape: tuple[int, int]) -> Outcomes:
     """Five columns as laws, sorted by next state and reward. The numbers are not checked yet."""
+    states, actions, next_states, probabilities, rewards = columns
     n_states, n_actions = shape
     states, actions = indices_below(states, n_states, "states"), indices_below(actions, n_actions, "actions")
     next_states = indices_below(next_states, n_states, "next_states")
@@ -99,6 +98,7 @@ def arranged_rewards(given: Any, kernel: sparse.csr_array, model: RewardModel) -
         remedies = {
             shape[::-1]: "; pass rewards.T",
             (shape[1], n_states, n_states): "; pass rewards.transpose(1, 0, 2)",
+            (n_states, n_states, shape[1]): "; pass rewards.transpose(0, 2, 1)",
         }
         raise InputError(
             f"rewards has the shape {rewards.shape}, but must be {shape} by pair, {shape[:1]} by state, "

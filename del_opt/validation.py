@@ -80,11 +80,18 @@ def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int, float]:
         return kernel, shape[0] // shape[1], precision
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise InputError("transitions is a list of sparse matrices, one for each action: use from_mdptoolbox")
+    if isinstance(transitions, np.ndarray) and transitions.dtype == object and np.ndim(next(transitions.flat, 0)) == 2:
+        raise InputError("transitions is a cell array, with one matrix for each action: use from_mdptoolbox")
     dense = array_of(transitions, "transitions")
     if dense.ndim == 3 and dense.shape[0] != dense.shape[1] == dense.shape[2]:
         raise InputError(
             f"transitions has the shape {dense.shape}, which looks like (A, S, S); it must be (S, A, S). "
             "Pass transitions.transpose(1, 0, 2), or use from_mdptoolbox."
+        )
+    if dense.ndim == 3 and dense.shape[0] == dense.shape[1] != dense.shape[2]:
+        raise InputError(
+            f"transitions has the shape {dense.shape}, which looks like MATLAB's (S, S, A); it must be (S, A, S). "
+            "Pass transitions.transpose(0, 2, 1), or use from_mdptoolbox."
         )
     if dense.ndim != 3 or dense.shape[0] != dense.shape[2] or dense.size == 0:
         raise InputError(f"transitions must have the shape (S, A, S), or be sparse (S*A, S), not {dense.shape}")

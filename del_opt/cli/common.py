@@ -1,5 +1,6 @@
 """Arguments and steps that several commands share."""
 
+import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -12,13 +13,32 @@ import typer
 import del_opt as do
 from del_opt.atomic import replacing
 
-ModelFile = Annotated[Path, typer.Argument(metavar="FILE", help="A model: .json, .npz or .csv.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="FILE", help="A model: .json, .npz, .csv or .xlsx.")]
 RewardsOption = Annotated[
     str | None,
     typer.Option(
         metavar="MODEL",
         help="In place of the file's reward model: bernoulli:LOW,HIGH, joint:LOW,HIGH or gaussian:SIGMA.",
     ),
+]
+ColumnsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAMES",
+        help="Which column of a table is which, as state=origin,next_state=goal; `done=` ignores that one. With no "
+        "header, each in turn, as state,action,next_state,probability,reward; `_` skips one.",
+    ),
+]
+RewardTableOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table of rewards, in place of a reward column.")
+]
+StartOption = Annotated[
+    str | None,
+    typer.Option(metavar="STATE", help="Restart here after a row that is done, or a state that no action leaves."),
+]
+OutcomeOption = Annotated[
+    str | None,
+    typer.Option(metavar="VALUE", help="The model to read, if a column such as idoutcome tells several apart."),
 ]
 STRUCTURE_HELP = (
     "A structure in the file, or unstructured, known-rewards, known-transitions, known-support or unimodal. "
@@ -33,9 +53,36 @@ _PLAIN_STRUCTURES = {
 }
 
 
-def read_model(path: Path, rewards: str | None) -> tuple["do.MDP", dict[str, "do.Structure"]]:
-    """The MDP in a file, and the structures that the file carries."""
-    return do.load(path, reward_model=reward_model(rewards)), do.load_structures(path)
+def read_model(
+    path: Path,
+    rewards: str | None,
+    columns: str | None,
+    reward_table: Path | None,
+    start: str | None,
+    outcome: str | None,
+) -> tuple["do.MDP", dict[str, "do.Structure"]]:
+    """The MDP in a file, and the structures that the file carries. The arguments are the options of those names."""
+    options: dict[str, Any] = {
+        "columns": _columns(columns),
+        "rewards": reward_table,
+        "start": start,
+        "outcome": outcome,
+    }
+    mdp, carried = do.load(path, reward_model=reward_model(rewards), **options), do.load_structures(path)
+    if start is not None and carried:
+        raise do.InputError("--start drops states, so the file's structures would no longer fit; use restart in Python")
+    return mdp, carried
+
+
+def _columns(text: str | None) -> dict[str, str | None] | list[str] | None:
+    if text is None:
+        return None
+    items = [[part.strip() for part in item.split("=", 1)] for item in next(csv.reader([text]), [""])]
+    if all(len(item) == 1 for item in items):
+        return [item[0] for item in items]
+    if any(len(item) == 1 for item in items) or len({item[0] for item in items}) < len(items):
+        raise do.InputError(f"--columns takes OURS=THEIRS,... with each name once, or our names in turn, not {text!r}")
+    return {ours: theirs or None for ours, theirs in items}
 
 
 def reward_model(text: str | None) -> "do.Bernoulli | do.Joint | do.Gaussian | None":

@@ -7,7 +7,18 @@ from typing import Annotated, Any
 import typer
 
 import del_opt as do
-from del_opt.cli.common import STRUCTURE_HELP, ModelFile, RewardsOption, figure_saved_to, named_structure, read_model
+from del_opt.cli.common import (
+    STRUCTURE_HELP,
+    ColumnsOption,
+    ModelFile,
+    OutcomeOption,
+    RewardsOption,
+    RewardTableOption,
+    StartOption,
+    figure_saved_to,
+    named_structure,
+    read_model,
+)
 
 _METHOD_HELP = "exact, or the upper estimates envelope and pinsker."
 Tol = Annotated[float, typer.Option(help="The relative width at which the exact search stops.")]
@@ -24,6 +35,10 @@ def bound(
     structure: Annotated[str, typer.Option("--structure", "-s", help=STRUCTURE_HELP)] = "unstructured",
     method: Annotated[str, typer.Option("--method", "-m", help=_METHOD_HELP)] = "exact",
     rewards: RewardsOption = None,
+    columns: ColumnsOption = None,
+    reward_table: RewardTableOption = None,
+    start: StartOption = None,
+    outcome: OutcomeOption = None,
     tol: Tol = 1e-4,
     time_limit: TimeLimit = None,
     backend: Backend = "highs",
@@ -35,7 +50,7 @@ def bound(
     programme: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the LP: .lp or .mps.")] = None,
 ) -> None:
     """Compute the regret constant K, and the exploration rate of each pair."""
-    mdp, carried = read_model(file, rewards)
+    mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "backend": backend, "tie_tol": tie_tol}
     result = do.regret_constant(mdp, named_structure(structure, carried), method, **options)
     # The result comes first, so that a file that cannot be written does not lose it.
@@ -65,6 +80,10 @@ def compare(
         list[str] | None, typer.Option("--method", "-m", help=f"{_METHOD_HELP} May be repeated; by default, all.")
     ] = None,
     rewards: RewardsOption = None,
+    columns: ColumnsOption = None,
+    reward_table: RewardTableOption = None,
+    start: StartOption = None,
+    outcome: OutcomeOption = None,
     tol: Tol = 1e-4,
     time_limit: TimeLimit = None,
     backend: Backend = "highs",
@@ -74,7 +93,7 @@ def compare(
     plot: Plot = None,
 ) -> None:
     """Compare structures and methods in one table. The exit status is 1 if a cell failed."""
-    mdp, carried = read_model(file, rewards)
+    mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     structures = {name: named_structure(name, carried) for name in structure} if structure else carried
     rows = do.compare(mdp, structures, method or None, tol=tol, time_limit=time_limit, backend=backend, tie_tol=tie_tol)
     if as_json:
@@ -117,10 +136,14 @@ def check(
         bool, typer.Option("--ergodicity", help="Also test that every policy is irreducible.")
     ] = False,
     rewards: RewardsOption = None,
+    columns: ColumnsOption = None,
+    reward_table: RewardTableOption = None,
+    start: StartOption = None,
+    outcome: OutcomeOption = None,
     tie_tol: TieTol = None,
 ) -> None:
     """Say which bound a model admits, and whether it lies in its structures. The exit status is 1 if not."""
-    mdp, carried = read_model(file, rewards)
+    mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     print(f"{mdp.n_states} states, {mdp.n_actions} actions, {mdp.available.sum()} pairs; rewards {mdp.reward_model}")
     for note in mdp.notes:
         print(f"Note: {note}")

@@ -8,7 +8,18 @@ from typing import Annotated, Any
 import typer
 
 import del_opt as do
-from del_opt.cli.common import STRUCTURE_HELP, ModelFile, RewardsOption, figure_saved_to, named_structure, read_model
+from del_opt.cli.common import (
+    STRUCTURE_HELP,
+    ColumnsOption,
+    ModelFile,
+    OutcomeOption,
+    RewardsOption,
+    RewardTableOption,
+    StartOption,
+    figure_saved_to,
+    named_structure,
+    read_model,
+)
 
 
 def simulate(
@@ -29,6 +40,10 @@ def simulate(
     zeta: Annotated[float | None, typer.Option(help="A constant ζ, in place of the preset's.")] = None,
     literal: Annotated[bool, typer.Option("--literal", help="Plan and solve at every step.")] = False,
     rewards: RewardsOption = None,
+    columns: ColumnsOption = None,
+    reward_table: RewardTableOption = None,
+    start: StartOption = None,
+    outcome: OutcomeOption = None,
     workers: Annotated[int, typer.Option(help="Processes; -1 uses every core.")] = 1,
     output: Annotated[Path | None, typer.Option(help="Write every run's regret curve: .csv, .md or .tex.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the regret, and the first agent's visits against η*.")] = None,
@@ -43,7 +58,7 @@ def simulate(
             raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
     if output is not None:
         table_format(output)
-    mdp, carried = read_model(file, rewards)
+    mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     options: dict[str, Any] = {name: value for name, value in (("gamma", gamma), ("zeta", zeta)) if value is not None}
     agents, constants = {}, {}
     with ExitStack() as stack:

@@ -12,7 +12,18 @@ from typing import Annotated, Any
 import typer
 
 import del_opt as do
-from del_opt.cli.common import STRUCTURE_HELP, RewardsOption, figure_saved_to, named_structure, read_model, reward_model
+from del_opt.cli.common import (
+    STRUCTURE_HELP,
+    ColumnsOption,
+    OutcomeOption,
+    RewardsOption,
+    RewardTableOption,
+    StartOption,
+    figure_saved_to,
+    named_structure,
+    read_model,
+    reward_model,
+)
 
 # Each generator of MDPs, with the generator of its structures.
 _GENERATORS = {
@@ -48,6 +59,10 @@ def sweep(
         list[str] | None, typer.Option(help="exact (the default), envelope or pinsker. May be repeated.")
     ] = None,
     rewards: RewardsOption = None,
+    columns: ColumnsOption = None,
+    reward_table: RewardTableOption = None,
+    start: StartOption = None,
+    outcome: OutcomeOption = None,
     tol: Annotated[float, typer.Option(help="The relative width of the exact method's bracket.")] = 1e-4,
     time_limit: Annotated[float | None, typer.Option(help="Seconds for each exact search.")] = None,
     tie_tol: Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")] = None,
@@ -73,7 +88,7 @@ def sweep(
             raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
     if output is not None:
         table_format(output)
-    build = partial(_build, *_source(source, rewards, list(grid)), structure)
+    build = partial(_build, *_source(source, rewards, (columns, reward_table, start, outcome), list(grid)), structure)
     with ExitStack() as stack:
         axes = stack.enter_context(figure_saved_to(plot)) if plot else []  # refuses a bad suffix before the work
         options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "tie_tol": tie_tol}
@@ -139,16 +154,22 @@ def _value(text: str) -> bool | int | float:
     return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
 
 
-def _source(source: str, rewards: str | None, names: list[str]) -> tuple[Callable[..., Model], list[str]]:
-    """A function from parameters to a model, and the parameters that it takes."""
+def _source(
+    source: str, rewards: str | None, reading: tuple[Any, Any, Any, Any], names: list[str]
+) -> tuple[Callable[..., Model], list[str]]:
+    """A function from parameters to a model, and the parameters that it takes. `reading` is for a file."""
     generator = source.replace("-", "_")
     make: Callable[..., Model]
     if generator in _GENERATORS:
+        if any(option is not None for option in reading):
+            raise do.InputError(
+                "--columns, --reward-table, --start and --outcome apply to a file, and not to a generator"
+            )
         make = partial(_generated, generator, reward_model(rewards))
         own = [name for one in (generator, _GENERATORS[generator]) if one for name in _arguments(one)]
         lipschitz = _GENERATORS[generator] is not None
     elif Path(source).exists():
-        model = read_model(Path(source), rewards)
+        model = read_model(Path(source), rewards, *reading)
         make, own, lipschitz = (lambda: model), [], True
     else:
         raise do.InputError(f"{source!r} is neither a file nor a generator ({', '.join(_GENERATORS)})")

@@ -1,5 +1,6 @@
 """Tables `P[state][action] = [outcome, ...]` of episodic environments, as MDPs that run for ever."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from reprlib import repr as brief
@@ -8,10 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from del_opt.alignment import is_labelled
 from del_opt.arrays import Bools, Floats, Ints, finite
-from del_opt.errors import InputError
+from del_opt.errors import DelOptWarning, GainError, InputError, SolverError
 from del_opt.mdp import MDP, annotated
-from del_opt.planning.graphs import steps_to
+from del_opt.planning.graphs import end_components, steps_to
+from del_opt.planning.planner import plan
 from del_opt.rewards import RewardModel
 from del_opt.size_limits import require_within
 from del_opt.validation import NEGATIVE_ZERO, array_of
@@ -81,9 +84,19 @@ def _positions(keys: list[Any]) -> dict[Any, int]:
     return {key: position for position, key in enumerate(ordered)}
 
 
-def continuing_mdp(table: EpisodicTable, initial: Any, reward_model: RewardModel) -> tuple[MDP, Bools]:
+def environment_mdp(table: EpisodicTable, initial: Any, reward_model: RewardModel) -> tuple[MDP, Bools]:
+    """`continuing_mdp` for an environment, with notes on what was done."""
+    mdp, can_end = continuing_mdp(table, initial_law(initial, table.state_labels), reward_model)
+    notes = ["The end of an episode restarts from the initial distribution."] if can_end.any() else []
+    if mdp.n_states < (count := len(table.state_labels)):
+        notes.append(f"Of the table's {count} states, the {mdp.n_states} in which play can continue were kept.")
+    return annotated(mdp, *notes), can_end
+
+
+def continuing_mdp(
+    table: EpisodicTable, start: Floats, reward_model: RewardModel, precision: float | None = None
+) -> tuple[MDP, Bools]:
     """The MDP on the reachable states that restarts when an episode ends, and its pairs that can end one."""
-    start = _initial_law(initial, table.state_labels)
     starts, ending = np.flatnonzero(start), np.flatnonzero(table.ends)
     require_within("dense_entries", len(starts) * len(ending), "An `initial` law on fewer states needs fewer.")
     onward = np.flatnonzero(~table.ends)
@@ -106,25 +119,41 @@ def continuing_mdp(table: EpisodicTable, initial: Any, reward_model: RewardModel
         state_labels=[table.state_labels[state] for state in np.flatnonzero(reachable)],
         action_labels=table.action_labels,
         reward_model=reward_model,
+        precision=precision,
     )
     can_end = np.zeros(mdp.available.shape, dtype=bool)
     can_end[positions[table.states[ending]], table.actions[ending]] = True
-    notes = ["The end of an episode restarts from the initial distribution."] if ending.size else []
-    if not reachable.all():
-        notes.append(f"Of the table's {len(start)} states, the {mdp.n_states} in which play can continue were kept.")
-    return annotated(mdp, *notes), can_end
+    return mdp, can_end
 
 
-def _initial_law(initial: Any, labels: list[Any]) -> Floats:
+def degeneracy_notes(mdp: MDP, can_end: Bools, remedy: str) -> list[str]:
+    """A note, and a warning, if play does as well by never ending an episode."""
+    try:
+        worthless = can_end.any() and (end_components(mdp.kernel, plan(mdp).optimal & ~can_end) >= 0).any()
+    except (GainError, SolverError):  # whoever plans on the MDP gets these errors, which do not stop a conversion
+        return []
+    if not worthless:
+        return []
+    note = (
+        "This MDP is degenerate: play that never ends an episode earns the best average reward, so the goal "
+        f"is worth nothing. To reward the end of an episode, {remedy}."
+    )
+    warnings.warn(note, DelOptWarning, stacklevel=3)
+    return [note]
+
+
+def initial_law(initial: Any, labels: list[Any]) -> Floats:
     if initial is None:
         raise InputError("the initial distribution is unknown; pass initial={state: probability}, or a list by state")
+    if is_labelled(initial) and list(initial.index) != list(range(len(labels))):
+        initial = initial.to_dict()
     if isinstance(initial, Mapping):
         if unknown := initial.keys() - set(labels):
             raise InputError(f"the initial distribution names {unknown.pop()!r}, which is not a state of P")
         initial = [initial.get(label, 0) for label in labels]
     law = finite(array_of(initial, "the initial distribution"), "the initial distribution")
     if law.shape != (len(labels),):
-        raise InputError(f"the initial distribution has the shape {law.shape}, but P has {len(labels)} states")
+        raise InputError(f"the initial distribution has the shape {law.shape}, but there are {len(labels)} states")
     if law.min() < 0 or abs(law.sum() - 1) > 1e-6:
         raise InputError(
             f"the initial distribution is not a law: its least entry is {law.min():g}, its sum {law.sum():g}"

@@ -1,26 +1,35 @@
 """The layouts of pymdptoolbox, QuantEcon and statisticalrl. Sparse input stays sparse."""
 
+import warnings
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from del_opt.alignment import Axis, aligned, has_labels, in_step, is_labelled
 from del_opt.arrays import numeric
-from del_opt.converters.episodes import continuing_mdp, read_episodic_table
+from del_opt.converters.episodes import environment_mdp, read_episodic_table
 from del_opt.converters.toy_text import unwrapped
-from del_opt.errors import InputError
+from del_opt.errors import DelOptWarning, InputError
 from del_opt.mdp import MDP, annotated
 from del_opt.outcomes import indices_below
-from del_opt.rewards import Bernoulli, RewardModel
+from del_opt.rewards import Bernoulli, Gaussian, Joint, RewardModel
 from del_opt.validation import array_of, require_size
+
+_SOLVER_KEEPS_MEANS = (
+    "A pymdptoolbox solver keeps only the mean reward of each pair, which was taken to be paid for certain. If the "
+    "rewards were given by transition, Joint needs those: pass from_mdptoolbox(transitions, rewards)."
+)
 
 
 def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MDP:
     """The MDP in pymdptoolbox's layout, which puts the action first.
 
     Args:
-        transitions: (A, S, S), or a list of A matrices (S, S), dense or sparse; or, alone, a solver object.
+        transitions: (A, S, S), or MATLAB's (S, S, A); or A matrices (S, S), dense, sparse or labelled, in a list,
+            a cell array or a dict by action; or, alone, a solver object.
         rewards: (S, A), (S,), or by transition in any layout of `transitions`. A tuple of A vectors is read
             by action, as a solver's `R` is.
         options: those of `MDP`, such as `reward_model`.
@@ -28,28 +37,55 @@ def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MD
     >>> from_mdptoolbox([[[0, 1], [1, 0]]], [0.2, 0.6]).rewards.tolist()
     [[0.2], [0.6]]
     """
+    notes = []
     if rewards is None:
         transitions, rewards = _attributes(transitions, ("P", "R"), "transitions and rewards, or a pymdptoolbox solver")
+        if isinstance(options.get("reward_model"), Joint):
+            notes.append(_SOLVER_KEEPS_MEANS)
+            warnings.warn(_SOLVER_KEEPS_MEANS, DelOptWarning, stacklevel=2)
+    transitions, rewards, options = _by_label(_listed(transitions), _listed(rewards), options)
     by_state = _state_first(transitions, "transitions")
     if isinstance(rewards, tuple) and all(isinstance(item, np.ndarray) and item.ndim == 1 for item in rewards):
         rewards = array_of(rewards, "rewards").T
     elif _has_sparse_items(rewards):
         rewards = _state_first(rewards, "rewards")
     elif not sparse.issparse(rewards):
-        rewards = array_of(_listed(rewards), "rewards")
-        rewards = _state_first(rewards, "rewards") if rewards.ndim == 3 else rewards
-    return MDP(by_state, rewards, **options)
+        rewards = array_of(rewards, "rewards")
+        n_states = by_state.shape[-1]
+        if rewards.ndim == 3:
+            rewards = _state_first(rewards, "rewards")
+        elif n_states > 1 and rewards.shape in ((n_states, 1), (1, n_states)):  # MATLAB has no vectors
+            rewards = rewards.ravel()
+    return annotated(MDP(by_state, rewards, **options), *notes)
+
+
+def _by_label(transitions: Any, rewards: Any, options: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Labelled matrices as arrays in one order, and the options with that order's labels."""
+    states, actions = Axis("state", options.get("state_labels")), Axis("action", options.get("action_labels"))
+    if isinstance(transitions, Mapping) and not has_labels(transitions):
+        transitions = [list(transitions.values())[at] for at in actions.order(transitions, "transitions")]
+    named = has_labels(transitions) or actions.met is not None
+    transitions = aligned(transitions, "transitions", actions, states, states)
+    # One table is by state and action, and several are one for each action.
+    by_action = not is_labelled(rewards) or (rewards.ndim == 2 and rewards.index.nlevels == 2)
+    by_vector = isinstance(rewards, tuple)
+    rewards = aligned(rewards, "rewards", *((actions, states, states) if by_action else (states, actions)))
+    found = {"available": aligned(options.get("available"), "available", states, actions)}
+    for name, axis in (("state_labels", states), ("action_labels", actions)):
+        found[name] = axis.labels if named else axis.declared
+    return transitions, tuple(rewards) if by_vector else rewards, options | found
 
 
 def _listed(matrices: Any) -> Any:
-    """pymdptoolbox also keeps its matrices in arrays of objects."""
-    return (
-        list(matrices) if isinstance(matrices, np.ndarray) and matrices.dtype == object and matrices.ndim else matrices
-    )
+    """pymdptoolbox keeps its matrices in arrays of objects too, and a MATLAB cell is one with a spare axis."""
+    if not (isinstance(matrices, np.ndarray) and matrices.dtype == object and matrices.ndim):
+        return matrices
+    is_cell = matrices.ndim == 2 and 1 in matrices.shape and np.ndim(next(matrices.flat, 0)) == 2
+    return list(matrices.flat if is_cell else matrices)
 
 
 def _has_sparse_items(matrices: Any) -> bool:
-    return isinstance(listed := _listed(matrices), list | tuple) and any(map(sparse.issparse, listed))
+    return isinstance(matrices, list | tuple) and any(map(sparse.issparse, matrices))
 
 
 def _state_first(matrices: Any, name: str) -> Any:
@@ -57,10 +93,17 @@ def _state_first(matrices: Any, name: str) -> Any:
     if sparse.issparse(matrices):
         raise InputError(f"{name} must be a list with one sparse matrix for each action; MDP takes a single (S*A, S)")
     if not _has_sparse_items(matrices):
-        dense = array_of(_listed(matrices), name)
+        dense = array_of(matrices, name)
+        if dense.ndim == 3 and dense.shape[0] == dense.shape[1] != dense.shape[2]:
+            return dense.transpose(0, 2, 1)
         if dense.ndim != 3 or dense.shape[1] != dense.shape[2]:
             remedy = "; pass (S, A, S) to MDP itself" * (dense.ndim == 3 and dense.shape[0] == dense.shape[2])
-            raise InputError(f"{name} must have the shape (A, S, S), not {dense.shape}{remedy}")
+            raise InputError(f"{name} must have the shape (S, S, A) or (A, S, S), not {dense.shape}{remedy}")
+        if name == "transitions" and len(dense) == dense.shape[1] and _sums_to_1(dense, 1) > _sums_to_1(dense, 2):
+            raise InputError(
+                "transitions looks like MATLAB's (S, S, A), which its shape cannot show when S = A. Pass "
+                "transitions.transpose(2, 0, 1), and do the same to rewards by transition."
+            )
         return dense.transpose(1, 0, 2)
     blocks = [one if sparse.issparse(one) else array_of(one, name) for one in matrices]
     n_actions, n_states = len(blocks), max(blocks[0].shape, default=0)
@@ -70,6 +113,11 @@ def _state_first(matrices: Any, name: str) -> Any:
     require_size(n_states, n_actions)
     stacked = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
     return stacked[np.arange(n_actions * n_states).reshape(n_actions, n_states).T.ravel()]
+
+
+def _sums_to_1(cube: np.ndarray, axis: int) -> bool:
+    sums = cube.sum(axis=axis)
+    return bool(((np.abs(sums - 1) < 0.02) | (sums == 0)).all())
 
 
 def from_quantecon(
@@ -89,6 +137,18 @@ def from_quantecon(
         rewards, transitions, s_indices, a_indices = _attributes(rewards, names, "R and Q, or a DiscreteDP")
     if np.isscalar(s_indices):
         raise InputError("s_indices must be a list of states; leave out the discount factor")
+    if s_indices is not None or a_indices is not None:
+        rewards, transitions, s_indices, a_indices = in_step(rewards, transitions, s_indices, a_indices)
+        if is_labelled(transitions) and transitions.ndim == 2:
+            states = Axis("state", options.get("state_labels"))
+            transitions = transitions.iloc[:, states.order(transitions.columns, "Q")]
+            options = options | {"state_labels": states.labels}
+    elif has_labels(rewards) or has_labels(transitions):
+        states, actions = Axis("state", options.get("state_labels")), Axis("action", options.get("action_labels"))
+        transitions = aligned(transitions, "Q", states, actions, states)
+        options = options | {"state_labels": states.labels, "action_labels": actions.labels}
+        rewards = aligned(rewards, "R", states, actions)
+        options["available"] = aligned(options.get("available"), "available", states, actions)
     rewards = array_of(rewards, "R")
     rows = transitions if sparse.issparse(transitions) else array_of(transitions, "Q")
     if s_indices is not None or a_indices is not None:
@@ -125,29 +185,56 @@ def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices
 def from_statisticalrl(env: Any, *, reward_model: RewardModel | None = None) -> MDP:
     """The MDP of a statisticalrl environment or bandit.
 
-    Only the mean of each reward distribution is kept; `reward_model` is `Bernoulli()` unless given. Episodes
-    and unreachable states are treated as in `from_gymnasium`.
+    Only the mean of each reward distribution is kept. Unless `reward_model` is given, normal rewards with one
+    variance are `Gaussian`, other unbounded ones are refused, and the rest are `Bernoulli()`. Episodes and
+    unreachable states are treated as in `from_gymnasium`.
     """
-    bare, model = unwrapped(env), Bernoulli() if reward_model is None else reward_model
+    bare = unwrapped(env)
     if hasattr(bare, "arms"):
         means = numeric([[_mean(arm) for arm in bare.arms]], "the arms' means")
-        mdp = MDP(np.ones((*means.shape, 1)), means, reward_model=model)
+        mdp = MDP(np.ones((*means.shape, 1)), means, reward_model=reward_model or _model_of(list(bare.arms)))
     else:
         listed, laws, initial = _attributes(bare, ("P", "R", "isd"), "a statisticalrl environment")
-        mean_of = cache(lambda state, action: _mean(laws[state][action]))
+        met = []
+
+        @cache
+        def mean_of(state: Any, action: Any) -> Any:
+            met.append(laws[state][action])
+            return _mean(met[-1])
 
         def read(state: Any, action: Any, outcome: Any) -> tuple[Any, Any, Any, Any]:
             chance, next_state, done = outcome
             return chance, next_state, mean_of(state, action), done
 
         form = "(probability, next state, done), and a distribution at the same place in R"
-        mdp, _ = continuing_mdp(read_episodic_table(listed, read, form), initial, model)
+        table = read_episodic_table(listed, read, form)
+        mdp, _ = environment_mdp(table, initial, reward_model or _model_of(met))
     return annotated(mdp, "Of the environment's reward distributions, only the means were kept.")
 
 
+def _model_of(laws: list[Any]) -> RewardModel:
+    """The reward model that statisticalrl's own arms, or SciPy's frozen distributions, belong to."""
+    families = [getattr(getattr(law, "dist", None), "name", type(law).__name__).lower() for law in laws]
+    if set(families) <= {"gaussian", "norm", "normal"}:
+        variances = {float(_called(law.variance if hasattr(law, "variance") else law.var)) for law in laws}
+        if len(variances) == 1 and min(variances) > 0:
+            return Gaussian(min(variances) ** 0.5)
+    for family, law in zip(families, laws, strict=True):
+        unbounded = hasattr(law, "support") and not np.isfinite(law.support()).all()
+        if unbounded or family in ("gaussian", "exponential") or getattr(law, "trunc", 0) > 1:
+            raise InputError(
+                f"the environment has {family} rewards, which are neither within [0, 1] nor all normal with one "
+                "variance. Say which question to ask, as with reward_model=Gaussian(sigma)."
+            )
+    return Bernoulli()
+
+
+def _called(value: Any) -> Any:
+    return value() if callable(value) else value
+
+
 def _mean(law: Any) -> Any:
-    mean = getattr(law, "mean", law)
-    return mean() if callable(mean) else mean
+    return _called(getattr(law, "mean", law))
 
 
 def _attributes(source: Any, names: tuple[str, ...], expected: str) -> list[Any]:

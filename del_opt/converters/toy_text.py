@@ -1,16 +1,13 @@
 """Gymnasium's toy-text environments, and any other with a table `P`."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from del_opt.arrays import Bools, number
-from del_opt.converters.episodes import continuing_mdp, read_episodic_table
-from del_opt.errors import DelOptWarning, GainError, InputError, SolverError
+from del_opt.arrays import number
+from del_opt.converters.episodes import degeneracy_notes, environment_mdp, read_episodic_table
+from del_opt.errors import InputError
 from del_opt.mdp import MDP, annotated
-from del_opt.planning.graphs import end_components
-from del_opt.planning.planner import plan
 from del_opt.rewards import Joint, RewardModel
 
 # These change no reward and no transition, but for TimeLimit, which an average over all time leaves out.
@@ -25,6 +22,8 @@ _HARMLESS_WRAPPERS = {
     "RenderCollection",
     "TimeLimit",
 }
+_INTERFACES = {"gymnasium.core", "gym.core"}
+_LIBRARIES = {"gymnasium", "gym", "statisticalrl_environments"}
 
 
 def from_gymnasium(
@@ -57,38 +56,41 @@ def from_gymnasium(
     if reward_model is None:
         low, high = float(table.rewards.min()), float(table.rewards.max())
         reward_model = Joint(low, high) if low < high else Joint(min(low, 0), max(high, 1))
+    if initial is None and (owner := _overrider(bare, "reset")):
+        raise InputError(f"{owner} overrides `reset`, so say where episodes start: initial={{state: probability}}")
     if initial is None:
         initial = getattr(bare, "initial_state_distrib", getattr(bare, "isd", None))
-    mdp, can_end = continuing_mdp(table, initial, reward_model)
+    mdp, can_end = environment_mdp(table, initial, reward_model)
     notes = [f"A bonus of {bonus:g} is paid at the end of each episode."] if bonus and can_end.any() else []
-    if _ending_is_worthless(mdp, can_end):
-        notes.append(
-            "This MDP is degenerate: play that never ends an episode earns the best average reward, so the goal "
-            "is worth nothing. To reward the end of an episode, pass a larger bonus, as in from_gymnasium(env, "
-            f"bonus={max(2 * bonus, bonus + mdp.reward_model.unit):g})."
-        )
-        warnings.warn(notes[-1], DelOptWarning, stacklevel=2)
+    larger = max(2 * bonus, bonus + mdp.reward_model.unit)
+    notes += degeneracy_notes(mdp, can_end, f"pass a larger bonus, as in from_gymnasium(env, bonus={larger:g})")
     return annotated(mdp, *notes)
 
 
 def unwrapped(env: Any) -> Any:
-    """The environment inside its wrappers, if none of them can have changed the MDP."""
+    """The environment inside its wrappers, if neither they nor a subclass can have changed the MDP."""
     bare = getattr(env, "unwrapped", env)
     while env is not bare:
-        if type(env).__name__ not in _HARMLESS_WRAPPERS:
+        if type(env).__name__ not in _HARMLESS_WRAPPERS or _overrider(env, "step"):
             raise InputError(
                 f"the wrapper {type(env).__name__} may change rewards or transitions, which the table P would not "
                 "show. Pass env.unwrapped to convert the environment without its wrappers."
             )
         env = env.env
+    if owner := _overrider(bare, "step"):
+        raise InputError(
+            f"{owner} overrides `step`, and may change rewards or transitions, which the table P would not show. "
+            "If P is right, pass the table itself: from_gymnasium(env.unwrapped.P, initial=...)."
+        )
     return bare
 
 
-def _ending_is_worthless(mdp: MDP, can_end: Bools) -> bool:
-    if not can_end.any():
-        return False
-    try:
-        optimal = plan(mdp).optimal
-    except (GainError, SolverError):  # whoever plans on the MDP gets these errors, which do not stop a conversion
-        return False
-    return bool((end_components(mdp.kernel, optimal & ~can_end) >= 0).any())
+def _overrider(env: Any, method: str) -> str | None:
+    """The name of whatever has replaced a method that an environment had already written."""
+    if method in getattr(env, "__dict__", {}):
+        return f"this {type(env).__name__}"
+    # The bare interface only promises the method.
+    writers = [kind for kind in type(env).__mro__ if method in vars(kind) and kind.__module__ not in _INTERFACES]
+    # A library's own subclasses keep to their tables, as statisticalrl's gridworld does.
+    packages = {kind.__module__.partition(".")[0] for kind in writers}
+    return writers[0].__name__ if len(writers) > 1 and not (len(packages) == 1 and packages <= _LIBRARIES) else None

@@ -8,20 +8,37 @@ from reprlib import repr as brief
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Floats, Ints
+from del_opt.arrays import Bools, Floats, Ints
 from del_opt.errors import InputError
 from del_opt.files.tables import Table
+from del_opt.labels import spelling
 from del_opt.validation import Label
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
 
 
 def numbers_in(table: Table, *names: str) -> list[Floats]:
-    """The named columns of text as numbers, with NaN for empty cells. They share one decimal mark."""
-    texts = {name: "".join(table.columns[name]) for name in names}
+    """The named columns as numbers, with NaN for empty cells. Those of text share one decimal mark."""
+    texts = {name: "".join(table.columns[name]) for name in names if table.columns[name].dtype == object}
     _check_decimal_mark(table, texts)
-    return [_numbers(table, name, text) for name, text in texts.items()]
+    return [_numbers(table, name, texts[name]) if name in texts else table.columns[name] for name in names]
+
+
+def flags_in(table: Table, name: str) -> Bools:
+    """A column of true and false. Empty cells are false, and so is a column that the table lacks."""
+    if name not in table.columns:
+        return np.zeros(len(table.places), dtype=bool)
+    codes, spellings = pd.factorize(table.columns[name])
+    flags = [_FLAGS.get(re.sub(r"[.,]0+$", "", cell.strip().casefold())) for cell in spellings]
+    if None in flags:
+        row = int(np.argmax(codes == flags.index(None)))
+        raise InputError(
+            f"{table.place(row)}: the {table.headings[name]} {brief(table.columns[name][row])} is not true or false; "
+            f"if that column does not end episodes, pass columns={{{name!r}: None}} or --columns {name}="
+        )
+    return np.array(flags, dtype=bool)[codes]
 
 
 def _check_decimal_mark(table: Table, texts: dict[str, str]) -> None:
@@ -82,7 +99,7 @@ def require_finite(table: Table, name: str, values: Floats) -> None:
 def labels_in(table: Table, *names: str) -> tuple[list[Label], list[Ints]]:
     """The labels that the named columns of text share, in order, and each column as positions among them."""
     codes, spellings = zip(*(pd.factorize(table.columns[name]) for name in names), strict=True)
-    texts = [[spelling.strip() for spelling in column] for column in spellings]
+    texts = [[(cell if table.as_spelt else spelling(cell)).strip() for cell in column] for column in spellings]
     for name, column, found in zip(names, codes, texts, strict=True):
         if "" in found:
             raise InputError(f"{table.place(int(np.argmax(column == found.index(''))))}: the {name} is empty")

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import entry_rows, number
+from del_opt.arrays import number
 from del_opt.errors import InputError
 from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
-from del_opt.mdp import MDP, annotated
-from del_opt.outcomes import Outcomes
+from del_opt.mdp import MDP, annotated, outcome_columns
 from del_opt.rewards import REWARD_MODELS, RewardModel, reward_model_from
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
@@ -64,15 +63,6 @@ def mdp_fields(mdp: MDP) -> dict[str, Any]:
         rewards = np.zeros(mdp.transitions.shape)
         rewards[states, actions, next_states] = paid
     return document | {"transitions": mdp.transitions, "rewards": rewards}
-
-
-def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:
-    """The five columns from which `MDP.from_outcomes` builds `mdp`."""
-    kernel = mdp.kernel
-    laws = mdp.outcomes or Outcomes(
-        kernel.indptr, kernel.indices, kernel.data, np.repeat(mdp.rewards.ravel(), np.diff(kernel.indptr))
-    )
-    return (*np.divmod(entry_rows(laws.indptr), mdp.n_actions), *laws[1:])
 
 
 def needs_precision(mdp: MDP) -> bool:

@@ -1,72 +1,201 @@
-"""A model as a long CSV table, with one row for each outcome of each pair."""
+"""Reading a model from a long table, with one row for each outcome of each pair."""
 
-import csv
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple
-from itertools import chain, repeat
-from pathlib import Path
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
 from reprlib import repr as brief
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import number
-from del_opt.atomic import replacing
-from del_opt.errors import InputError
-from del_opt.files.cells import in_order, labels_from, labels_in, number_from, numbers_in, require_finite
-from del_opt.files.dicts import needs_precision, outcome_columns
-from del_opt.files.documents import check_format
-from del_opt.files.tables import Table, read_table
+from del_opt.arrays import Bools, Ints, number
+from del_opt.converters.restarts import absorbing_states, restarted
+from del_opt.errors import DelOptWarning, InputError
+from del_opt.files.cells import flags_in, labels_in, number_from, numbers_in, require_finite
+from del_opt.files.columns import Columns, Wanted
+from del_opt.files.cut_offs import require_whole
+from del_opt.files.documents import bare_name, check_format
+from del_opt.files.reward_tables import looked_up_rewards
+from del_opt.files.sources import opened_table
+from del_opt.files.tables import Table
+from del_opt.labels import lookalikes
 from del_opt.mdp import MDP, annotated
-from del_opt.rewards import Bernoulli, RewardModel, reward_model_from
+from del_opt.rewards import RewardModel, reward_model_from
 from del_opt.validation import NEGATIVE_ZERO, Label, RowSumError
 
-_COLUMNS = ("state", "action", "next_state", "probability", "reward")
+COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.
 _SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_notes", "del_opt_version")
-_BETWEEN_NOTES = " | "
+BETWEEN_NOTES = " | "
 _VERSION = 1
+_END = " end of an episode "  # no table has this label, since cells are trimmed
 
 
-def read_model_table(path: Path, reward_model: RewardModel | None) -> MDP:
-    table = read_table(path, _COLUMNS, _SETTINGS)
-    if (version := _numeric_setting(table, "del_opt_version")) is not None:
-        check_format({"format": "csv", "version": int(version) if version.is_integer() else version}, "csv", _VERSION)
-    if reward_model is None and (declared := _setting(table, "reward_model")):
-        reward_model = reward_model_from(declared)
+@dataclass(frozen=True)
+class _Rows:
+    """A table's rows, with states and actions as positions among their labels."""
+
+    table: Table
+    state_labels: list[Label]
+    action_labels: list[Label]
+    states: Ints
+    actions: Ints
+    next_states: Ints
+    chances: np.ndarray
+    rewards: np.ndarray
+    ends: Bools
+
+    @property
+    def pairs(self) -> Ints:
+        return self.states * len(self.action_labels) + self.actions
+
+
+def read_model_table(
+    source: Any, reward_model: RewardModel | None, columns: Columns, rewards: Any, start: Any, outcome: Any
+) -> MDP:
+    """The arguments are those of `load`."""
+    required = COLUMNS if rewards is None else COLUMNS[:-1]
+    wanted = Wanted.of(required, (*COLUMNS[len(required) :], "done", "outcome", *_SETTINGS), columns)
+    with opened_table(source, wanted if rewards is None else replace(wanted, leniently=True)) as whole:
+        if (version := _numeric_setting(whole, "del_opt_version")) is not None:
+            written = int(version) if version.is_integer() else version
+            check_format({"format": "csv", "version": written}, "csv", _VERSION)
+        if reward_model is None and (declared := _setting(whole, "reward_model")):
+            reward_model = reward_model_from(declared)
+        table, mixture = _one_outcome(whole, outcome)
+        build = partial(
+            _built, reward_model=reward_model, precision=_numeric_setting(whole, "del_opt_precision"), start=start
+        )
+        try:
+            mdp, doubts = build(_rows_of(table, rewards, columns), mixture)
+        except RowSumError as error:
+            # A saved table may hold labels that differ only in their Unicode spelling, each with its own laws.
+            try:
+                mdp, doubts = build(_rows_of(replace(table, as_spelt=True), rewards, columns), mixture)
+            except InputError:
+                raise error from None
+        notes = list(filter(None, (_setting(whole, "del_opt_notes") or "").split(BETWEEN_NOTES)))
+        row_error = number(_numeric_setting(whole, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
+    for doubt in doubts:
+        warnings.warn(doubt, DelOptWarning, stacklevel=3)
+        notes.append(f"{doubt[0].upper()}{doubt[1:]}.")
+    return annotated(mdp, *notes, row_error=row_error)
+
+
+def _one_outcome(table: Table, outcome: Any) -> tuple[Table, str | None]:
+    """Tables for robust MDPs hold several models, which an index tells apart. Returns one, and any doubt."""
+    if "outcome" not in table.columns:
+        if outcome is not None:
+            raise InputError(
+                "there is no column such as `idoutcome` to choose by; name it with columns={'outcome': ...}"
+            )
+        return table, None
+    heading = table.headings["outcome"]
+    codes, spellings = pd.factorize(table.columns["outcome"])
+    texts = [text.strip().removesuffix(".0") for text in spellings]
+    values = list(filter(None, dict.fromkeys(texts)))
+    if outcome is not None:
+        if (chosen := str(outcome).removesuffix(".0")) not in values:
+            raise InputError(f"the column {heading!r} has no {outcome!r}, but {brief(values)}")
+        return table.only(np.isin(texts, [chosen, ""])[codes]), None
+    if len(values) <= 1:
+        return table, None
+    doubt = (
+        f"the column {heading!r} has {len(values)} values, and may tell several models apart. Choose one, as with "
+        f"outcome={values[0]!r} or --outcome {values[0]}, or sum them with columns={{'outcome': None}} or "
+        "--columns outcome="
+    )
+    if "id" in bare_name(heading):
+        raise InputError(doubt)
+    # A column named just `outcome` may be a remark, such as "success".
+    return table, f"all rows were summed, though {doubt}"
+
+
+def _rows_of(table: Table, separate_rewards: Any, columns: Columns) -> _Rows:
+    ends = flags_in(table, "done")
+    if ends.any():  # Where an episode ends, the next state may be left out.
+        blank = ends & (np.char.strip(table.columns["next_state"].astype(str)) == "")
+        filled = np.where(blank, table.columns["state"], table.columns["next_state"])
+        table = replace(table, columns=table.columns | {"next_state": filled})
     state_labels, (states, next_states) = labels_in(table, "state", "next_state")
     action_labels, (actions,) = labels_in(table, "action")
-    chances, rewards = numbers_in(table, "probability", "reward")
+    require_whole(table, states * len(action_labels) + actions if table.open_end == "reward" else None)
+    chances, *paid = numbers_in(table, "probability", *["reward"] * (separate_rewards is None))
     require_finite(table, "probability", chances)
-    require_finite(table, "reward", np.where(chances == 0, 0, rewards))
     if (chances < NEGATIVE_ZERO).any():
         row = int(np.argmax(chances < NEGATIVE_ZERO))
         raise InputError(
             f"{table.place(row)}: the probability from (state {state_labels[states[row]]!r}, action "
             f"{action_labels[actions[row]]!r}) is {chances[row]:g}; it must not be negative"
         )
-    if (dead_ends := ~np.isin(next_states, states)).any():
-        row = int(dead_ends.argmax())
+    if separate_rewards is None:
+        require_finite(table, "reward", np.where(chances == 0, 0, paid[0]))
+    else:
+        keys = {"state": states, "action": actions, "next_state": next_states}
+        labelled = {name: (action_labels if name == "action" else state_labels, at) for name, at in keys.items()}
+        paid = [looked_up_rewards(separate_rewards, columns, labelled, chances > 0)]
+    return _Rows(table, state_labels, action_labels, states, actions, next_states, chances, paid[0], ends)
+
+
+def _built(rows: _Rows, mixture: str | None, **options: Any) -> tuple[MDP, list[str]]:
+    """The MDP, and the doubts about it. A refusal repeats them, since one may be its cause."""
+    found = mixture, lookalikes("state", rows.state_labels), lookalikes("action", rows.action_labels)
+    doubts = list(filter(None, found))
+    try:
+        return _mdp_of(rows, **options), doubts
+    except InputError as error:
+        error.args = ("; note that ".join([str(error), *doubts]),)
+        raise
+
+
+def _mdp_of(rows: _Rows, reward_model: RewardModel | None, precision: float | None, start: Any) -> MDP:
+    labels, table = rows.state_labels, rows.table
+    dead_ends = np.setdiff1d(np.arange(len(labels)), rows.states)
+    if start is None and rows.ends.any():
         raise InputError(
-            f"{table.place(row)}: the next state {state_labels[next_states[row]]!r} has no action, since no row starts "
-            "from it. Mend its spelling, or give a terminal state an action that stays there or restarts."
+            f"the column {table.headings['done']!r} ends episodes, so say where they restart: start=STATE or "
+            f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass columns={{'done': None}}"
         )
+    if start is None and dead_ends.size:
+        row = int(np.isin(rows.next_states, dead_ends).argmax())
+        raise InputError(
+            f"{table.place(row)}: the next state {labels[rows.next_states[row]]!r} has no action, since no row starts "
+            "from it. Mend its spelling or, if episodes end there, say where they restart: start=STATE or "
+            "--start STATE."
+        )
+    # For now, the states at which episodes end stay where they are, and so does one more for the rows that are done.
+    terminal = np.append(dead_ends, len(labels)) if rows.ends.any() else dead_ends
+    stays = np.ones(len(terminal), dtype=rows.chances.dtype)
+    columns = (
+        np.append(rows.states, terminal),
+        np.append(rows.actions, 0 * terminal),
+        np.append(np.where(rows.ends, len(labels), rows.next_states), terminal),
+        np.append(rows.chances, stays),
+        np.append(rows.rewards, np.full(len(terminal), rows.rewards[rows.chances.argmax()])),
+    )
+    all_labels = [*labels, _END] if rows.ends.any() else labels
     try:
         mdp = MDP.from_outcomes(
-            *(states, actions, next_states, chances, rewards),
-            n_states=len(state_labels),
-            n_actions=len(action_labels),
-            state_labels=state_labels,
-            action_labels=action_labels,
+            *columns,
+            n_states=len(all_labels),
+            n_actions=len(rows.action_labels),
+            state_labels=all_labels,
+            action_labels=rows.action_labels,
             reward_model=reward_model,
-            precision=_numeric_setting(table, "del_opt_precision"),
+            precision=precision,
         )
     except RowSumError as error:
-        rows = np.flatnonzero(states * len(action_labels) + actions == error.pair)
-        raise InputError(f"{error}; {_where(table, rows, next_states[rows])}") from None
-    notes = filter(None, (_setting(table, "del_opt_notes") or "").split(_BETWEEN_NOTES))
-    row_error = number(_numeric_setting(table, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
-    return annotated(mdp, *notes, row_error=row_error)
+        own = np.flatnonzero(rows.pairs == error.pair)
+        error.args = (f"{error}; {_where(table, own, rows.next_states[own])}",)
+        raise
+    if start is None:
+        return mdp
+    if rows.ends.any():
+        reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])
+        where = f"a row that is {table.headings['done']!r}" + f", or at {mdp.state_names(reached)}" * bool(reached.size)
+        return restarted(mdp, start, terminal, where=f"with {where}")
+    return restarted(mdp, start, absorbing_states(mdp), unpaid=dead_ends)
 
 
 def _where(table: Table, rows: np.ndarray, next_states: np.ndarray) -> str:
@@ -92,42 +221,3 @@ def _numeric_setting(table: Table, name: str) -> float | None:
         return None if text is None else number_from(text)
     except (ValueError, ZeroDivisionError):
         raise InputError(f"the column {name!r} must hold a number, not {brief(text)}") from None
-
-
-def write_model_table(path: Path, mdp: MDP) -> None:
-    for kind, labels in (("state", mdp.state_labels), ("action", mdp.action_labels)):
-        _require_readable(kind, labels)
-    settings: dict[str, Iterator[object]] = {}
-    if mdp.reward_model != Bernoulli():
-        numbers = ",".join(map(repr, astuple(mdp.reward_model)))
-        settings["reward_model"] = repeat(f"{type(mdp.reward_model).__name__.lower()}:{numbers}")
-    if needs_precision(mdp):
-        settings["del_opt_precision"] = repeat(mdp.precision)
-    if mdp.row_error:
-        settings["del_opt_row_error"] = repeat(mdp.row_error)
-    if mdp.notes:
-        settings["del_opt_notes"] = chain([_BETWEEN_NOTES.join(mdp.notes)], repeat(""))
-    # Zero rows for the first state's unavailable actions put every action on record, in its place.
-    absent = np.flatnonzero(~mdp.available[0])
-    nothing = np.zeros_like(absent)
-    columns = [
-        np.concatenate(both)
-        for both in zip((nothing, absent, nothing, nothing, nothing), outcome_columns(mdp), strict=True)
-    ]
-    order = np.lexsort((columns[1], columns[0]))
-    states, actions, next_states, chances, rewards = (column[order] for column in columns)
-    state_labels, action_labels = (np.array(labels, dtype=object) for labels in (mdp.state_labels, mdp.action_labels))
-    cells = state_labels[states], action_labels[actions], state_labels[next_states], chances.tolist(), rewards.tolist()
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow([*_COLUMNS, *settings])
-        writer.writerows(zip(*cells, *settings.values(), strict=False))
-
-
-def _require_readable(kind: str, labels: Sequence[Label]) -> None:
-    texts = [str(label).strip() for label in labels]
-    if not all(text and text.isprintable() for text in texts) or in_order(labels_from([texts])[0]) != list(labels):
-        raise InputError(
-            f"a CSV table cannot keep the {kind} labels {brief(labels)}: it trims spaces, reads whole numbers as "
-            "integers only if all labels are, and sorts numbers. Save as .json or .npz."
-        )

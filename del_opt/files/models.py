@@ -1,12 +1,15 @@
-"""Loading and saving models: JSON, NPZ or a long CSV table, by the file's suffix."""
+"""Loading and saving models: JSON, NPZ or a long table, by the file's suffix."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from reprlib import repr as brief
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from del_opt.alignment import is_labelled
+from del_opt.converters.restarts import restart
 from del_opt.errors import InputError
 from del_opt.files.archives import read_archive, write_archive
+from del_opt.files.columns import Columns
 from del_opt.files.dicts import MODEL_KEYS, mdp_fields, mdp_from_dict, structure_fields, structure_from_dict
 from del_opt.files.documents import (
     FilePath,
@@ -23,27 +26,54 @@ from del_opt.mdp import MDP, require_mdp
 from del_opt.rewards import RewardModel
 from del_opt.structures.base import Structure
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _FORMAT, _VERSION = "del_opt.model", 1
 _FILE_KEYS = ("format", "version", "description", "structures")
-_KINDS = {".json": "json", ".npz": "npz", ".csv": "csv", ".tsv": "csv"}
+_KINDS = {".json": "json", ".npz": "npz", ".csv": "table", ".tsv": "table", ".txt": "table", ".xlsx": "table"}
 
 
-def load(path: FilePath, *, reward_model: RewardModel | None = None) -> MDP:
-    """The MDP in a .json, .npz or .csv file. `reward_model` takes the place of the file's own."""
-    with reading(path) as source:
-        if _kind(source) == "csv":
-            from del_opt.files.model_tables import read_model_table  # only tables need pandas
+def load(
+    path: "FilePath | pd.DataFrame",
+    *,
+    reward_model: RewardModel | None = None,
+    columns: Columns = None,
+    rewards: "FilePath | pd.DataFrame | pd.Series | None" = None,
+    start: Any = None,
+    outcome: Any = None,
+) -> MDP:
+    """The MDP in a .json or .npz file, or in a long table: .csv, .tsv, .txt, .xlsx or a DataFrame.
 
-            return read_model_table(source, reward_model)
-        document = _read_document(source)
-        _structures_in(document)  # a fault anywhere in the file is reported at once
-        return mdp_from_dict({key: document.get(key) for key in MODEL_KEYS}, reward_model=reward_model)
+    A table has a row for each state, action, next_state, probability and reward, under these or other common names.
+
+    Args:
+        reward_model: in place of the file's own.
+        columns: from our names to the table's, as {"state": "origin"}; None ignores a column. For a table
+            with no header, a list of our names in the order of its columns, with "_" for any other.
+        rewards: a table of rewards by state, by pair or by transition, in place of a reward column.
+        start: the state, or {state: probability}, at which an episode restarts. Episodes end at the rows that a
+            `done` column marks or, with none, at the states that no action leaves; see `restart`.
+        outcome: which model to read, if a column such as `idoutcome` tells several apart.
+    """
+    if not is_labelled(path):
+        with reading(path) as source:
+            if _kind(source) != "table":
+                if any(option is not None for option in (columns, rewards, outcome)):
+                    raise InputError("columns, a table of rewards and outcome apply only to a model that is a table")
+                document = _read_document(source)
+                _structures_in(document)  # a fault anywhere in the file is reported at once
+                mdp = mdp_from_dict({key: document.get(key) for key in MODEL_KEYS}, reward_model=reward_model)
+                return mdp if start is None else restart(mdp, start)
+    from del_opt.files.model_tables import read_model_table  # only tables need pandas
+
+    return read_model_table(path, reward_model, columns, rewards, start, outcome)
 
 
 def load_structures(path: FilePath) -> dict[str, Structure]:
-    """The structures that a model file carries, by name. A CSV table carries none."""
+    """The structures that a model file carries, by name. A table carries none."""
     with reading(path) as source:
-        return {} if _kind(source) == "csv" else _structures_in(_read_document(source))
+        return {} if _kind(source) == "table" else _structures_in(_read_document(source))
 
 
 def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None = None) -> None:
@@ -55,10 +85,10 @@ def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None
         raise InputError(f'structures must be a dict by name, such as {{"tied": Tied(...)}}, not {brief(structures)}')
     if target.suffix.lower() not in (".json", ".npz", ".csv"):
         raise InputError(f"cannot save as {target.name!r}: use the suffix .json, .npz or .csv")
-    if _kind(target) == "csv":
+    if _kind(target) == "table":
         if structures:
             raise InputError("a CSV table cannot carry structures; save as .json or .npz")
-        from del_opt.files.model_tables import write_model_table
+        from del_opt.files.model_table_writer import write_model_table
 
         write_model_table(target, mdp)
         return
@@ -70,7 +100,10 @@ def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None
 
 def _kind(path: Path) -> str:
     if path.suffix.lower() not in _KINDS:
-        raise InputError(f"a model file ends in {', '.join(_KINDS)}; from a spreadsheet, save as CSV UTF-8")
+        raise InputError(
+            f"a model file ends in {', '.join(_KINDS)}; from another spreadsheet, save as CSV UTF-8, "
+            "and pass the arrays of a .mat file to from_mdptoolbox"
+        )
     return _KINDS[path.suffix.lower()]
 
 

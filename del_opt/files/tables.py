@@ -3,52 +3,69 @@
 import csv
 import re
 from array import array
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from operator import itemgetter
-from pathlib import Path
 from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
+from del_opt.arrays import Bools
 from del_opt.errors import InputError
-from del_opt.files.documents import bare_name, read_text
+from del_opt.files.columns import Wanted
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t| "
 _MOST_TITLE_LINES = 100
+_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,/]*([eE][-+]?\d+)?\s*%?\s*")
 
 
 @dataclass(frozen=True)
 class Table:
-    """The cells of the wanted columns, not yet interpreted."""
+    """The cells of the wanted columns, not yet interpreted: text, or a DataFrame's own numbers."""
 
     columns: dict[str, np.ndarray]
     places: Any
     """For each row, its line in the file or its index in a DataFrame."""
+    headings: dict[str, str]
+    """What the table calls each column."""
     unit: str = "line"
     delimiter: str = ","
+    open_end: str | None = None
+    """The column in which the file ends with no line break, so that its last cell may have been cut short."""
+    as_spelt: bool = False
+    """Whether Unicode spellings of one label count as different labels."""
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
 
+    def only(self, kept: Bools) -> "Table":
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        open_end = self.open_end if kept[-1] else None
+        return replace(self, columns=columns, places=np.asarray(self.places)[kept], open_end=open_end)
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """The named columns as text. Titles above the header, empty rows and other columns are skipped."""
-    text = read_text(path)
+
+def parse_table(text: str, wanted: Wanted) -> Table:
+    """The wanted columns as text. Titles above the header, empty rows and other columns are skipped."""
     top = list(islice(_lines(text), _MOST_TITLE_LINES))
-    skipped, delimiter = _find_header(top, required)
+    skipped, delimiter = _find_header(top, wanted)
+    header = _cells(top[skipped], delimiter)
+    width = max((position for position, name in enumerate(header) if name.strip()), default=0) + 1
+    positions = wanted.positions(header[: max(width, wanted.count or 0)])
+    numeric = [positions[name] for name in ("probability", "reward") if name in positions]
+    has_header = not (wanted.by_position and any(_NUMBER.fullmatch(header[at]) for at in numeric))
+    width = max(width, *(position + 1 for position in positions.values()))
+    _refuse_rows_above(top[:skipped], delimiter, numeric[-1], width)
     reader = csv.reader(islice(_lines(text), skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True)
     cells: list[str] = []
     lines = array("q")
-    ended = 0
+    ended, row = 0, []
     try:
-        header = next(reader)
-        positions = column_positions(header, required, optional)
-        width = max(position for position, name in enumerate(header) if name.strip()) + 1
-        _refuse_rows_above(top[:skipped], delimiter, positions["reward"], width)
-        wanted, telling, ended = itemgetter(*positions.values()), positions[required[0]], reader.line_num
+        if has_header:
+            next(reader)
+        # The extra position makes a tuple even of one column.
+        picked, telling, ended = itemgetter(*positions.values(), 0), positions[wanted.required[0]], reader.line_num
         for row in reader:
             line, ended = skipped + ended + 1, reader.line_num
             if len(row) != width or not row[telling].strip():
@@ -58,31 +75,23 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
                 beyond = row[len(header) :] if row[width : width + 1] and not row[width].isdigit() else row[width:]
                 if len(row) < width or "".join(beyond).strip():
                     raise InputError(_ragged(line, row, width, delimiter))
-            cells.extend(wanted(row))
+            cells.extend(picked(row))
             lines.append(line)
     except csv.Error as error:
         raise InputError(f"line {skipped + ended + 1} is not valid CSV ({error}); check its quotes") from error
     if not lines:
         raise InputError("the table has a header, but no rows")
-    columns = np.array(cells, dtype=object).reshape(len(lines), -1).T
-    return Table(dict(zip(positions, columns, strict=True)), lines, delimiter=delimiter)
+    columns = dict(zip(positions, np.array(cells, dtype=object).reshape(len(lines), -1).T, strict=False))
+    headings = {name: header[at].strip() if has_header else name for name, at in positions.items()}
+    unfinished = lines[-1] == line and not text.endswith(("\n", '"'))
+    open_end = next((name for name, at in positions.items() if unfinished and at == len(row) - 1), None)
+    return Table(columns, lines, headings, delimiter=delimiter, open_end=open_end)
 
 
-def column_positions(header: Sequence[Any], required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, int]:
-    """Where each column is, whatever the case, spaces and punctuation of its name."""
-    names, positions = [bare_name(name) for name in header], {}
-    for column in (*required, *optional):
-        times = names.count(bare_name(column))
-        if times > 1:
-            raise InputError(f"the column {column!r} appears {times} times; remove or rename all but one")
-        if times:
-            positions[column] = names.index(bare_name(column))
-        elif column in required:
-            found = ", ".join(map(brief, header[:12])) or "none"
-            raise InputError(
-                f"the column {column!r} is missing: the table needs {', '.join(required)}, and has {found}"
-            )
-    return positions
+def header_fit(text: str, wanted: Wanted) -> int:
+    """How many of the required columns the table's header names."""
+    top = list(islice(_lines(text), _MOST_TITLE_LINES))
+    return max((wanted.matches(_cells(line, delimiter)) for line in top for delimiter in _DELIMITERS), default=0)
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -94,23 +103,42 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_header(top: list[str], required: Sequence[str]) -> tuple[int, str]:
-    """The number of lines above the first one that names the most columns, and its delimiter."""
+def _find_header(top: list[str], wanted: Wanted) -> tuple[int, str]:
+    """The number of lines above the header, or above the first row if there is none, and the delimiter."""
     if not "".join(top).strip():
         raise InputError("the file is empty")
-    wanted = set(map(bare_name, required))
-    trials = [(number, delimiter) for number, line in enumerate(top) if line.strip() for delimiter in _DELIMITERS]
-    return max(trials, key=lambda trial: len(wanted.intersection(map(bare_name, _cells(top[trial[0]], trial[1])))))
+    trials = {
+        (number, delimiter): _cells(line, delimiter)
+        for number, line in enumerate(top)
+        if line.strip()
+        for delimiter in _DELIMITERS
+    }
+
+    def as_header(trial: tuple[int, str]) -> tuple[int, bool]:
+        cells, spaced = trials[trial], trial[1] == " "
+        found = wanted.matches(cells)
+        # Labels such as `s` and `a` make a row look like part of a header, and words do the same for a title.
+        doubtful = found < len(wanted.required) and (spaced or any(map(_NUMBER.fullmatch, cells)))
+        return 0 if doubtful else found, len(cells) >= len(wanted.required) and not spaced
+
+    def as_first_row(trial: tuple[int, str]) -> tuple[bool, bool, int]:
+        cells, (number, delimiter) = trials[trial], trial
+        filled = sum(bool(cell.strip()) for cell in cells) >= len(wanted.required)
+        # Between semicolons or tabs, commas are decimal marks.
+        return filled and (delimiter != " " or any(map(_NUMBER.fullmatch, cells))), delimiter in ";\t|", -number
+
+    return max(trials, key=as_first_row) if wanted.by_position else max(trials, key=as_header)
 
 
-def _refuse_rows_above(titles: list[str], delimiter: str, reward_position: int, width: int) -> None:
+def _refuse_rows_above(titles: list[str], delimiter: str, numeric_position: int, width: int) -> None:
     """Sorting a sheet can move its header down among the rows, which must not pass for titles."""
     for number, line in enumerate(titles, 1):
         row = _cells(line, delimiter)
-        if len(row) >= width and re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", row[reward_position].strip()):
+        if len(row) >= width and _NUMBER.fullmatch(row[numeric_position]):
             raise InputError(f"line {number} looks like a row of the table, but is above the header")
 
 
 def _ragged(line: int, row: list[str], width: int, delimiter: str) -> str:
     remedy = "; put decimal commas, and labels with commas, in quotes" * (len(row) > width and delimiter == ",")
+    remedy += "; was the file cut off?" * (len(row) < width)
     return f"line {line} has {len(row)} cells, but the header has {width}: {brief(delimiter.join(row))}{remedy}"

@@ -29,6 +29,12 @@ def closed_classes(graph: sparse.csr_array) -> Ints:
     return np.where(closed, np.cumsum(closed) - 1, -1)[labels]
 
 
+def absorbing(kernel: sparse.csr_array, available: Bools) -> Bools:
+    """The states that no action leaves."""
+    sources = entry_rows(kernel.indptr) // available.shape[1]
+    return np.bincount(sources[kernel.indices != sources], minlength=len(available)) == 0
+
+
 def steps_to(graph: sparse.csr_array, targets: Bools) -> np.ndarray:
     """The least number of edges from each state to the targets; inf if there is no way."""
     return csgraph.dijkstra(graph.T, indices=np.flatnonzero(targets), unweighted=True, min_only=True)

@@ -18,6 +18,7 @@ from del_opt.arrays import Ints, integer, number, read_only
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant, Status
 from del_opt.errors import DelOptWarning, InputError
+from del_opt.files.columns import Columns
 from del_opt.mdp import MDP, annotated
 from del_opt.rewards import RewardModel
 from del_opt.structures.base import Structure
@@ -76,15 +77,18 @@ def estimate_mdp(
     reward_model: RewardModel | None = None,
     states: Iterable[Label] | None = None,
     actions: Iterable[Label] | None = None,
+    columns: Columns = None,
+    start: Label | None = None,
 ) -> EstimatedMDP:
     """Estimate an MDP by the frequencies in a log, with a warning that names the pairs never seen.
 
     Args:
-        log: a DataFrame or a CSV file with the columns state, action, reward and next_state.
+        log: a DataFrame or a file with the columns state, action, reward and next_state, or s, a, r and sp.
         structure: pairs that it ties share their data. The estimate is not moved into any other structure.
         reward_model: `Bernoulli()` on [0, 1] unless given.
         states, actions: all the labels, in order. By default they are those in the log: numbers by value,
             and texts by first appearance.
+        columns, start: as in `load_log`.
 
     >>> log = pd.DataFrame({"state": 0, "action": ["a", "a", "b"], "reward": [1, 0, 0], "next_state": 0})
     >>> estimate = estimate_mdp(log)
@@ -93,7 +97,7 @@ def estimate_mdp(
     """
     if structure is not None and not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Tied(...), not {structure!r}")
-    return _estimate(Tally.of(log, states, actions, structure), reward_model)
+    return _estimate(Tally.of(log, states, actions, structure, columns=columns, start=start), reward_model)
 
 
 def resample_constant(
@@ -107,6 +111,8 @@ def resample_constant(
     reward_model: RewardModel | None = None,
     states: Iterable[Label] | None = None,
     actions: Iterable[Label] | None = None,
+    columns: Columns = None,
+    start: Label | None = None,
     store: str | os.PathLike[str] | None = None,
     workers: int = 1,
     client: Any = None,
@@ -129,7 +135,8 @@ def resample_constant(
     """
     resamples, seed = integer(resamples, "resamples", least=2), integer(seed, "seed", least=0)
     level, options = number(level, "level", above=0, most=1), solver_options(tol, time_limit, backend, tie_tol)
-    tally = Tally.of(log, states, actions, structure if isinstance(structure, Structure) else None)
+    fixed = structure if isinstance(structure, Structure) else None
+    tally = Tally.of(log, states, actions, fixed, columns=columns, start=start)
     estimate = _estimate(tally, reward_model)
     constant = regret_constant(*_with_structure(estimate.mdp, structure), method, progress=progress, **options)
     if constant.status is Status.INTERRUPTED:
@@ -151,9 +158,7 @@ def resample_constant(
 
 def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:
     mdp = tally.mdp(tally.counts, reward_model)
-    notes = []
-    if tally.dropped:
-        notes.append(f"The log ends at a state that it never leaves, so its last {tally.dropped} row(s) were left out.")
+    notes = list(tally.notes)
     if (missing := np.flatnonzero(~mdp.available)).size:
         names = ", ".join(map(mdp.pair_name, missing[:8])) + f" and {missing.size - 8} more" * (missing.size > 8)
         notes.append(f"The log never tries {names}: they count as unavailable, and K may be far from the true MDP's.")

@@ -14,6 +14,7 @@ from del_opt.arrays import Floats, Ints
 from del_opt.errors import InputError
 from del_opt.files.cells import in_order
 from del_opt.files.logs import checked_log, load_log
+from del_opt.labels import spelling
 from del_opt.mdp import MDP
 from del_opt.rewards import RewardModel
 from del_opt.structures.base import Structure
@@ -36,14 +37,20 @@ class Tally:
     next_states: Ints
     rewards: Floats
     counts: Ints
-    dropped: int
-    """Rows left out at the end of the log."""
+    notes: tuple[str, ...]
+    """What was done to the log."""
 
     @classmethod
     def of(
-        cls, log: Any, states: Iterable[Label] | None, actions: Iterable[Label] | None, structure: Structure | None
+        cls,
+        log: Any,
+        states: Iterable[Label] | None,
+        actions: Iterable[Label] | None,
+        structure: Structure | None,
+        **reading: Any,
     ) -> "Tally":
-        whole = load_log(log) if isinstance(log, str | os.PathLike) else checked_log(log)
+        """`reading` holds the options of `load_log`."""
+        whole = load_log(log, **reading) if isinstance(log, str | os.PathLike) else checked_log(log, **reading)
         rows = _without_loose_end(whole)
         by_position = structure is not None and not _is_pair_by_pair(in_full(structure))
         states, (sources, targets) = _indexed("state", [rows.state, rows.next_state], states, by_position)
@@ -58,7 +65,10 @@ class Tally:
         found = outcomes.groupby(list(outcomes)).size().reset_index(name="count")
         starts = np.searchsorted(found["class"], np.arange(classes.max() + 2))
         reached, paid, counts = (found[name].to_numpy() for name in ("next", "reward", "count"))
-        tally = cls(states, actions, visits, classes, starts, reached, paid, counts, len(whole) - len(rows))
+        notes = list(whole.attrs.get("del_opt_notes", ()))
+        if dropped := len(whole) - len(rows):
+            notes.append(f"The log ends at a state that it never leaves, so its last {dropped} row(s) were left out.")
+        tally = cls(states, actions, visits, classes, starts, reached, paid, counts, tuple(notes))
         tally._require_exits()
         return tally
 
@@ -72,7 +82,7 @@ class Tally:
             names = ", ".join(stuck[:12]) + " and others" * (len(stuck) > 12)
             raise InputError(
                 f"the log shows no action at {len(stuck)} of the states: {names}. "
-                "If episodes end there, give the state at which the next episode starts as the next_state; "
+                "If episodes end there, say where the next one starts, with start=STATE or as the next_state; "
                 "otherwise log more steps, or leave those states and the rows that lead to them out."
             )
 
@@ -132,10 +142,10 @@ def _indexed(
         raise InputError(f"{kind}s must be a list of labels, not {given!r}")
     labels = seen if given is None else list(given)
     # The log reads "1" as 1, so labels are matched by their text.
-    positions = {str(label): position for position, label in enumerate(labels)}
+    positions = {spelling(label): position for position, label in enumerate(labels)}
     if len(positions) < len(labels):
         raise InputError(f"{kind}s lists a label twice")
-    if unknown := [label for label in seen if str(label) not in positions]:
+    if unknown := [label for label in seen if spelling(label) not in positions]:
         raise InputError(f"the log has the {kind} {unknown[0]!r}, which is not in `{kind}s`")
-    lookup = {label: positions[str(label)] for label in seen}
+    lookup = {label: positions[spelling(label)] for label in seen}
     return labels, [column.map(lookup).to_numpy(np.int64) for column in columns]
