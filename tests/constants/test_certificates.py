@@ -1,10 +1,13 @@
 import json
+import signal
 from copy import deepcopy
 
 import numpy as np
 import pytest
 
 import del_opt as do
+from del_opt.constants import verification
+from del_opt.solvers import conic
 from tests.reference_cases import EXPECTED, case, lipschitz
 
 NAME = "two_cluster_noisy_8"
@@ -122,3 +125,70 @@ def test_a_convex_structure_is_handed_back(tmp_path):
     with pytest.raises(do.InputError, match="is code"):
         do.verify(tmp_path / "k.json")
     assert do.verify(tmp_path / "k.json", structure)
+
+
+def claiming_nothing_is_needed(tmp_path, mdp, precision=None, **changes):
+    do.regret_constant(mdp).certificate().save(tmp_path / "k.json")
+    claim = json.loads((tmp_path / "k.json").read_text())
+    claim |= {"lower": 0, "upper": 0, "witnesses": [], "rates": np.zeros(mdp.rewards.shape).tolist(), **changes}
+    claim["model"]["precision"] = precision
+    (tmp_path / "k.json").write_text(json.dumps(claim))
+    return tmp_path / "k.json"
+
+
+@pytest.mark.parametrize("edits", [{"precision": 0.1, "tie_tol": 0.25}, {"tie_tol": 0.25}, {"precision": 0.1}])
+def test_a_certificate_cannot_choose_gross_tolerances(tmp_path, edits):
+    path = claiming_nothing_is_needed(tmp_path, do.generators.two_cluster(4, noisy=True), **edits)
+    assert not do.verify(path)
+    assert "trust_tolerances" in str(do.verify(path))
+    trusted = do.verify(path, trust_tolerances=True)
+    assert ("Verified on its own terms" in str(trusted)) == bool(trusted) == ("tie_tol" in edits)
+
+
+def test_the_verdict_states_the_tolerances_that_it_took(tmp_path):
+    arms = do.generators.bandit([0.9, 0.899])
+    for edits, said in (
+        ({"tie_tol": 0.01}, "0.001 taken as ties"),
+        ({"precision": 1e-3, "tie_tol": 0.01}, "precision"),
+    ):
+        verdict = do.verify(claiming_nothing_is_needed(tmp_path, arms, **edits))
+        assert verdict.conditions
+        assert said in verdict.claim
+    assert not do.verify(do.regret_constant(arms).certificate()).conditions
+
+
+def test_mdps_that_differ_in_precision_are_not_equal():
+    assert case(NAME) != case(NAME, precision=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
+@pytest.mark.parametrize(("low", "width"), [(0, 1e-6), (100, 1), (-1, 1e4)])
+def test_true_certificates_of_rough_models_verify(low, width):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        rows, means = rng.dirichlet(np.full(4, 0.05), (4, 3)), low + width * rng.uniform(size=(4, 3)) ** 8
+        model = do.Gaussian(width / 20) if seed % 2 else do.Bernoulli(low, low + width)
+        for structure in (None, do.KnownTransitions(), do.KnownSupport()):
+            verdict = do.verify(do.regret_constant(do.MDP(rows, means, reward_model=model), structure).certificate())
+            assert verdict, (seed, verdict.failures)
+
+
+def test_a_cone_solve_that_decides_nothing_does_not_reject(document, tmp_path, monkeypatch):
+    real = verification._information
+    monkeypatch.setattr(
+        verification, "_information", lambda *given: [each._replace(least=0, most=np.inf) for each in real(*given)]
+    )
+    assert verified(document, tmp_path)
+    cheaper_rates(altered := deepcopy(document))
+    assert not verified(altered, tmp_path)
+
+
+def test_ctrl_c_inside_a_cone_solve_stops_verify(document, tmp_path, monkeypatch):
+    real = conic.solve
+
+    def pressed(problem, should_stop, **options):
+        return real(problem, lambda: signal.raise_signal(signal.SIGINT) or should_stop(), **options)
+
+    monkeypatch.setattr(conic, "solve", pressed)
+    with pytest.raises(KeyboardInterrupt):
+        verified(document, tmp_path)
