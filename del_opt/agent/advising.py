@@ -19,7 +19,7 @@ from del_opt.arrays import Bools, Floats, Ints
 from del_opt.errors import DelOptWarning, LimitError, SolverError
 from del_opt.rewards import RewardModel
 
-TIE = 1e-6  # of the reward range
+TIE = 1e-6  # of the reward range, or of σ
 _UNSTRUCTURED = Oracle()
 
 
@@ -113,7 +113,7 @@ class Adviser:
         bias, values = replan(model.transitions, model.rewards, well_sampled, progress.policy)
 
         gaps = values.max(axis=1, where=well_sampled, initial=-np.inf, keepdims=True) - values
-        tie, zeta = TIE * self.reward_model.unit + 1e-13 * bias.max(), settings.zeta_at(progress.t)
+        tie, zeta = TIE * self.reward_model.scale + 1e-13 * bias.max(), settings.zeta_at(progress.t)
         optimal = well_sampled & (gaps <= tie)
         gaps[gaps <= zeta + tie] = 0
         gaps[~self.available] = np.inf

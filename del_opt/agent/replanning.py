@@ -19,10 +19,12 @@ def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -
     for state in range(n_states):
         if not allowed[state, policy[state]]:
             policy[state] = allowed[state].argmax()
-    scale = np.abs(rewards).max()
     for _ in range(20 + n_states):
         bias = _evaluate(transitions, rewards, policy)
         values = _values(transitions, rewards, bias)
+        scale = 0.0  # of the rewards that the policy collects, and not of a penalty that it avoids
+        for state in range(n_states):
+            scale = max(scale, abs(rewards[state, policy[state]]))
         noise, settled = 1e-13 * (scale + bias.max()), True
         for state in range(n_states):
             for action in range(n_actions):

@@ -16,7 +16,7 @@ from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
 from del_opt.validation import Label
 
-_WIDEST = 1e150
+_LEAST, _GREATEST = 1e-60, 1e150  # gaps, in units of the reward model's scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +113,8 @@ class Question:
 def _require_comparable(mdp: MDP, solved: Plan) -> None:
     """A divergence is about the square of a gap over the reward model's scale, and must be a number."""
     gaps, model = solved.gaps[solved.suboptimal], mdp.reward_model
-    if gaps.size and not (gaps.min() > model.scale / _WIDEST and max(gaps.max(), solved.span) < model.scale * _WIDEST):
+    if gaps.size and (gaps.min() / model.scale < _LEAST or max(gaps.max(), solved.span) / _GREATEST > model.scale):
         raise InputError(
-            f"the gaps run from {gaps.min():.3g} to {gaps.max():.3g}, and the rewards are {model}: that is more than "
-            f"{_WIDEST:g} times apart, which double precision cannot square. Check the units of both."
+            f"the gaps run from {gaps.min():.3g} to {gaps.max():.3g}, and the rewards are {model}: the divergences "
+            "would leave the range of double precision. Check the units of both."
         )

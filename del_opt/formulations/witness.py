@@ -156,4 +156,7 @@ def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Flo
     mean = min(laws.high, laws.means[pair] + lift.reward_lift[0])
     if laws.width and 0 < lift.reward_room[0] < 1e3 * lift.reward_lift[0]:  # The top itself is infinitely far.
         mean = min(laws.high - lift.reward_room[0], np.nextafter(laws.high, laws.low))
+    if laws.sigma and lift.reward_lift[0] > 1e6 * question.mdp.reward_scale:  # The sum has lost its digits.
+        steps = bias[targets] - bias[pair // question.mdp.n_actions]
+        mean = question.plan.gain + beyond - chances @ steps
     return targets, chances, paid, mean

@@ -67,7 +67,9 @@ def _solve_cvxpy(model: Any) -> tuple[float, Floats]:
     row_low = np.where(np.arange(len(sides)) < data["dims"].zero, sides, -np.inf)
     values = _solve_checked(highs.Problem(data["c"], sparse.csr_array(data["A"]), row_low, sides, -free, free))
     # CVXPY rewrites symmetric, diagonal and other such variables, and only its own steps can undo that.
-    solution = Solution(cp.OPTIMAL, float(data["c"] @ values), {data["param_prob"].x.id: values}, {}, {})
+    stuffed = data["param_prob"]
+    unused_duals = {constraint.id: np.zeros(constraint.size) for constraint in stuffed.constraints}
+    solution = Solution(cp.OPTIMAL, float(data["c"] @ values), {stuffed.x.id: values}, unused_duals, {})
     for step, inverse in reversed(list(zip(chain.reductions, inverses, strict=True))[:-1]):
         solution = step.invert(solution, inverse)
     for variable in model.variables():

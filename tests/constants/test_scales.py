@@ -81,7 +81,17 @@ def test_a_useless_action_changes_nothing(seed, penalty, kind):
         assert do.verify(found.certificate())
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_the_agent_plays_alike_in_any_unit(unit):
+    runs = [
+        do.simulate(question("unstructured", 1, gaussian=True, unit=each)[0], do.DEL(3, 3), 3000) for each in (1, unit)
+    ]
+    assert np.array_equal(runs[0].visits, runs[1].visits)
+
+
 def test_penalties_in_small_tables():
+    lifted = do.regret_constant(bandit([0.6, 0.5, -1e20], reward_model=NORMAL)).confusing_model(0, 2)
+    assert lifted.rewards[0].tolist() == [0.6, 0.5, 0.6]
     assert do.regret_constant(bandit([0.6, 0.5, -1e20], reward_model=NORMAL)).value == pytest.approx(20)
     rows = [[[0.7, 0.3], [0.2, 0.8], [1, 0]], [[0.4, 0.6], [0, 1], [0.9, 0.1]]]
     mdp = do.MDP(rows, [[0.3, 0.2, -1e10], [0.6, -1e10, 0.1]], reward_model=NORMAL)
