@@ -5,6 +5,7 @@ import numpy as np
 from del_opt.arrays import Bools, Floats, Ints
 from del_opt.mdp import MDP
 from del_opt.planning.refinement import Refined
+from del_opt.validation import FLOAT64
 
 _FLOOR = 1e-11  # of the rewards' spread: numbers are often computed or printed a few digits short of float64
 _OUTLIER = 10
@@ -27,9 +28,17 @@ def ordinary_spread(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> fl
 def default_tolerances(mdp: MDP, solved: Refined) -> Floats:
     """For each pair, as (S, A), the largest gap that is taken for a tie."""
     play = solved.gain, solved.policy, solved.recurrent
-    everywhere = max(_FLOOR * ordinary_spread(mdp, *play), 4 * mdp.precision * _earned(mdp, *play))
+    # A last digit of the rewards adds up over the steps that it takes play to forget its start.
+    floor = max(_FLOOR, 32 * FLOAT64 * _memory(mdp, solved))
+    everywhere = max(floor * ordinary_spread(mdp, *play), 4 * mdp.precision * _earned(mdp, *play))
     own = mdp.precision * (4 * np.abs(mdp.rewards) + 8 * solved.steps)
     return np.maximum(_with_what_follows(mdp, own, solved.policy, everywhere), everywhere) + 4 * solved.last_digits
+
+
+def _memory(mdp: MDP, solved: Refined) -> float:
+    """The span in steps of optimal play: large where the chain is slow, and not where it only meets a penalty."""
+    largest = np.abs(mdp.rewards[np.arange(mdp.n_states), solved.policy] - solved.gain).max()
+    return float(np.ptp(solved.heights) / largest) if largest else 0.0
 
 
 def _earned(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> float:

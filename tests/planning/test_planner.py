@@ -91,6 +91,20 @@ def test_a_tie_survives_float32():
     assert do.regret_constant(single).value == pytest.approx(EXPECTED["tie"]["unstructured_exact"], rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tie_survives_a_slow_chain(seed):
+    """State 0 chooses between two rooms that pay the same in different ways, and that play leaves very rarely."""
+    rare, (first, second) = 1e-8, np.random.default_rng(seed).uniform(0.1, 0.4, 2)
+    rows = np.zeros((5, 2, 5))
+    rows[0, 0, 1] = rows[0, 1, 2] = 1
+    rows[[1, 2, 3, 4], 0, [1, 3, 2, 4]] = 1 - rare
+    rows[1:4, 0, 4] = rows[4, 0, 0] = rare
+    # The second room alternates between two rewards, and the choice is paid what that start is worth.
+    means = np.array([[0.5, 0.5], [first + second, 0], [2 * first, 0], [2 * second, 0], [0, 0]])
+    means[0, 1] -= (first - second) / (2 - rare)
+    assert do.plan(do.MDP(rows, means)).optimal[0].all()
+
+
 def test_a_near_tie_is_flagged_and_tie_tol_removes_it():
     mdp = do.generators.bandit([0.9, 0.9 - 1e-8, 0.5])
     with pytest.warns(do.DelOptWarning, match="Near-ties"):
