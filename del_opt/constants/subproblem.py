@@ -82,7 +82,7 @@ class Subproblem:
         `weights` is flat and positive, in a scale in which f_j = 1 matters.
         """
         self._start()
-        self._lower, upper, nearest = 0.0, np.inf, None
+        self._lower, upper, nearest, settled = 0.0, np.inf, None, False
         margin, guess = self.lift.gap * min(accuracy, 1e-2) / 8 + 4 * self.lift.error, self._guess
         for options in _ATTEMPTS:
             if self.room is not None:
@@ -105,13 +105,13 @@ class Subproblem:
                     upper, nearest = cost, witness
                 price = programme.multipliers(solution)[1]
                 margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300) + 4 * self.lift.error)
-            if self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
+            if settled := self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
                 break
             # Newton's model refines a sound point; after an unsound one, try the other form of the terms.
             other_form = np.zeros(len(self.space.origin)) if guess is None else None
             guess = deviation if error < 1e-3 * self.lift.gap else other_form
-        if self.question.rooms.penalised[self.pair] and not self.empty:
-            # A cone solver cannot see the last step of so long a lift, which the closed form can.
+        if not (settled or self.empty or self._lower >= enough):
+            # Where the cone solver fails, as beside a penalty, the model that ignores the constraints may meet them.
             alone = strict_witness(self.question, self.pair)
             cost = float(weights[alone.pairs] @ alone.divergences(self.question.mdp))
             if cost < upper and not alone.flaw(self.question):
