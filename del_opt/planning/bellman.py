@@ -1,5 +1,6 @@
 """Compiled Bellman operators on sorted CSR rows. A pair that may not be played has the reward −inf."""
 
+from math import frexp, ldexp
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias:
     return result
 
 
-@compiled()
+@compiled(fastmath=False)
 def _difference(there: float, here: float) -> float:
     # Compiled without fastmath, so that the subtraction is not moved out of the sum.
     return there - here
@@ -61,45 +62,59 @@ def sweep_in_place(
             bias[state] = best
 
 
-@compiled()
+@compiled(fastmath={"reassoc"})
 def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple[Floats, Floats]:
     """For each pair, the means of |h(y) − h(x)| and of |h(y)| + |h(x)| over its moves from x to another state y.
 
     Rounding in p acts on the first, and rounding in h on the second.
     """
-    n_pairs = len(indptr) - 1
+    n_states, n_pairs = len(bias), len(indptr) - 1
     steps, levels = np.zeros(n_pairs), np.zeros(n_pairs)
     for pair in range(n_pairs):
-        state = pair // (n_pairs // len(bias))
-        here, step, level = bias[state], 0.0, 0.0
-        for entry in range(np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])):
-            there = bias[np.uint64(indices[entry])]
-            step += data[entry] * abs(there - here)
-            level += data[entry] * (abs(there) + abs(here)) * (indices[entry] != state)
+        state = np.uint64(pair // (n_pairs // n_states))
+        start, stop = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])
+        here, step, level, whole = bias[state], 0.0, 0.0, stop - start == n_states
+        for at in range(stop - start):
+            there = at if whole else np.uint64(indices[start + at])
+            step += data[start + at] * abs(bias[there] - here)
+            level += data[start + at] * (abs(bias[there]) + abs(here)) if there != state else 0.0
         steps[pair], levels[pair] = step, level
     return steps, levels
 
 
-@compiled()
-def exact_advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, gain: Floats, bias: Floats) -> Floats:
-    """r − g + p·h − h(x) as (S, A), summed in twice the precision. g and h are (2,) and (2, S): high and low parts."""
-    n_states, n_actions = rewards.shape
-    result = np.full((n_states, n_actions), -np.inf)
+@compiled(fastmath={"reassoc"})
+def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps: Floats) -> Floats:
+    """p·h − h(x) for each pair, in twice the precision. Both h and the result are two rows: high and low parts.
+
+    `steps` is the first result of `move_sizes`.
+    """
     high, low = bias[0], bias[1]
-    for state in range(n_states):
-        for action in range(n_actions):
-            if rewards[state, action] == -np.inf:
-                continue
-            pair = state * n_actions + action
-            total, lost = _two_sum(rewards[state, action], -gain[0])
-            for entry in range(np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])):
-                there = np.uint64(indices[entry])
-                step, lost_in_step = _two_sum(high[there], -high[state])
-                term, lost_in_term = _two_product(data[entry], step)
-                total, lost_in_total = _two_sum(total, term)
-                lost += lost_in_total + lost_in_term + data[entry] * (lost_in_step + (low[there] - low[state]))
-            result[state, action] = total + (lost - gain[1])
+    n_states, n_pairs = len(high), len(indptr) - 1
+    result = np.empty((2, n_pairs))
+    for pair in range(n_pairs):
+        state = pair // (n_pairs // n_states)
+        start, stop = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])
+        total, lost, whole = 0.0, 0.0, stop - start == n_states
+        # Multiples of this number's last digit, and together smaller than it, add up exactly in any order.
+        grid = ldexp(1.5, frexp(steps[pair])[1] + 2)
+        for at in range(stop - start):
+            there = at if whole else np.uint64(indices[start + at])
+            on_grid, rest = _term(data[start + at], high[there], low[there], high[state], low[state], grid)
+            total += on_grid
+            lost += rest
+        result[0, pair], result[1, pair] = total, lost
     return result
+
+
+@compiled(fastmath=False)  # which it would otherwise take from its caller
+def _term(
+    chance: float, high: float, low: float, from_high: float, from_low: float, grid: float
+) -> tuple[float, float]:
+    """chance · (a difference of two-part numbers), split at the last digit of `grid`."""
+    step, lost_in_step = _two_sum(high, -from_high)
+    term, lost_in_term = _two_product(chance, step)
+    on_grid = (term + grid) - grid
+    return on_grid, (term - on_grid) + lost_in_term + chance * (lost_in_step + (low - from_low))
 
 
 def two_sum(first: Any, second: Any) -> tuple[Any, Any]:

@@ -17,11 +17,13 @@ from del_opt.planning.graphs import closed_classes
 
 _ALWAYS_DENSE = 200
 _KRYLOV_STEPS = 150
+_KRYLOV_SHARE = 1e-9
 _MOST_REFINEMENTS = 24  # each gains at least nine digits, and rewards go up to 1e150
-_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+ROUNDING = 64 * float(np.finfo(np.float64).eps)
 _SINGULAR = "a policy's chain is so close to falling apart that its bias is lost in double precision"
 
-Solve = Callable[[Floats], Floats]
+Solve = Callable[[Floats, float], Floats]
+"""From a right side, and the share of it that an iterative method may leave, to the solution."""
 
 _libraries = cache(ThreadpoolController)
 
@@ -51,7 +53,7 @@ class Evaluator:
         self._krylov_works = True
 
     def __call__(
-        self, chain: Chain, rewards: Floats, leak: float, guess: Floats, accuracy: float = _ROUNDING, warm: bool = True
+        self, chain: Chain, rewards: Floats, leak: float, guess: Floats, accuracy: float = ROUNDING, warm: bool = True
     ) -> tuple[Floats, Floats]:
         """The gain of each class, and the bias. With a leak, all states are one class.
 
@@ -65,8 +67,10 @@ class Evaluator:
             anchors = _greatest_of_each(classes, guess)
             chain.solvers[leak] = anchors, self.solver(chain.moves, anchors, anchors[charged], leak)
         anchors, solve = chain.solvers[leak]
-        gains = np.zeros(len(anchors))
-        bias = guess - guess[anchors[charged]] if warm and len(anchors) == 1 else np.zeros(len(rewards))
+        gains, bias = np.zeros(len(anchors)), np.zeros(len(rewards))
+        if warm and len(anchors) == 1:
+            bias = guess - guess[anchors]
+            gains = advantages(*rows, rewards[:, None], bias, 1 - leak)[anchors, 0]
         error = np.inf
         for _ in range(_MOST_REFINEMENTS):
             residual = advantages(*rows, rewards[:, None], bias, 1 - leak)[:, 0] - gains[charged] - leak * bias
@@ -78,7 +82,8 @@ class Evaluator:
             previous, error = error, np.abs(residual).max()
             if error == 0 or error > previous / 4:
                 break
-            step = solve(residual / error) * error
+            needless = accuracy * sizes.min() / error / 10
+            step = solve(residual / error, min(max(needless, _KRYLOV_SHARE), 1e-6)) * error
             gains += step[anchors]
             step[anchors] = 0
             bias = bias + step
@@ -103,7 +108,7 @@ class Evaluator:
                 factors, pivots, singular = lapack.dgetrf(dense, overwrite_a=True)
             if singular:
                 raise SolverError(_SINGULAR)
-            return lambda right: lapack.dgetrs(factors, pivots, right, trans=int(transposed))[0]
+            return lambda right, _: lapack.dgetrs(factors, pivots, right, trans=int(transposed))[0]
         free = np.ones(size)
         free[anchors] = 0
         matrix = (
@@ -117,14 +122,14 @@ class Evaluator:
         """Well-connected chains fill an LU in but suit a Krylov method; thin ones are the reverse."""
         factors = None
 
-        def solve(right: Floats) -> Floats:
+        def solve(right: Floats, share: float) -> Floats:
             nonlocal factors
             if self._krylov_works:
                 with np.errstate(all="ignore"), _one_thread():
-                    step, _ = linalg.bicgstab(matrix, right, rtol=1e-9, maxiter=_KRYLOV_STEPS)
+                    step, _ = linalg.bicgstab(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS)
                     if np.abs(matrix @ step - right).max() < 1e-3:
                         return step
-                    step, _ = linalg.gcrotmk(matrix, right, rtol=1e-9, maxiter=_KRYLOV_STEPS // 10)
+                    step, _ = linalg.gcrotmk(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS // 10)
                     if np.abs(matrix @ step - right).max() < 1e-3:
                         return step
                 self._krylov_works = False
@@ -153,5 +158,5 @@ def adjoint(chain: sparse.csr_array, of_gain: float, of_bias: Floats) -> Floats:
         residual = of_bias - slopes + chain.T @ slopes
         residual[0] = of_gain - slopes.sum()
         if size := np.abs(residual).max():
-            slopes += solve(residual / size) * size
+            slopes += solve(residual / size, _KRYLOV_SHARE) * size
     return slopes

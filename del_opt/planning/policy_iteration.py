@@ -11,7 +11,7 @@ from scipy import sparse
 
 from del_opt.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.errors import SolverError
-from del_opt.planning import graphs
+from del_opt.planning import evaluation, graphs
 from del_opt.planning.bellman import advantages, sweep_in_place
 from del_opt.planning.evaluation import Chain, Evaluator
 
@@ -64,7 +64,7 @@ class PolicyIteration:
 
     def finish(self, policy: Ints, guess: Floats) -> tuple[float, Floats, Ints]:
         """Undiscounted policy iteration from `policy`. `guess` is a rough bias."""
-        accuracy = 1e-6 if self._reshaped else _ROUNDING / 4  # a correction needs only a few digits
+        accuracy = 1e-6 if self._reshaped else evaluation.ROUNDING  # a correction needs only a few digits
         seen = set()
         for done in range(self.most_rounds):
             chain = self.chain_of(policy)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from del_opt.arrays import Bools, Floats, Ints
-from del_opt.planning.bellman import exact_advantages, move_sizes, two_sum
+from del_opt.planning.bellman import exact_drifts, move_sizes, two_sum
 from del_opt.planning.policy_iteration import PolicyIteration
 from del_opt.validation import FLOAT64
 
@@ -59,7 +59,11 @@ def refined(
         steps, levels = sizes(biases[0])
         # Improvements below the input's last digit would only lead from one tied policy to another.
         resolution = FLOAT64 * (np.abs(paid - gains[0]) + steps)[states, policy] + negligible
-        iteration.reshape(exact_advantages(*rows, rewards, gains, biases), resolution)
+        drifts = exact_drifts(*rows, biases, steps.ravel()).reshape(2, *rewards.shape)
+        surplus, lost_in_surplus = two_sum(paid, -gains[0])
+        residuals, lost_in_sum = two_sum(surplus, drifts[0])
+        residuals += (lost_in_surplus + lost_in_sum) + (drifts[1] - gains[1])
+        iteration.reshape(np.where(available, residuals, -np.inf), resolution)
         gain_step, bias_step, policy = iteration.finish(policy, biases[0])
         gains, biases = _plus(gains, gain_step), _plus(biases, bias_step)
         values = iteration.advantages(bias_step) - gain_step
@@ -84,5 +88,6 @@ def _typical_state(iteration: PolicyIteration, policy: Ints, bias: Floats) -> in
     """The state of median h, one step after a uniform start in the policy's closed classes."""
     chain = iteration.chain_of(policy)
     order = np.argsort(-bias)
-    chances = np.cumsum(((chain.classes >= 0) @ chain.moves)[order])
+    moves = chain.moves.data * np.repeat(chain.classes >= 0, np.diff(chain.moves.indptr))
+    chances = np.bincount(chain.moves.indices, moves, len(bias))[order].cumsum()
     return int(order[np.searchsorted(chances, 0.4987 * chances[-1])])  # off 1/2, where rounding would choose

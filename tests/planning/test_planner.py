@@ -1,3 +1,4 @@
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import del_opt as do
+from del_opt.planning.bellman import exact_drifts, move_sizes
 from tests.reference_cases import EXPECTED, arrays
 
 
@@ -77,6 +79,18 @@ def test_slow_mixing(rate):
 def test_large_models_meet_the_optimality_equation(mdp):
     solved = do.plan(mdp)
     assert bellman_residual(mdp, solved) < 1e-13 * (1 + solved.span) * 10
+
+
+@pytest.mark.parametrize("successors", [None, 3])
+def test_residuals_keep_twice_the_digits(successors):
+    kernel, rng = do.generators.random_mdp(40, 2, successors=successors).kernel, np.random.default_rng(0)
+    bias = rng.normal(size=(2, 40)) * [[1], [1e-17]]
+    rows = kernel.indptr, kernel.indices, kernel.data
+    found = exact_drifts(*rows, bias, move_sizes(*rows, bias[0])[0])
+    heights = [Fraction(high) + Fraction(low) for high, low in bias.T]
+    for pair, row in enumerate(kernel.toarray()):
+        exact = sum(Fraction(p) * (height - heights[pair // 2]) for p, height in zip(row, heights, strict=True))
+        assert abs(Fraction(found[0, pair]) + Fraction(found[1, pair]) - exact) < 1e-28
 
 
 def test_a_long_periodic_ring():
