@@ -155,7 +155,8 @@ def _mdp_of(rows: _Rows, reward_model: RewardModel | None, precision: float | No
     if start is None and rows.ends.any():
         raise InputError(
             f"the column {table.headings['done']!r} ends episodes, so say where they restart: start=STATE or "
-            f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass columns={{'done': None}}"
+            f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass columns={{'done': None}} "
+            "or --columns done="
         )
     if start is None and dead_ends.size:
         row = int(np.isin(rows.next_states, dead_ends).argmax())
