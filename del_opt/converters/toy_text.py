@@ -80,7 +80,8 @@ def unwrapped(env: Any) -> Any:
     if owner := _overrider(bare, "step"):
         raise InputError(
             f"{owner} overrides `step`, and may change rewards or transitions, which the table P would not show. "
-            "If P is right, pass the table itself: from_gymnasium(env.unwrapped.P, initial=...)."
+            "If P is right, pass the table itself: from_gymnasium(env.unwrapped.P, initial=...), or to "
+            "from_statisticalrl an object with only P, R and isd."
         )
     return bare
 
