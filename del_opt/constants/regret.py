@@ -133,10 +133,12 @@ def _tie_notes(question: Question) -> list[str]:
 
 def _range_notes(question: Question, found: Bracket) -> list[str]:
     """K = 0 is a valid answer, but one that a range chosen to just hold the rewards gives by accident."""
+    if found.upper != 0 or not question.structure.freedom.rewards:
+        return []
     mdp, model = question.mdp, question.mdp.reward_model
     at_the_top = mdp.rewards[mdp.available].max() >= model.high - question.plan.rounding
     all_blocked = len(question.liftable) and np.isinf(question.own_lifts.cost).all()
-    if not (found.upper == 0 and at_the_top and all_blocked and question.structure.freedom.rewards):
+    if not (at_the_top and all_blocked):
         return []
     return [
         f"K is 0 because the best reward is at the top of the declared range [{model.low:g}, {model.high:g}]: "

@@ -11,7 +11,7 @@ from del_opt.converters.episodes import EpisodicTable, continuing_mdp, degenerac
 from del_opt.errors import InputError
 from del_opt.labels import position_of
 from del_opt.mdp import MDP, annotated, outcome_columns, require_mdp
-from del_opt.planning.graphs import absorbing
+from del_opt.planning.graphs import absorbing_states
 from del_opt.rewards import RewardModel
 from del_opt.validation import FLOAT64, Label
 
@@ -37,15 +37,11 @@ def restart(
     """
     require_mdp(mdp)
     if terminal is None:
-        ends = absorbing_states(mdp)
+        ends = absorbing_states(mdp.kernel)
     else:
         listed = terminal if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
         ends = np.unique([state_named(state, mdp.state_labels) for state in listed]).astype(int)
     return restarted(mdp, start, ends, bonus=number(bonus, "bonus"), reward_model=reward_model)
-
-
-def absorbing_states(mdp: MDP) -> Ints:
-    return np.flatnonzero(absorbing(mdp.kernel, mdp.available))
 
 
 def state_named(key: Any, labels: Sequence[Label]) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from del_opt.arrays import Bools, Ints, number
-from del_opt.converters.restarts import absorbing_states, restarted
+from del_opt.converters.restarts import restarted
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.cells import flags_in, labels_in, number_from, numbers_in, require_finite
 from del_opt.files.columns import Columns, Wanted
@@ -21,6 +21,7 @@ from del_opt.files.sources import opened_table
 from del_opt.files.tables import Table
 from del_opt.labels import lookalikes
 from del_opt.mdp import MDP, annotated
+from del_opt.planning.graphs import absorbing_states
 from del_opt.rewards import RewardModel, reward_model_from
 from del_opt.validation import NEGATIVE_ZERO, Label, RowSumError
 
@@ -196,7 +197,7 @@ def _mdp_of(rows: _Rows, reward_model: RewardModel | None, precision: float | No
         reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])
         where = f"a row that is {table.headings['done']!r}" + f", or at {mdp.state_names(reached)}" * bool(reached.size)
         return restarted(mdp, start, terminal, where=f"with {where}")
-    return restarted(mdp, start, absorbing_states(mdp), unpaid=dead_ends)
+    return restarted(mdp, start, absorbing_states(mdp.kernel), unpaid=dead_ends)
 
 
 def _where(table: Table, rows: np.ndarray, next_states: np.ndarray) -> str:

@@ -56,18 +56,17 @@ def load(
             `done` column marks or, with none, at the states that no action leaves; see `restart`.
         outcome: which model to read, if a column such as `idoutcome` tells several apart.
     """
-    if not is_labelled(path):
-        with reading(path) as source:
-            if _kind(source) != "table":
-                if any(option is not None for option in (columns, rewards, outcome)):
-                    raise InputError("columns, a table of rewards and outcome apply only to a model that is a table")
-                document = _read_document(source)
-                _structures_in(document)  # a fault anywhere in the file is reported at once
-                mdp = mdp_from_dict({key: document.get(key) for key in MODEL_KEYS}, reward_model=reward_model)
-                return mdp if start is None else restart(mdp, start)
-    from del_opt.files.model_tables import read_model_table  # only tables need pandas
+    if is_labelled(path) or _KINDS.get(as_path(path).suffix.lower()) == "table":
+        from del_opt.files.model_tables import read_model_table  # only tables need pandas
 
-    return read_model_table(path, reward_model, columns, rewards, start, outcome)
+        return read_model_table(path, reward_model, columns, rewards, start, outcome)
+    with reading(path) as source:
+        document = _read_document(source)
+        if any(option is not None for option in (columns, rewards, outcome)):
+            raise InputError("columns, a table of rewards and outcome apply only to a model that is a table")
+        _structures_in(document)  # a fault anywhere in the file is reported at once
+        mdp = mdp_from_dict({key: document.get(key) for key in MODEL_KEYS}, reward_model=reward_model)
+        return mdp if start is None else restart(mdp, start)
 
 
 def load_structures(path: FilePath) -> dict[str, Structure]:

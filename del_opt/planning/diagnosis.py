@@ -9,7 +9,7 @@ from del_opt.arrays import Bools, Ints
 from del_opt.compiled import compiled
 from del_opt.errors import GainError
 from del_opt.mdp import MDP
-from del_opt.planning.graphs import absorbing
+from del_opt.planning.graphs import absorbing_states
 from del_opt.planning.planner import Plan, plan
 from del_opt.size_limits import require_within
 from del_opt.validation import Label
@@ -88,7 +88,7 @@ def diagnosis_of(mdp: MDP, solved: Plan) -> Diagnosis:
             "No state is reached from every state by optimal play, so the bound is only partial: all states "
             "are left out, the lower end is 0, and no method gives an upper end."
         )
-    if (ends := np.flatnonzero(absorbing(mdp.kernel, mdp.available))).size:
+    if (ends := absorbing_states(mdp.kernel)).size:
         explanation += (
             f" Play stays for ever at {mdp.state_names(ends)}, so what it earns before that counts for nothing. If "
             "episodes end there, let them restart: restart(mdp, start), or --start STATE on the command line."

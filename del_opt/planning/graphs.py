@@ -29,10 +29,12 @@ def closed_classes(graph: sparse.csr_array) -> Ints:
     return np.where(closed, np.cumsum(closed) - 1, -1)[labels]
 
 
-def absorbing(kernel: sparse.csr_array, available: Bools) -> Bools:
+def absorbing_states(kernel: sparse.csr_array) -> Ints:
     """The states that no action leaves."""
-    sources = entry_rows(kernel.indptr) // available.shape[1]
-    return np.bincount(sources[kernel.indices != sources], minlength=len(available)) == 0
+    n_pairs, n_states = kernel.shape
+    sources = entry_rows(kernel.indptr) // (n_pairs // n_states)
+    exits = np.bincount(sources[kernel.indices != sources], minlength=n_states)
+    return np.flatnonzero(exits == 0)
 
 
 def steps_to(graph: sparse.csr_array, targets: Bools) -> np.ndarray:

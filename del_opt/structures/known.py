@@ -13,12 +13,17 @@ class PairByPair(Structure):
     couples_states = False
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        return max(self.freedom.violation(mdp, rows, means), super().violation(mdp, rows, means))
+        of_region = super().violation(mdp, rows, means) if self._has_region() else 0.0
+        return max(self.freedom.violation(mdp, rows, means), of_region)
 
     def check(self, mdp: MDP) -> None:
         """What is known is read off φ, so φ is a member unless a subclass says more."""
-        if type(self).region is not Structure.region:
+        if self._has_region():
             super().check(mdp)
+
+    def _has_region(self) -> bool:
+        """Only a user's subclass has one, and testing even an empty one takes dense arrays."""
+        return type(self).region is not Structure.region
 
 
 @dataclass(frozen=True, repr=False)
