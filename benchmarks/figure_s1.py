@@ -12,11 +12,11 @@ import numpy as np
 from agent_suite import HORIZON, maker, show, two_cluster
 
 import del_opt as do
-from del_opt.agent.experiment import Experiment
+from del_opt._support.parallel import run_tasks
+from del_opt._support.progress import progress_bar
 from del_opt.cli.common import figure_saved_to
-from del_opt.parallel import run_tasks
 from del_opt.plots.style import COLOURS
-from del_opt.progress import progress_bar
+from del_opt.simulation.experiment import Experiment
 
 IMAGE = Path(__file__).parents[1] / "docs" / "images" / "figure_s1.png"
 SIZES, SIZE_OVER_TIME = (4, 8, 16, 32, 64), 16

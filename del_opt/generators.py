@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, finite, integer, number
+from del_opt._support.arrays import Floats, finite, integer, number
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
-from del_opt.mdp import MDP
-from del_opt.rewards import RewardModel
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import RewardModel
+from del_opt.model.validation import require_size
 from del_opt.structures.base import Structure
 from del_opt.structures.lipschitz import Lipschitz, least_lipschitz_constants
 from del_opt.structures.tied import Tied
-from del_opt.validation import require_size
 
 __all__ = [
     "bandit",

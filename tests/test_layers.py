@@ -2,15 +2,17 @@ import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "del_opt"
-# Modules that are not listed are shared by all, and import from no later layer than the first.
 LAYERS = [
-    ["mdp", "planning"],
-    ["divergences", "structures", "generators"],
-    ["files", "converters"],
+    ["errors", "_support"],
+    ["model"],
+    ["planning"],
+    ["divergences", "structures"],
+    ["files", "converters", "generators"],
     ["formulations", "solvers"],
     ["constants"],
     ["agent", "studies", "sensitivity"],
-    ["plots", "cli", "__main__"],
+    ["simulation"],
+    ["plots", "cli", "__main__", "__init__"],
 ]
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
@@ -20,6 +22,6 @@ def test_imports_point_one_way():
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for imported in re.findall(r"^\s*from del_opt(?:\.| import )(\w+)", path.read_text(encoding="utf-8"), re.M):
-            assert DEPTHS.get(imported, 0) <= DEPTHS.get(own, 0), f"{path.name} imports {imported}"
+            assert DEPTHS[imported] <= DEPTHS[own], f"{path.name} imports {imported}"
             checked += 1
     assert checked > 300

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from del_opt.agent.contradiction import contradiction
-from del_opt.agent.knowledge import Knowledge
-from del_opt.agent.oracle import Oracle
-from del_opt.agent.phases import Advice
-from del_opt.agent.pooling import pooled
-from del_opt.agent.protocol import AllocationOracle, Estimate
-from del_opt.agent.replanning import replan
-from del_opt.agent.samples import Model, Samples, estimate_model
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt.agent.algorithm import Advice
+from del_opt.agent.estimation.contradiction import contradiction
+from del_opt.agent.estimation.knowledge import Knowledge
+from del_opt.agent.estimation.pooling import pooled
+from del_opt.agent.estimation.replanning import replan
+from del_opt.agent.estimation.samples import Model, Samples, estimate_model
+from del_opt.agent.oracles.library import Oracle
+from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
 from del_opt.agent.settings import Settings
-from del_opt.arrays import Bools, Floats, Ints
 from del_opt.errors import DelOptWarning, LimitError, SolverError
-from del_opt.rewards import RewardModel
+from del_opt.model.rewards import RewardModel
 
 TIE = 1e-6  # of the reward range, or of σ
 _UNSTRUCTURED = Oracle()

@@ -1,229 +1,104 @@
-"""DEL, the Directed Exploration Learning of Ok, Proutiere and Tranos (Algorithm S1 of their supplement).
+"""The body of Algorithm S1's loop, compiled: choose by the four phases, and count what follows."""
 
-At each step t, in the state x:
-
-    estimate φ_t, plan on its well-sampled actions, and ask the oracle        advising.py
-    monotonize   if no optimal action has log² N(x) + 1 samples               phases.py
-    estimate     else if some action has under log N(x) / (1 + log log N(x))
-    exploit      else if the oracle finds N / γ_t enough
-    explore      else, among the actions with N(x, a) ≤ η(x, a) γ_t
-
-Each phase takes the least played of its actions, and the first of those.
-"""
-
-from dataclasses import replace
-from math import isfinite
-from numbers import Integral, Real
-from typing import Any
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from del_opt.agent import phases, storage
-from del_opt.agent.advising import Adviser, Progress
-from del_opt.agent.oracle import Oracle
-from del_opt.agent.protocol import AllocationOracle
-from del_opt.agent.run import PHASES
-from del_opt.agent.samples import Samples
-from del_opt.agent.settings import Settings, settings_of
-from del_opt.agent.world import Path, World
-from del_opt.arrays import Bools, Floats, Ints, integer, numeric
-from del_opt.errors import InputError
-from del_opt.files.documents import FilePath
-from del_opt.mdp import MDP
-from del_opt.rewards import Bernoulli, Joint, RewardModel
-from del_opt.size_limits import require_within
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.compiled import compiled
+from del_opt.agent.estimation.samples import Samples
+from del_opt.model.world import Path, World, draw
+
+MONOTONIZE, ESTIMATE, EXPLOIT, EXPLORE = range(4)
 
 
-class DEL:
-    """A learner that explores at the rates which its oracle prescribes. States and actions are positions.
+class Advice(NamedTuple):
+    """What the last solve found, and when the next one is due. Tables are (S, A)."""
 
-    Args:
-        oracle: `Oracle()`, exact and unstructured, unless given.
-        preset: "practical", "paper" (Algorithm S1 as printed), "experiment" (section B), or a `Settings`.
-        reward_model, available: as for `MDP`. Unless given, `simulate` takes them from its MDP; otherwise
-            rewards lie in [0, 1] and every action is available.
-        literal: plan and solve at every step, as the pseudo-code does. It is short for `growth=0`.
-        options: fields of `Settings` to change in the preset, such as `gamma` and `zeta`.
-
-    >>> agent = DEL(1, 2)
-    >>> for _ in range(100):
-    ...     action = agent.act(0)
-    ...     agent.observe(0, action, float(action == 1), 0)
-    >>> agent.policy.tolist(), agent.phase
-    ([1], 'exploit')
-    """
-
-    def __init__(
-        self,
-        n_states: int,
-        n_actions: int,
-        oracle: AllocationOracle | None = None,
-        preset: str | Settings = "practical",
-        *,
-        reward_model: RewardModel | None = None,
-        available: Any = None,
-        literal: bool = False,
-        **options: Any,
-    ) -> None:
-        self.n_states, self.n_actions = shape = integer(n_states, "n_states"), integer(n_actions, "n_actions")
-        require_within("dense_entries", n_states * n_actions * n_states, "The agent keeps a dense estimate.")
-        if not isinstance(oracle, AllocationOracle | None):
-            raise InputError(f"oracle must be Oracle(structure, ...) or your own AllocationOracle, not {oracle!r}")
-        if not isinstance(reward_model, RewardModel | None):
-            raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {reward_model!r}")
-        self.oracle = Oracle() if oracle is None else oracle
-        self.settings = settings_of(preset, options | ({"growth": 0.0} if literal else {}))
-        self.reward_model = reward_model or Bernoulli()
-        self.available = np.ones(shape, dtype=bool) if available is None else _checked_mask(available, shape)
-        self.phase: str | None = None
-        """The phase of the last action."""
-        self._undeclared = {"reward_model": reward_model is None, "available": available is None}
-        self._progress = Progress(Samples.none(*shape), phases.first_advice(*shape), np.zeros(n_states, np.int64))
-        self._adviser: Adviser | None = None
-        self.oracle.knowledge.structure.distances(*shape)  # refuses a structure of another size at once
-
-    def act(self, state: int) -> int:
-        """The action to take in `state`."""
-        state, progress = self._position(state, self.n_states, "state"), self._progress
-        if phases.is_due(progress.samples.counts, progress.advice, state, progress.t):
-            self._solve(state)
-        action, phase = phases.choose(progress.samples.counts, progress.advice, state)
-        self.phase = PHASES[phase]
-        return action
-
-    def observe(self, state: int, action: int, reward: float, next_state: int) -> None:
-        """Learn from one step, whoever chose the action. A step that is refused changes nothing."""
-        state, action = self._position(state, self.n_states, "state"), self._position(action, self.n_actions, "action")
-        next_state, model = self._position(next_state, self.n_states, "next_state"), self.reward_model
-        if not self.available[state, action]:
-            raise InputError(f"action {action} is not available in state {state}")
-        if not (isinstance(reward, Real | np.bool_) and isfinite(reward)):
-            raise InputError(f"the reward must be a finite number, not {reward!r}")
-        if not model.low <= reward <= model.high:
-            raise InputError(
-                f"the reward {reward} is outside the agent's range ({model}); declare the range with "
-                "DEL(..., reward_model=Bernoulli(low, high)), or use Gaussian(sigma)"
-            )
-        progress = self._progress
-        phases.record(progress.samples, state, action, float(reward), next_state)
-        if isinstance(model, Joint):
-            progress.outcome_counts[state * self.n_actions + action, next_state, float(reward)] += 1
-        progress.t, progress.state = progress.t + 1, next_state
-
-    @property
-    def steps(self) -> int:
-        """How many steps the agent has observed."""
-        return self._progress.t - 1
-
-    @property
-    def counts(self) -> Ints:
-        """N(x, a)."""
-        return self._progress.samples.counts.copy()
-
-    @property
-    def policy(self) -> Ints:
-        """For each state, the most played of the actions that the last solve found optimal."""
-        return np.where(self._progress.advice.optimal & self.available, self.counts, -1).argmax(axis=1)
-
-    @property
-    def oracle_calls(self) -> int:
-        return self._progress.oracle_calls
-
-    @property
-    def oracle_failures(self) -> int:
-        return self._progress.oracle_failures
-
-    @property
-    def contradiction(self) -> str | None:
-        """How the samples contradict the oracle's structure, if they were found to."""
-        return self._progress.contradiction
-
-    def save(self, path: FilePath) -> None:
-        """Write all that the agent has learnt to an NPZ file."""
-        saved = storage.Saved(_name_of(self.oracle), self.settings, self.reward_model, self.available, self._progress)
-        storage.write(path, saved)
-
-    @classmethod
-    def load(cls, path: FilePath, oracle: AllocationOracle | None = None, **options: Any) -> "DEL":
-        """A saved agent, which goes on exactly as the original would.
-
-        A file holds no code, so pass the same `oracle` again, and `zeta` if it was a function.
-        """
-        saved = storage.read(path, options)
-        declared: dict[str, Any] = {"reward_model": saved.reward_model, "available": saved.available}
-        agent = cls(len(saved.available), saved.available.shape[1], oracle, saved.settings, **declared)
-        if _name_of(agent.oracle) != saved.oracle:
-            raise InputError(
-                f"{path} was saved with {saved.oracle}, not {_name_of(agent.oracle)}: pass that as `oracle`"
-            )
-        agent._progress = saved.progress
-        return agent
-
-    def _solve(self, state: int) -> None:
-        if self._adviser is None:
-            self._adviser = self._new_adviser(None)
-        self._progress.advice = self._adviser.advice(self._progress, state)
-
-    def _new_adviser(self, mdp: MDP | None) -> Adviser:
-        knowledge = self.oracle.knowledge
-        if knowledge.known is None and not all(knowledge.structure.freedom):
-            knowledge = replace(knowledge, known=mdp)
-        return Adviser(self.oracle, knowledge, self.settings, self.available, self.reward_model)
-
-    def _meet(self, mdp: MDP) -> None:
-        """Learn what a learner may know of `mdp`, and refuse one that the agent cannot play."""
-        if mdp.available.shape != self.available.shape:
-            raise InputError(
-                f"the agent has {self.n_states} states and {self.n_actions} actions, "
-                f"but the MDP has {mdp.n_states} and {mdp.n_actions}"
-            )
-        fresh = self.steps == 0
-        model = mdp.reward_model if fresh and self._undeclared["reward_model"] else self.reward_model
-        available = mdp.available.copy() if fresh and self._undeclared["available"] else self.available
-        if (available > mdp.available).any():
-            pair = mdp.pair_name(int((available > mdp.available).argmax()))
-            raise InputError(f"the agent may play {pair}, which the MDP lacks; pass available=mdp.available")
-        if mdp.reward_model.low < model.low or mdp.reward_model.high > model.high:
-            raise InputError(f"the MDP's rewards ({mdp.reward_model}) go outside the agent's range ({model})")
-        self.reward_model, self.available = model, available
-        self._adviser = self._new_adviser(mdp)
-        if fresh:
-            self._progress.advice = phases.first_advice(*available.shape)
-
-    def _follow(self, world: World, chance: Floats, path: Path) -> None:
-        """`act` and `observe` for a whole stretch, in compiled code between solves."""
-        progress, at = self._progress, 0
-        while True:
-            stop = phases.play_until_due(progress.samples, progress.advice, progress.t, world, chance, path, at)
-            if isinstance(self.reward_model, Joint):
-                pairs = path.states[at:stop] * self.n_actions + path.actions[at:stop]
-                columns = (pairs, path.states[at + 1 : stop + 1], path.rewards[at:stop])
-                progress.outcome_counts.update(zip(*(column.tolist() for column in columns), strict=True))
-            progress.t, progress.state, at = progress.t + stop - at, int(path.states[stop]), stop
-            if at == len(path.actions):
-                self.phase = PHASES[path.phases[-1]]
-                return
-            self._solve(progress.state)
-
-    @staticmethod
-    def _position(value: Any, count: int, name: str) -> int:
-        if not (isinstance(value, Integral) and 0 <= int(value) < count):
-            raise InputError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}")
-        return int(value)
-
-    def __repr__(self) -> str:
-        return f"<DEL: {self.n_states} states, {self.n_actions} actions, {_name_of(self.oracle)}, {self.steps:,} steps>"
+    available: Bools
+    optimal: Bools
+    """O(x; φ′_t)."""
+    enough: bool
+    """Whether N_t / γ_t was in F_Φ."""
+    quotas: Floats
+    """η_t γ_t."""
+    borrowed: Floats
+    """The samples that each pair's estimate took from its neighbours."""
+    patience: float
+    due_counts: Ints
+    due_step: int
 
 
-def _name_of(oracle: AllocationOracle) -> str:
-    """A name for the oracle that is the same in every process."""
-    return f"{type(oracle).__name__}({oracle.knowledge.structure.name}, {oracle.knowledge.method})"
+@compiled(inline="always")
+def log(value: float) -> float:
+    """The paper's logarithm, which is 0 below 1."""
+    return math.log(value) if value >= 1 else 0.0
 
 
-def _checked_mask(available: Any, shape: tuple[int, int]) -> Bools:
-    mask = numeric(available, "available")
-    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
-        raise InputError(f"available must be {shape} booleans")
-    if not mask.any(axis=1).all():
-        raise InputError(f"state {int(mask.any(axis=1).argmin())} has no available action")
-    return mask.astype(bool, order="C")
+@compiled()
+def choose(counts: Ints, advice: Advice, state: int) -> tuple[int, int]:
+    """The action and its phase. Each arg min takes the first of several actions with equal counts."""
+    available, optimal, quotas, borrowed = advice.available, advice.optimal, advice.quotas, advice.borrowed
+    visits, most_optimal = 1, 0
+    least_optimal = least_known = least_wanted = -1
+    for action in range(counts.shape[1]):
+        if available[state, action]:
+            count = counts[state, action]
+            visits += count
+            if least_known < 0 or (
+                count + borrowed[state, action] < counts[state, least_known] + borrowed[state, least_known]
+            ):
+                least_known = action
+            if count <= quotas[state, action] and (least_wanted < 0 or count < counts[state, least_wanted]):
+                least_wanted = action
+            if optimal[state, action]:
+                most_optimal = max(most_optimal, count)
+                if least_optimal < 0 or count < counts[state, least_optimal]:
+                    least_optimal = action
+
+    if most_optimal < log(visits / advice.patience) ** 2 + 1:
+        return least_optimal, MONOTONIZE
+    if counts[state, least_known] + borrowed[state, least_known] < log(visits) / (1 + log(log(visits))):
+        return least_known, ESTIMATE
+    if advice.enough:
+        return least_optimal, EXPLOIT
+    return least_wanted, EXPLORE
+
+
+@compiled(inline="always")
+def is_due(counts: Ints, advice: Advice, state: int, t: int) -> bool:
+    """Whether the time, or a count at this state, has grown enough since the last solve."""
+    due = t >= advice.due_step
+    for action in range(counts.shape[1]):
+        due |= counts[state, action] >= advice.due_counts[state, action]
+    return due
+
+
+@compiled(inline="always")
+def record(samples: Samples, state: int, action: int, reward: float, next_state: int) -> None:
+    samples.counts[state, action] += 1
+    samples.reward_sums[state, action] += reward
+    samples.moves[state * samples.counts.shape[1] + action, next_state] += 1
+
+
+@compiled()
+def play_until_due(samples: Samples, advice: Advice, t: int, world: World, chance: Floats, path: Path, at: int) -> int:
+    """Fill `path` from position `at`, which is step `t`, until it is full or a solve is due. Returns the position."""
+    counts = samples.counts
+    for step in range(at, len(path.actions)):
+        state = path.states[step]
+        if is_due(counts, advice, state, t + step - at):
+            return step
+        action, phase = choose(counts, advice, state)
+        reward, next_state = draw(world, state * counts.shape[1] + action, chance[step, 0], chance[step, 1])
+        record(samples, state, action, reward, next_state)
+        path.actions[step], path.phases[step] = action, phase
+        path.rewards[step], path.states[step + 1] = reward, next_state
+    return len(path.actions)
+
+
+def first_advice(n_states: int, n_actions: int) -> Advice:
+    """Advice that is due at once, and so is never followed."""
+    every, nothing = np.ones((n_states, n_actions), dtype=bool), np.zeros((n_states, n_actions))
+    return Advice(every, every, True, nothing, nothing, 1.0, nothing.astype(np.int64), 0)

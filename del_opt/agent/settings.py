@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.agent.phases import log
-from del_opt.arrays import Floats, choice, number
+from del_opt._support.arrays import Floats, choice, number
+from del_opt.agent.algorithm import log
 from del_opt.errors import InputError
 
 

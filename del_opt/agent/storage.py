@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from del_opt._support.arrays import Bools, integer
 from del_opt.agent.advising import Progress
-from del_opt.agent.phases import Advice
-from del_opt.agent.samples import Samples
+from del_opt.agent.algorithm import Advice
+from del_opt.agent.estimation.samples import Samples
 from del_opt.agent.settings import Settings, settings_of
-from del_opt.arrays import Bools, integer
 from del_opt.errors import InputError
 from del_opt.files.archives import read_archive, write_archive
 from del_opt.files.documents import FilePath, as_path, check_format, check_keys, reading
-from del_opt.rewards import RewardModel, reward_model_from
+from del_opt.model.rewards import RewardModel, reward_model_from
 
 _FORMAT, _VERSION = "del_opt agent", 1
 _FUNCTION = "function"

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import del_opt as do
-from del_opt.atomic import replacing
+from del_opt._support.atomic import replacing
 
 ModelFile = Annotated[Path, typer.Argument(metavar="FILE", help="A model: .json, .npz, .csv or .xlsx.")]
 RewardsOption = Annotated[
@@ -86,7 +86,7 @@ def _columns(text: str | None) -> dict[str, str | None] | list[str] | None:
 
 
 def reward_model(text: str | None) -> "do.Bernoulli | do.Joint | do.Gaussian | None":
-    from del_opt.rewards import reward_model_from
+    from del_opt.model.rewards import reward_model_from
 
     return None if text is None else reward_model_from(text)
 

@@ -50,7 +50,7 @@ def simulate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
 ) -> None:
     """Run DEL on a model, and compare its regret with the regret constant."""
-    from del_opt.arrays import integer
+    from del_opt._support.arrays import integer
     from del_opt.studies.tables import table_format
 
     for path in filter(None, (output, plot)):

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.constants.result import Status
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness
-from del_opt.validation import FLOAT64
+from del_opt.model.validation import FLOAT64
 
 _ARITHMETIC = 256 * FLOAT64  # relative: what rounding can do to a divergence and to the sums over pairs
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import Floats, finite, integer, number, read_only
+from del_opt._support.arrays import Floats, finite, integer, number, read_only
 from del_opt.errors import InputError
 from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness, strict_witness
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 
 FORMAT, VERSION = "del_opt.certificate", 1

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import Floats, integer, number, numeric
-from del_opt.constants.subproblem import nearest_witness
+from del_opt._support.arrays import Floats, integer, number, numeric
+from del_opt._support.size_limits import require_within
+from del_opt.constants.search.subproblem import nearest_witness
 from del_opt.errors import InputError, MethodError
 from del_opt.formulations.alternatives import Alternatives
 from del_opt.formulations.cone_views import nearest_cvxpy, nearest_pyomo, split_cone_problem
 from del_opt.formulations.nearest import Lift
 from del_opt.formulations.question import Question
 from del_opt.formulations.relaxations import split_programme
-from del_opt.mdp import MDP
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
+from del_opt.model.validation import Label
 from del_opt.structures.base import Structure
 from del_opt.structures.region import Region
-from del_opt.validation import Label
 
 
 def cone_model(mdp: MDP, structure: Structure | None = None, *, tie_tol: float | None = None) -> Any:

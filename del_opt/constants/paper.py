@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from del_opt.arrays import Floats, read_only
+from del_opt._support.arrays import Floats, read_only
 from del_opt.constants.result import Kind
 from del_opt.formulations.question import Question
 from del_opt.formulations.relaxations import require_bounded
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 from del_opt.structures.lipschitz import Lipschitz
 

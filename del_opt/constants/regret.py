@@ -14,16 +14,16 @@ from time import monotonic
 
 import numpy as np
 
-from del_opt.arrays import choice, number, read_only
+from del_opt._support.arrays import choice, number, read_only
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.cutting_planes import CuttingPlanes
-from del_opt.constants.finite import finite_bracket
 from del_opt.constants.result import Kind, RegretConstant, Status
+from del_opt.constants.routes.finite import finite_bracket
+from del_opt.constants.search.cutting_planes import CuttingPlanes
 from del_opt.errors import DelOptWarning, MethodError, SolverError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.relaxations import envelope_programme, pinsker_programme, split_programme
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.planning.diagnosis import Case, diagnosis_of
 from del_opt.planning.ties import ordinary_spread
 from del_opt.solvers.backends import BACKENDS

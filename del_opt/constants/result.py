@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from del_opt.arrays import Floats, read_only
-from del_opt.constants.subproblem import nearest_witness
+from del_opt._support.arrays import Floats, read_only
+from del_opt._support.size_limits import require_within
+from del_opt.constants.search.subproblem import nearest_witness
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.relaxations import split_lifts
 from del_opt.formulations.witness import Witness, tilted_joint_model, tilted_witness
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import RewardModel
+from del_opt.model.validation import Label
 from del_opt.planning.diagnosis import Case, Diagnosis
 from del_opt.planning.planner import Plan
-from del_opt.rewards import RewardModel
-from del_opt.size_limits import require_within
 from del_opt.structures.base import Structure
-from del_opt.validation import Label
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from del_opt.constants.certificate import Certificate
 from del_opt.errors import GainError, SolverError
 from del_opt.formulations.question import Question
+from del_opt.model.validation import FLOAT64
 from del_opt.planning.planner import plan
 from del_opt.structures.base import Structure
-from del_opt.validation import FLOAT64
 
 _COARSEST = 1e-3  # float16 is just finer
 _WIDEST_TIE = 0.1  # of the rewards' scale

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt.arrays import Floats, number
+from del_opt._support.arrays import Floats, number
 from del_opt.constants.certificate import Certificate, loads
-from del_opt.constants.cutting_planes import CuttingPlanes
-from del_opt.constants.finite import confusing_members
 from del_opt.constants.result import Status, outwards
-from del_opt.constants.subproblem import positive_weights, subproblems_of
+from del_opt.constants.routes.finite import confusing_members
+from del_opt.constants.search.cutting_planes import CuttingPlanes
+from del_opt.constants.search.subproblem import positive_weights, subproblems_of
 from del_opt.constants.terms import terms_of
 from del_opt.errors import GainError, InputError, StructureError
 from del_opt.files.documents import FilePath

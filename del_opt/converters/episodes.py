@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.alignment import is_labelled
-from del_opt.arrays import Bools, Floats, Ints, finite
+from del_opt._support.arrays import Bools, Floats, Ints, finite
+from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptWarning, GainError, InputError, SolverError
-from del_opt.mdp import MDP, annotated
+from del_opt.model.alignment import is_labelled
+from del_opt.model.mdp import MDP, annotated
+from del_opt.model.rewards import RewardModel
+from del_opt.model.validation import NEGATIVE_ZERO, array_of
 from del_opt.planning.graphs import end_components, steps_to
 from del_opt.planning.planner import plan
-from del_opt.rewards import RewardModel
-from del_opt.size_limits import require_within
-from del_opt.validation import NEGATIVE_ZERO, array_of
 
 # From a state, an action and one of their outcomes to (probability, next state, reward, terminated).
 OutcomeReader = Callable[[Any, Any, Any], tuple[Any, Any, Any, Any]]

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import entry_rows, number
-from del_opt.mdp import MDP, annotated, require_mdp
-from del_opt.outcomes import Outcomes
-from del_opt.size_limits import require_within
-from del_opt.validation import FLOAT64
+from del_opt._support.arrays import entry_rows, number
+from del_opt._support.size_limits import require_within
+from del_opt.model.mdp import MDP, annotated, require_mdp
+from del_opt.model.outcomes import Outcomes
+from del_opt.model.validation import FLOAT64
 
 _REMEDY = "Noise leads from every pair to every state. The partial bound of the MDP as it is needs none."
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.alignment import is_labelled
-from del_opt.arrays import Floats, Ints, number
+from del_opt._support.arrays import Floats, Ints, number
 from del_opt.converters.episodes import EpisodicTable, continuing_mdp, degeneracy_notes, initial_law
 from del_opt.errors import InputError
-from del_opt.labels import position_of
-from del_opt.mdp import MDP, annotated, outcome_columns, require_mdp
+from del_opt.model.alignment import is_labelled
+from del_opt.model.labels import position_of
+from del_opt.model.mdp import MDP, annotated, outcome_columns, require_mdp
+from del_opt.model.rewards import RewardModel
+from del_opt.model.validation import FLOAT64, Label
 from del_opt.planning.graphs import absorbing_states
-from del_opt.rewards import RewardModel
-from del_opt.validation import FLOAT64, Label
 
 
 def restart(

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.alignment import Axis, aligned, has_labels, in_step, is_labelled
-from del_opt.arrays import numeric
+from del_opt._support.arrays import numeric
 from del_opt.converters.episodes import environment_mdp, read_episodic_table
 from del_opt.converters.toy_text import unwrapped
 from del_opt.errors import DelOptWarning, InputError
-from del_opt.mdp import MDP, annotated
-from del_opt.outcomes import indices_below
-from del_opt.rewards import Bernoulli, Gaussian, Joint, RewardModel
-from del_opt.validation import array_of, require_size
+from del_opt.model.alignment import Axis, aligned, has_labels, in_step, is_labelled
+from del_opt.model.mdp import MDP, annotated
+from del_opt.model.outcomes import indices_below
+from del_opt.model.rewards import Bernoulli, Gaussian, Joint, RewardModel
+from del_opt.model.validation import array_of, require_size
 
 _SOLVER_KEEPS_MEANS = (
     "A pymdptoolbox solver keeps only the mean reward of each pair, which was taken to be paid for certain. If the "

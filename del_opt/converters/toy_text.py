@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from del_opt.arrays import number
+from del_opt._support.arrays import number
 from del_opt.converters.episodes import degeneracy_notes, environment_mdp, read_episodic_table
 from del_opt.errors import InputError
-from del_opt.mdp import MDP, annotated
-from del_opt.rewards import Joint, RewardModel
+from del_opt.model.mdp import MDP, annotated
+from del_opt.model.rewards import Joint, RewardModel
 
 # These change no reward and no transition, but for TimeLimit, which an average over all time leaves out.
 _HARMLESS_WRAPPERS = {

@@ -13,10 +13,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from del_opt.atomic import replacing
+from del_opt._support.atomic import replacing
+from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptError, InputError
 from del_opt.files.documents import located, parse_json
-from del_opt.size_limits import require_within
 
 
 def write_archive(path: Path, document: dict[str, Any]) -> None:

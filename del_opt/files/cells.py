@@ -8,11 +8,11 @@ from reprlib import repr as brief
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.errors import InputError
 from del_opt.files.tables import Table
-from del_opt.labels import spelling
-from del_opt.validation import Label
+from del_opt.model.labels import spelling
+from del_opt.model.validation import Label
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)

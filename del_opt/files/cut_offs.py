@@ -9,7 +9,7 @@ from reprlib import repr as brief
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Ints
+from del_opt._support.arrays import Ints
 from del_opt.errors import InputError
 from del_opt.files.tables import Table
 

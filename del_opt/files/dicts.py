@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import number
+from del_opt._support.arrays import number
 from del_opt.errors import InputError
 from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
-from del_opt.mdp import MDP, annotated, outcome_columns
-from del_opt.rewards import REWARD_MODELS, RewardModel, reward_model_from
+from del_opt.model.mdp import MDP, annotated, outcome_columns
+from del_opt.model.rewards import REWARD_MODELS, RewardModel, reward_model_from
+from del_opt.model.validation import FLOAT64, precision_of
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
 from del_opt.structures.linear import LinearMixture, LinearRewards
 from del_opt.structures.lipschitz import Lipschitz
 from del_opt.structures.tied import Tied
 from del_opt.structures.unions import Candidates, Unimodal
-from del_opt.validation import FLOAT64, precision_of
 
 _STRUCTURES: dict[str, type] = {
     "unstructured": Unstructured,

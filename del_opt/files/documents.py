@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import integer
-from del_opt.atomic import replacing
+from del_opt._support.arrays import integer
+from del_opt._support.atomic import replacing
+from del_opt._support.size_limits import active_limits, require_within
 from del_opt.errors import DelOptError, InputError, LimitError
-from del_opt.size_limits import active_limits, require_within
 
 FilePath = str | os.PathLike[str]
 

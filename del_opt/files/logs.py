@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Bools, Ints
+from del_opt._support.arrays import Bools, Ints
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.cells import flags_in, labels_in, numbers_in, require_finite
 from del_opt.files.columns import Columns, Wanted
@@ -15,8 +15,8 @@ from del_opt.files.cut_offs import require_whole
 from del_opt.files.documents import FilePath
 from del_opt.files.sources import opened_table
 from del_opt.files.tables import Table
-from del_opt.labels import lookalikes, spelling
-from del_opt.validation import Label
+from del_opt.model.labels import lookalikes, spelling
+from del_opt.model.validation import Label
 
 _COLUMNS = ("state", "action", "reward", "next_state")
 _MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", "none")

@@ -9,15 +9,15 @@ from reprlib import repr as brief
 
 import numpy as np
 
-from del_opt.atomic import replacing
+from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.files.cells import in_order, labels_from
 from del_opt.files.dicts import needs_precision
 from del_opt.files.model_tables import BETWEEN_NOTES, COLUMNS
-from del_opt.labels import same_labels, spelling
-from del_opt.mdp import MDP, outcome_columns
-from del_opt.rewards import Bernoulli
-from del_opt.validation import Label
+from del_opt.model.labels import same_labels, spelling
+from del_opt.model.mdp import MDP, outcome_columns
+from del_opt.model.rewards import Bernoulli
+from del_opt.model.validation import Label
 
 
 def write_model_table(path: Path, mdp: MDP) -> None:

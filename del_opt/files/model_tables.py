@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Bools, Ints, number
+from del_opt._support.arrays import Bools, Ints, number
 from del_opt.converters.restarts import restarted
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.cells import flags_in, labels_in, number_from, numbers_in, require_finite
@@ -19,11 +19,11 @@ from del_opt.files.documents import bare_name, check_format
 from del_opt.files.reward_tables import looked_up_rewards
 from del_opt.files.sources import opened_table
 from del_opt.files.tables import Table
-from del_opt.labels import lookalikes
-from del_opt.mdp import MDP, annotated
+from del_opt.model.labels import lookalikes
+from del_opt.model.mdp import MDP, annotated
+from del_opt.model.rewards import RewardModel, reward_model_from
+from del_opt.model.validation import NEGATIVE_ZERO, Label, RowSumError
 from del_opt.planning.graphs import absorbing_states
-from del_opt.rewards import RewardModel, reward_model_from
-from del_opt.validation import NEGATIVE_ZERO, Label, RowSumError
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.

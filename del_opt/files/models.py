@@ -5,7 +5,6 @@ from pathlib import Path
 from reprlib import repr as brief
 from typing import TYPE_CHECKING, Any
 
-from del_opt.alignment import is_labelled
 from del_opt.converters.restarts import restart
 from del_opt.errors import InputError
 from del_opt.files.archives import read_archive, write_archive
@@ -22,8 +21,9 @@ from del_opt.files.documents import (
     reading,
     write_json,
 )
-from del_opt.mdp import MDP, require_mdp
-from del_opt.rewards import RewardModel
+from del_opt.model.alignment import is_labelled
+from del_opt.model.mdp import MDP, require_mdp
+from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Structure
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Bools, Ints
+from del_opt._support.arrays import Bools, Ints
 from del_opt.errors import InputError
 from del_opt.files.cells import labels_in, numbers_in, require_finite
 from del_opt.files.columns import Columns, Wanted
 from del_opt.files.cut_offs import require_whole
 from del_opt.files.sources import opened_table
 from del_opt.files.tables import Table
-from del_opt.validation import Label
+from del_opt.model.validation import Label
 
 _KEYS = ("state", "action", "next_state")
 Keys = dict[str, tuple[list[Label], Ints]]

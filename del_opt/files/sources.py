@@ -9,11 +9,11 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
+from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptError, InputError
 from del_opt.files.columns import Wanted
 from del_opt.files.documents import read_text, reading
 from del_opt.files.tables import Table, header_fit, parse_table
-from del_opt.size_limits import require_within
 
 _NUMERIC = ("probability", "reward")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import Bools
+from del_opt._support.arrays import Bools
 from del_opt.errors import InputError
 from del_opt.files.columns import Wanted
 

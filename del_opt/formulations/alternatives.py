@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from del_opt.arrays import Bools, Floats, Ints, entry_rows
-from del_opt.mdp import MDP
-from del_opt.size_limits import require_within
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
+from del_opt._support.size_limits import require_within
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import AT_MOST, EQUAL, Cone, Region, coordinates

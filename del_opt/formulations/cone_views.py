@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, entry_rows
+from del_opt._support.arrays import Floats, entry_rows
 from del_opt.errors import MethodError
 from del_opt.formulations.alternatives import Alternatives
 from del_opt.formulations.nearest import Lift
 from del_opt.formulations.programme import LinearProgramme
-from del_opt.rewards import Gaussian
+from del_opt.model.rewards import Gaussian
 from del_opt.solvers.backends import pyomo_row
 from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.region import AT_MOST, EQUAL, Region

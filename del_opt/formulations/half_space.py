@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from del_opt.arrays import Floats, Ints
-from del_opt.divergences import surpluses
+from del_opt._support.arrays import Floats, Ints
+from del_opt.divergences.k_inf import surpluses
 from del_opt.formulations.alternatives import Alternatives
-from del_opt.rewards import Gaussian
+from del_opt.model.rewards import Gaussian
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.formulations.alternatives import Alternatives, Slice
 from del_opt.formulations.half_space import HalfSpace
-from del_opt.rewards import Gaussian
+from del_opt.model.rewards import Gaussian
+from del_opt.model.validation import FLOAT64
 from del_opt.solvers import conic
 from del_opt.structures.region import AT_MOST, EQUAL, Cone
 from del_opt.structures.scaling import completed_units, row_sizes
-from del_opt.validation import FLOAT64
 
 _QUADRATIC_BELOW = 0.1
 _NEGLIGIBLE = 1e-10  # a chance below this share of a typical KL is taken for 0; both ends still use the true one

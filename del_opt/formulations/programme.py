@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, read_only
-from del_opt.atomic import replacing
+from del_opt._support.arrays import Floats, Ints, read_only
+from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.formulations.question import Question
+from del_opt.model.validation import Label
 from del_opt.solvers import backends, highs
 from del_opt.solvers.covering import Covering, solve_covering
 from del_opt.solvers.extended import solve_extended
-from del_opt.validation import Label
 
 
 @dataclass(frozen=True, eq=False)

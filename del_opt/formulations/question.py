@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from del_opt.arrays import Floats, Ints, choice
-from del_opt.divergences import Laws, Lifted, k_inf, laws_of
+from del_opt._support.arrays import Floats, Ints, choice
+from del_opt.divergences.k_inf import Laws, Lifted, k_inf, laws_of
 from del_opt.errors import InputError
-from del_opt.formulations.rooms import Rooms, rooms_of
-from del_opt.mdp import MDP, require_mdp
+from del_opt.formulations.rounding import Rooms, rooms_of
+from del_opt.model.mdp import MDP, require_mdp
+from del_opt.model.validation import Label
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import METHODS, Structure, require_applies
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
-from del_opt.validation import Label
 
 _LEAST, _GREATEST = 1e-60, 1e150  # gaps, in units of the reward model's scale
 

@@ -6,13 +6,13 @@ Each has the shape  min Σ η δ  subject to  Σ_i η(i) w(j, i) ≥ 1  for each
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints
-from del_opt.divergences import Laws, k_inf
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.size_limits import require_within
+from del_opt.divergences.k_inf import Laws, k_inf
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.rewards import Gaussian, RewardModel
-from del_opt.size_limits import require_within
+from del_opt.model.rewards import Gaussian, RewardModel
 from del_opt.structures.base import Distances
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, entry_rows
-from del_opt.divergences import pair_divergences
+from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.modelling_lock import MODELLING
+from del_opt._support.size_limits import require_within
+from del_opt.divergences.k_inf import pair_divergences
 from del_opt.formulations.question import Question
-from del_opt.mdp import MDP
-from del_opt.modelling_lock import MODELLING
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
 from del_opt.structures.known import Unstructured
 from del_opt.structures.membership import reward_units
 

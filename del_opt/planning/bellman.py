@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import Floats, Ints
-from del_opt.compiled import compiled
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.compiled import compiled
 
 _SPLIT = 2.0**27 + 1
 

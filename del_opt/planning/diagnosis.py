@@ -5,14 +5,14 @@ from enum import StrEnum
 
 import numpy as np
 
-from del_opt.arrays import Bools, Ints
-from del_opt.compiled import compiled
+from del_opt._support.arrays import Bools, Ints
+from del_opt._support.compiled import compiled
+from del_opt._support.size_limits import require_within
 from del_opt.errors import GainError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
+from del_opt.model.validation import Label
 from del_opt.planning.graphs import absorbing_states
 from del_opt.planning.planner import Plan, plan
-from del_opt.size_limits import require_within
-from del_opt.validation import Label
 
 
 class Case(StrEnum):

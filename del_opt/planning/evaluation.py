@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from scipy.sparse import linalg
 from threadpoolctl import ThreadpoolController
 
-from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.errors import SolverError
 from del_opt.planning.bellman import advantages, move_sizes
 from del_opt.planning.graphs import closed_classes

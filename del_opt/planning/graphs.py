@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from del_opt.arrays import Bools, Ints, entry_rows
+from del_opt._support.arrays import Bools, Ints, entry_rows
 
 
 def state_graph(kernel: sparse.csr_array, pairs: Bools) -> sparse.csr_array:

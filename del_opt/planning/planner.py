@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Bools, Floats, Ints, entry_rows, number, read_only
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, number, read_only
 from del_opt.errors import GainError, SolverError
-from del_opt.mdp import MDP, require_mdp
+from del_opt.model.mdp import MDP, require_mdp
+from del_opt.model.validation import FLOAT64
 from del_opt.planning import graphs, ties
 from del_opt.planning.bellman import advantages
 from del_opt.planning.policy_iteration import PolicyIteration, UnequalGains
 from del_opt.planning.refinement import Refined, refined
-from del_opt.validation import FLOAT64
 
 
 @dataclass(frozen=True, eq=False)

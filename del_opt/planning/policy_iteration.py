@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Bools, Floats, Ints, entry_rows
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.errors import SolverError
 from del_opt.planning import evaluation, graphs
 from del_opt.planning.bellman import advantages, sweep_in_place

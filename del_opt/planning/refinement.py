@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from del_opt.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt.model.validation import FLOAT64
 from del_opt.planning.bellman import exact_drifts, move_sizes, two_sum
 from del_opt.planning.policy_iteration import PolicyIteration
-from del_opt.validation import FLOAT64
 
 _MOST_ROUNDS = 8
 _SETTLED = 1e-11  # of a gap

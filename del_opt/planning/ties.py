@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from del_opt.arrays import Bools, Floats, Ints
-from del_opt.mdp import MDP
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt.model.mdp import MDP
+from del_opt.model.validation import FLOAT64
 from del_opt.planning.refinement import Refined
-from del_opt.validation import FLOAT64
 
 _FLOOR = 1e-11  # of the rewards' spread: numbers are often computed or printed a few digits short of float64
 _OUTLIER = 10

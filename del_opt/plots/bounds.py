@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from del_opt.arrays import choice, integer
+from del_opt._support.arrays import choice, integer
 from del_opt.constants.result import Kind, RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.style import COLOURS, axes_or_new, plain

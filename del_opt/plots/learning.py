@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from del_opt.agent.experiment import Experiment
-from del_opt.agent.run import Run
-from del_opt.arrays import choice, number
+from del_opt._support.arrays import choice, number
 from del_opt.constants.result import Kind, RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.style import COLOURS, axes_or_new, plain
+from del_opt.simulation.experiment import Experiment
+from del_opt.simulation.run import Run
 
 _MEANINGS = {
     Kind.EXACT: "K is the regret constant",

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.subproblem import Subproblem, positive_weights, subproblems_of
+from del_opt.constants.search.subproblem import Subproblem, positive_weights, subproblems_of
 from del_opt.errors import SolverError
 from del_opt.formulations.relaxations import envelope_rows
 from del_opt.formulations.witness import Witness
-from del_opt.rewards import Gaussian
+from del_opt.model.rewards import Gaussian
 from del_opt.sensitivity.partials import Partials
 from del_opt.structures.lipschitz_edges import Edges
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, read_only
+from del_opt._support.arrays import Floats, read_only
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant, Status
 from del_opt.errors import DelOptWarning, MethodError, SolverError
 from del_opt.formulations.relaxations import drags, envelope_lifts
-from del_opt.mdp import MDP, require_mdp
+from del_opt.model.mdp import MDP, require_mdp
 from del_opt.sensitivity.cone_rows import add_cone_rows
 from del_opt.sensitivity.linear_rows import add_linear_rows
 from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, entry_rows
-from del_opt.compiled import compiled
+from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.compiled import compiled
 from del_opt.constants.result import RegretConstant
-from del_opt.divergences import Laws, Lifted, k_inf
+from del_opt.divergences.k_inf import Laws, Lifted, k_inf
 from del_opt.formulations.relaxations import drags
 from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
 

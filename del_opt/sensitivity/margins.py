@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from del_opt.arrays import Floats, read_only
+from del_opt._support.arrays import Floats, read_only
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.planning.planner import plan
 from del_opt.sensitivity.partials import optimal_play
-from del_opt.size_limits import require_within
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints
-from del_opt.compiled import compiled
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.compiled import compiled
 from del_opt.formulations.question import Question
 from del_opt.planning.evaluation import adjoint
 from del_opt.planning.planner import Plan

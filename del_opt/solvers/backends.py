@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
+from del_opt._support.modelling_lock import one_at_a_time
 from del_opt.errors import SolverError
-from del_opt.modelling_lock import one_at_a_time
 from del_opt.solvers import highs
 
 Backend = Callable[[Floats, sparse.csr_array, Floats], tuple[Floats, Floats]]

@@ -7,9 +7,9 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.signals import stopping_on_ctrl_c
 from del_opt.errors import SolverError
-from del_opt.signals import stopping_on_ctrl_c
 from del_opt.solvers import highs
 from del_opt.structures.region import AT_MOST, EQUAL, Cone
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, choice, entry_rows
+from del_opt._support.arrays import Floats, Ints, choice, entry_rows
 from del_opt.errors import SolverError
 from del_opt.solvers.backends import BACKENDS, Backend
 

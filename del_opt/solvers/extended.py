@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, entry_rows
+from del_opt._support.arrays import Floats, entry_rows
+from del_opt._support.modelling_lock import one_at_a_time
 from del_opt.errors import InputError, SolverError
-from del_opt.modelling_lock import one_at_a_time
 from del_opt.solvers import highs
 from del_opt.solvers.covering import DUALITY_GAP
 

@@ -8,9 +8,9 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
+from del_opt._support.signals import stopping_on_ctrl_c
 from del_opt.errors import SolverError
-from del_opt.signals import stopping_on_ctrl_c
 
 TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from del_opt.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, MethodError, StructureError
-from del_opt.mdp import MDP
-from del_opt.rewards import Joint
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import Joint
 from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.membership import coordinate_units, membership_tol, reward_units
 from del_opt.structures.region import LazyConstraints, Region, coordinates

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
 from del_opt.errors import StructureError
 from del_opt.structures.region import AT_MOST, EQUAL, Cone, Region
 

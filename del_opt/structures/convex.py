@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
 from del_opt.errors import InputError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 from del_opt.structures.region import Region
 from del_opt.structures.written import Written, vetted

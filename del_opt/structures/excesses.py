@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
 
 
 def has_formula(constraint: Any) -> bool:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from del_opt.arrays import Floats
-from del_opt.mdp import MDP
+from del_opt._support.arrays import Floats
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import METHODS, Freedom, Structure
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from del_opt.arrays import Floats, Ints, finite
+from del_opt._support.arrays import Floats, Ints, finite
 from del_opt.errors import InputError, StructureError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import (

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from del_opt.arrays import Floats, finite, number
+from del_opt._support.arrays import Floats, finite, number
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, StructureError
-from del_opt.mdp import MDP, require_mdp
-from del_opt.rewards import Gaussian
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP, require_mdp
+from del_opt.model.rewards import Gaussian
 from del_opt.structures.base import METHODS, Distances, Structure
 from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges, reward_edge_units
 from del_opt.structures.membership import membership_tol

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Bools, Floats, Ints
-from del_opt.compiled import compiled
-from del_opt.mdp import MDP
-from del_opt.rewards import Gaussian
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.compiled import compiled
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import Gaussian
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, EQUAL, Region, differences, reward_coordinates, row_coordinates
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from del_opt.arrays import Floats
-from del_opt.mdp import MDP
+from del_opt._support.arrays import Floats
+from del_opt.model.mdp import MDP
 
 
 def membership_tol(mdp: MDP) -> float:

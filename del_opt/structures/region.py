@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.errors import StructureError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.structures.cvxpy_view import solved_distance
 
 EQUAL, AT_MOST = -2, -1

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from del_opt.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows
 
 
 def row_sizes(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Floats) -> Floats:

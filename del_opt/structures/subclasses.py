@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import StructureError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Distances, Intersection, Structure, members_within
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.cvxpy_view import cvxpy_rows

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.arrays import Floats, Ints, numeric, read_only
+from del_opt._support.arrays import Floats, Ints, numeric, read_only
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, StructureError
-from del_opt.mdp import MDP
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Distances, Structure
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import EQUAL, Region, differences, reward_coordinates, row_coordinates

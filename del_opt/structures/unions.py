@@ -7,10 +7,10 @@ from math import prod
 
 import numpy as np
 
-from del_opt.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, StructureError
-from del_opt.mdp import MDP
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, Region, differences, reward_coordinates

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from del_opt.arrays import Floats
+from del_opt._support.arrays import Floats
+from del_opt._support.modelling_lock import one_at_a_time
+from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptError, StructureError
-from del_opt.mdp import MDP
-from del_opt.modelling_lock import one_at_a_time
-from del_opt.size_limits import require_within
+from del_opt.model.mdp import MDP
 from del_opt.structures.cone_form import region_of, with_balanced_squares
 from del_opt.structures.excesses import has_formula, is_equality, signed_excess
 from del_opt.structures.membership import coordinate_units, membership_tol, reward_units

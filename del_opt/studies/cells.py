@@ -4,11 +4,11 @@ from math import nan
 from time import perf_counter
 from typing import Any
 
-from del_opt.arrays import choice, number
+from del_opt._support.arrays import choice, number
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptError, MethodError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import Structure
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from del_opt.arrays import choice
+from del_opt._support.arrays import choice
 from del_opt.constants.result import Kind, RegretConstant, Status
 from del_opt.errors import DelOptWarning, InputError
-from del_opt.mdp import MDP, require_mdp
+from del_opt.model.mdp import MDP, require_mdp
 from del_opt.structures.base import METHODS, Structure
 from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import NOT_APPLICABLE, solve_cell, solver_options

@@ -14,19 +14,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Ints, integer, number, read_only
+from del_opt._support.arrays import Ints, integer, number, read_only
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant, Status
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.columns import Columns
-from del_opt.mdp import MDP, annotated
-from del_opt.rewards import RewardModel
+from del_opt.model.mdp import MDP, annotated
+from del_opt.model.rewards import RewardModel
+from del_opt.model.validation import Label
 from del_opt.structures.base import Structure
 from del_opt.studies.cells import FAILED, solver_options
 from del_opt.studies.points import policy_name
 from del_opt.studies.sweeps import sweep
 from del_opt.studies.tallies import Tally
-from del_opt.validation import Label
 
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 _FEW_SAMPLES = 30

@@ -13,8 +13,8 @@ import cloudpickle
 import numpy as np
 from scipy import sparse
 
-from del_opt.mdp import MDP
-from del_opt.rewards import Gaussian
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import Gaussian
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.region import Region

@@ -11,11 +11,11 @@ from typing import Any, TypedDict
 
 import pandas as pd
 
+from del_opt._support.size_limits import listed_within, require_within
 from del_opt.constants.result import Status
 from del_opt.errors import DelOptError, InputError
-from del_opt.mdp import MDP
+from del_opt.model.mdp import MDP
 from del_opt.planning.planner import Plan, plan
-from del_opt.size_limits import listed_within, require_within
 from del_opt.structures.base import Structure
 from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import BLANK_ROW, FAILED, failed_row, solve_cell

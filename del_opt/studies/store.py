@@ -14,8 +14,8 @@ from pathlib import Path
 from time import monotonic
 from typing import IO, Any
 
+from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
-from del_opt.size_limits import require_within
 from del_opt.studies.cells import BLANK_ROW
 from del_opt.studies.fingerprints import digest
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from del_opt.arrays import choice
+from del_opt._support.arrays import choice
+from del_opt._support.parallel import require_engine, run_tasks
+from del_opt._support.progress import progress_bar
 from del_opt.errors import DelOptWarning, InputError
-from del_opt.parallel import require_engine, run_tasks
-from del_opt.progress import progress_bar
 from del_opt.structures.base import METHODS
 from del_opt.studies.cells import FAILED, solver_options
 from del_opt.studies.fingerprints import code_fingerprint, described, digest

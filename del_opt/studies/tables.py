@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import choice, integer
-from del_opt.atomic import replacing
+from del_opt._support.arrays import choice, integer
+from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
 
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".md": "markdown", ".tex": "latex"}

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from del_opt.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import InputError
 from del_opt.files.cells import in_order
 from del_opt.files.logs import checked_log, load_log
-from del_opt.labels import spelling
-from del_opt.mdp import MDP
-from del_opt.rewards import RewardModel
+from del_opt.model.labels import spelling
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import RewardModel
+from del_opt.model.validation import Label, require_size
 from del_opt.structures.base import Structure
 from del_opt.structures.subclasses import in_full
-from del_opt.validation import Label, require_size
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from scipy.optimize import minimize
 
 import del_opt as do
 from del_opt import generators
-from del_opt.agent.pooling import Neighbours, pooled
-from del_opt.agent.samples import Samples
+from del_opt.agent.estimation.pooling import Neighbours, pooled
+from del_opt.agent.estimation.samples import Samples
 
 
 def mean_regret(mdp, oracle=None, horizon=20_000, seeds=3, **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.divergences import k_inf, laws_of
+from del_opt.divergences.k_inf import k_inf, laws_of
 
 # name: (bonus, states kept, reward range, steps to simulate)
 ENVIRONMENTS = {

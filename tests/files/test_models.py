@@ -8,7 +8,7 @@ from scipy import sparse
 
 import del_opt as do
 from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
-from del_opt.mdp import annotated
+from del_opt.model.mdp import annotated
 from tests.reference_cases import EXPECTED, FOLDER, case
 
 MODELS = Path(__file__).parents[2] / "models"

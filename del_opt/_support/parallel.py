@@ -1,0 +1,95 @@
+"""Independent tasks on one machine through joblib, or on many through a Dask client."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
+from functools import partial
+from typing import Any, TypeVar
+
+import cloudpickle
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+
+from del_opt._support.arrays import integer
+from del_opt._support.size_limits import active_limits, limits
+from del_opt.errors import DelOptError, InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Batch = list[tuple[int, Any]]
+
+# Enough to balance the load and to lose little in a crash, and few enough to cost little to send.
+_LEAST_BATCHES = 500
+_WORKER_DIED = "a crash or a lack of memory is the usual cause"
+_RESUME = "A sweep with a `store` keeps what was finished, and resumes from there."
+
+
+def run_tasks(
+    function: Callable[[Task], Result], tasks: Sequence[Task], *, workers: int = 1, client: Any = None
+) -> Generator[tuple[int, Result], None, None]:
+    """Yield each task's position and result as it finishes. Closing the generator cancels the rest.
+
+    `workers` counts local processes, and -1 uses every core. `client` is a `distributed.Client`, which
+    runs a task again if its worker dies. Workers get the size limits that are in force here.
+    """
+    require_engine(workers, client)
+    if client is None and workers == 1:
+        yield from enumerate(map(function, tasks))
+        return
+    numbered, size = list(enumerate(tasks)), max(1, len(tasks) // _LEAST_BATCHES)
+    batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
+    run = partial(_run_batch, function, active_limits())
+    yield from _on_joblib(run, batches, workers) if client is None else _on_dask(run, batches, client)
+
+
+def require_engine(workers: int, client: Any) -> None:
+    if workers != -1:
+        integer(workers, "workers, unless it is -1 for every core,")
+    if client is not None and not hasattr(client, "scheduler_info"):
+        raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
+    if client is not None and getattr(client, "status", None) in ("closing", "closed"):
+        raise InputError("the Dask client is closed")
+    if client is not None and workers != 1:
+        raise InputError("give either `workers` or `client`: a Dask cluster has its own workers")
+
+
+def _run_batch(function: Callable[[Any], Any], in_force: dict[str, float], batch: Batch) -> Batch:
+    with limits(**in_force):
+        return [(position, function(task)) for position, task in batch]
+
+
+def _on_joblib(run: Callable[[Batch], Batch], batches: list[Batch], workers: int) -> Iterator[tuple[int, Any]]:
+    # A configured back end that cannot hand results over as they come, such as "multiprocessing", gives way to loky.
+    backend = None if getattr(get_active_backend()[0], "supports_return_generator", False) else "loky"
+    engine = Parallel(n_jobs=workers, backend=backend, return_as="generator_unordered", batch_size=1)
+    try:
+        for results in engine(map(delayed(run), batches)):
+            yield from results
+    except BrokenExecutor as error:
+        raise DelOptError(f"a worker process died; {_WORKER_DIED}") from error
+
+
+def _on_dask(run: Callable[[Batch], Batch], batches: list[Batch], client: Any) -> Iterator[tuple[int, Any]]:
+    from distributed import KilledWorker, as_completed
+
+    # As bytes, Dask does not search the tasks for its own syntax. The function is sent once, as a task:
+    # scattered data would be lost with its worker.
+    shared = client.submit(bytes, cloudpickle.dumps(run), pure=False)
+    futures = client.map(_run_pickled, list(map(cloudpickle.dumps, batches)), run=shared, pure=False)
+    lost = []
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield from future.result()
+            except KilledWorker as error:
+                lost.append(error)  # The other tasks are still worth having.
+            except CancelledError as error:
+                raise DelOptError(f"Dask cancelled the tasks, or its client was closed. {_RESUME}") from error
+    finally:
+        if client.status == "running":
+            client.cancel([shared, *futures])
+    if lost:
+        raise DelOptError(f"a task killed every Dask worker that ran it; {_WORKER_DIED}") from lost[0]
+
+
+def _run_pickled(batch: bytes, run: bytes) -> Batch:
+    return cloudpickle.loads(run)(cloudpickle.loads(batch))

@@ -1,0 +1,1 @@
+"""From samples to an estimate φ_t, and from the estimate to its bias."""

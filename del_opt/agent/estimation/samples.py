@@ -1,0 +1,141 @@
+"""What the agent has seen, and the MDP φ_t that it estimates from that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
+from del_opt._support.compiled import compiled
+from del_opt.divergences.k_inf import Laws
+from del_opt.model.mdp import MDP
+from del_opt.model.outcomes import Outcomes
+from del_opt.model.rewards import Bernoulli, Gaussian, Joint, RewardModel
+from del_opt.structures.base import Freedom
+
+# How much of a made-up sample counts as a move. More makes a jump look like the way across a long chain.
+_JUMP_SHARE = 0.05
+
+
+class Samples(NamedTuple):
+    """Running sums, changed in place."""
+
+    counts: Ints
+    """N(x, a)."""
+    reward_sums: Floats
+    moves: Floats
+    """How often each pair led to each state, as (S*A, S)."""
+
+    @classmethod
+    def none(cls, n_states: int, n_actions: int) -> "Samples":
+        shape = (n_states, n_actions)
+        return cls(np.zeros(shape, np.int64), np.zeros(shape), np.zeros((n_states * n_actions, n_states)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """An estimated MDP, as plain arrays that cost nothing to validate."""
+
+    rewards: Floats
+    transitions: Floats
+    sizes: Floats
+    """How many samples stand behind each pair's estimate, borrowed ones included."""
+    available: Bools
+    reward_model: RewardModel
+    outcomes: Outcomes | None = None
+    """The joint laws, under the `Joint` reward model."""
+
+    @classmethod
+    def blank(cls, available: Bools, reward_model: RewardModel) -> "Model":
+        """The estimate before any sample. Structures read their sizes from it."""
+        return estimate_model(Samples.none(*available.shape), {}, available, reward_model, 0.0, None)
+
+    def laws(self, freedom: Freedom) -> Laws:
+        """The form that `k_inf` reads."""
+        model, (n_pairs, n_states) = self.reward_model, self.transitions.shape
+        rows: Any = self.outcomes or (*_dense_layout(n_pairs, n_states), self.transitions.ravel(), np.zeros(0))
+        return Laws(
+            *Outcomes(*rows),
+            means=self.rewards.ravel(),
+            low=model.low,
+            high=model.high,
+            width=model.unit if freedom.rewards and isinstance(model, Bernoulli) else 0.0,
+            sigma=model.sigma if freedom.rewards and isinstance(model, Gaussian) else 0.0,
+            moves=freedom.transitions,
+            keeps_support=not freedom.support,
+        )
+
+    def to_mdp(self) -> MDP:
+        n_states, n_actions = self.available.shape
+        options: dict[str, Any] = {"reward_model": self.reward_model, "available": self.available}
+        if self.outcomes is None:
+            return MDP(self.transitions.reshape(n_states, n_actions, n_states), self.rewards, **options)
+        pairs = np.divmod(entry_rows(self.outcomes.indptr), n_actions)
+        return MDP.from_outcomes(*pairs, *self.outcomes[1:], n_states=n_states, n_actions=n_actions, **options)
+
+
+@compiled()
+def _dense_layout(n_pairs: int, n_states: int) -> tuple[Ints, Ints]:
+    next_states = np.empty((n_pairs, n_states), np.int32)
+    next_states[:] = np.arange(n_states)
+    return (np.arange(n_pairs + 1) * n_states).astype(np.int32), next_states.ravel()
+
+
+def estimate_model(
+    samples: Samples,
+    outcome_counts: Mapping[tuple[int, int, float], int],
+    available: Bools,
+    reward_model: RewardModel,
+    optimism: float,
+    support: Bools | None,
+) -> Model:
+    """Empirical means, after `optimism` made-up samples that pay the top reward and may lead anywhere.
+
+    With none, an untried pair pays the least reward (0 if Gaussian) and leads anywhere, as in Algorithm S1.
+    "Anywhere" is within `support`, if that is known. `outcome_counts` counts each (pair, next state, reward).
+    """
+    sizes, reward_sums, moves = samples
+    if optimism:
+        made_up, made_up_reward = np.full(sizes.shape, optimism), reward_model.high
+    else:
+        # A trace of every known successor stays in the estimate, so that K_inf may move mass there.
+        made_up, made_up_reward = np.where(sizes == 0, 1, 0.0 if support is None else 1e-12), reward_model.low
+    if isinstance(reward_model, Gaussian):
+        means = (reward_sums[sizes > 0] / sizes[sizes > 0]).tolist()
+        made_up_reward = max(means, default=0) + 2 * reward_model.sigma if optimism else 0.0
+    totals = sizes + made_up
+    rewards = ((reward_sums + made_up * made_up_reward) / totals).clip(reward_model.low, reward_model.high)
+    transitions = _rows(moves, sizes.ravel().astype(np.float64), _JUMP_SHARE * made_up.ravel(), support)
+    outcomes = None
+    if isinstance(reward_model, Joint):
+        made_up_moves = np.maximum(transitions * totals.reshape(-1, 1) - moves, 0) * (made_up > 0).reshape(-1, 1)
+        outcomes = _joint_laws(outcome_counts, made_up_moves, made_up_reward, totals.ravel())
+    return Model(rewards, transitions, sizes.astype(np.float64), available, reward_model, outcomes)
+
+
+@compiled()
+def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) -> Floats:
+    rows = np.empty_like(moves)
+    n_pairs, n_states = moves.shape
+    for pair in range(n_pairs):
+        each, scale = jumps[pair] / n_states, 1 / (sizes[pair] + jumps[pair])
+        if support is not None:
+            rows[pair] = (moves[pair] + support[pair] * jumps[pair] / support[pair].sum()) * scale
+        else:
+            for state in range(n_states):
+                rows[pair, state] = (moves[pair, state] + each) * scale
+    return rows
+
+
+def _joint_laws(
+    seen: Mapping[tuple[int, int, float], int], made_up_moves: Floats, made_up_reward: float, totals: Floats
+) -> Outcomes:
+    real, (padded, targets) = np.array(list(seen), dtype=np.float64).reshape(-1, 3), np.nonzero(made_up_moves)
+    pairs = np.concatenate([real[:, 0].astype(np.int64), padded])
+    next_states = np.concatenate([real[:, 1], targets]).astype(np.int32)
+    rewards = np.concatenate([real[:, 2], np.full(len(padded), made_up_reward)])
+    chances = np.concatenate([list(seen.values()), made_up_moves[padded, targets]]) / totals[pairs]
+    order = np.argsort(pairs, kind="stable")
+    indptr = np.searchsorted(pairs[order], np.arange(len(totals) + 1)).astype(np.int32)
+    return Outcomes(indptr, next_states[order], chances[order], rewards[order])

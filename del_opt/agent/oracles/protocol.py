@@ -1,0 +1,76 @@
+"""What DEL asks of an allocation oracle, and what it shows to it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt.agent.estimation.knowledge import Knowledge
+from del_opt.agent.estimation.samples import Model, Samples
+from del_opt.model.mdp import MDP
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """What the agent believes at step `t`. Tables over pairs are (S, A)."""
+
+    t: int
+    model: Model
+    """φ_t as arrays: `model.rewards`, `model.transitions` as (S*A, S), `model.available`, `model.reward_model`."""
+    samples: Samples
+    """What was seen: `samples.counts` is N_t(x, a). These are the agent's own arrays; do not change them."""
+    attained: Floats
+    """N_t(x, a) / γ_t: the rates at which the pairs have been tried so far."""
+    paid: Floats
+    """The rates that a new allocation may take as given: `attained` at pairs with no gap and, with the
+    option `top_up`, everywhere; otherwise 0."""
+    bias: Floats
+    """h′_t, the bias of the MDP restricted to well-sampled actions, with least entry 0."""
+    values: Floats
+    """u = r + p·h."""
+    gaps: Floats
+    """δ_t: 0 where the gap is at most `zeta`, and inf at unavailable pairs."""
+    optimal: Bools
+    """O(x; φ′_t). A pair can have no gap and still not be optimal."""
+    zeta: float
+    memory: dict[str, np.ndarray]
+    """Yours, for arrays to keep until the next call. The agent saves them with itself."""
+
+    @property
+    def span(self) -> float:
+        return float(self.bias.max())
+
+    @cached_property
+    def suboptimal(self) -> Ints:
+        """The pairs x*A + a that have a positive gap."""
+        return np.flatnonzero((self.gaps > 0) & self.model.available)
+
+    @cached_property
+    def undecided(self) -> bool:
+        """Whether some pair has no gap and yet is not optimal. Then no rates can tell the two apart."""
+        return bool(((self.gaps == 0) > self.optimal).any())
+
+    @cached_property
+    def mdp(self) -> MDP:
+        """φ_t with all its actions, for `linear_programme` and the rest of the library."""
+        return self.model.to_mdp()
+
+
+class AllocationOracle(ABC):
+    """The part of DEL that depends on the structure. Write your own by filling in the two methods.
+
+    If either raises, the agent counts a failure and takes the unstructured rates, which suffice for any structure.
+    """
+
+    knowledge = Knowledge()
+    """What the agent may use of a structure in its estimates. Subclass `Oracle` to get that of a structure."""
+
+    @abstractmethod
+    def enough(self, estimate: Estimate) -> bool:
+        """Whether `estimate.attained` is in the feasible set F_Φ, so that the agent may exploit."""
+
+    @abstractmethod
+    def rates(self, estimate: Estimate) -> Floats | None:
+        """η as (S, A), or None if the feasible set is empty. The agent reads pairs with no gap as inf."""

@@ -1,0 +1,1 @@
+"""The exact search in a convex structure: cutting planes and their subproblems."""

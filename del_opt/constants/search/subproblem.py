@@ -1,0 +1,232 @@
+"""f_j(η) for one pair j and one convex part of Φ: a lower estimate, a confusing MDP, or proof that there is none."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt.errors import SolverError
+from del_opt.formulations.alternatives import Alternatives
+from del_opt.formulations.half_space import HalfSpace
+from del_opt.formulations.nearest import Lift, NearestProgramme
+from del_opt.formulations.question import Question
+from del_opt.formulations.relaxations import envelope_rows
+from del_opt.formulations.witness import Witness, strict_witness, tilted_witness
+from del_opt.solvers import conic
+from del_opt.structures.region import Region, coordinates
+
+# What to try, in turn, until the witness and the lower estimate agree.
+_ATTEMPTS: tuple[dict[str, Any], ...] = (
+    {},
+    {"max_step_fraction": 0.9},
+    {"max_step_fraction": 0.95},
+    {"max_step_fraction": 0.8, "equilibrate_enable": False},
+    {"max_step_fraction": 0.7},
+    {"max_step_fraction": 0.9, "static_regularization_constant": 1e-10},
+)
+_SMALL_DIVERGENCE = 1e-3  # below it, exponential cones lose too many digits
+
+
+class Nearest(NamedTuple):
+    """lower ≤ f_j(weights) ≤ upper, which is the witness's Σ weights·KL."""
+
+    lower: float
+    upper: float = np.inf
+    witness: Witness | None = None
+
+
+class Solved(NamedTuple):
+    programme: NearestProgramme
+    solution: conic.Solution
+    members: list[Ints]
+    """Those of each lazy family that the programme holds."""
+
+
+class Subproblem:
+    """It keeps what it learns between solves: the lazy constraints that matter, and its last half-space."""
+
+    def __init__(self, question: Question, space: Alternatives, pair: int, branch: Region) -> None:
+        self.question, self.space, self.pair, self.branch = question, space, pair, branch
+        self.lift = Lift(pair, question.plan.heights, float(question.gaps[pair]), float(question.gap_errors[pair]))
+        self.room_tol = float(question.rooms.tolerances[pair])
+        self.active = [np.zeros(family.count, dtype=bool) for family in space.families]
+        self.empty = False
+        """Whether Δ_j is proved empty."""
+        self.room: float | None = None
+        """By how much the constraints met so far let the pair pass its target, if that had to be measured."""
+        self.last: Solved | None = None
+        """The solve behind the last lower estimate."""
+        self._lower = self._greatest_excess = 0.0
+        self._half_space: HalfSpace | None = None
+        self._programme: NearestProgramme | None = None
+        self._guess: Floats | None = None
+        self._started = False
+
+    def estimate(self, weights: Floats) -> float:
+        """A lower estimate of f_j at positive `weights`, with no solve."""
+        if self.empty:
+            return np.inf
+        return self._half_space.best_information(weights) if self._half_space else 0.0
+
+    def solve(
+        self,
+        weights: Floats,
+        accuracy: float,
+        *,
+        enough: float = np.inf,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> Nearest:
+        """Bracket f_j to `accuracy`, relative to at least 1, or show that it is at least `enough`.
+
+        `weights` is flat and positive, in a scale in which f_j = 1 matters.
+        """
+        self._start()
+        self._lower, upper, nearest, settled = 0.0, np.inf, None, False
+        margin, guess = self.lift.gap * min(accuracy, 1e-2) / 8 + 4 * self.lift.error, self._guess
+        for options in _ATTEMPTS:
+            if self.room is not None:
+                # With no proved room there is no witness to find, but the lower estimate is still wanted.
+                margin = min(margin, self.room / 2) if self.room else -self.lift.gap * accuracy
+            solved = self._settle(weights, margin, guess, enough, should_stop, options)
+            if solved is None:
+                break
+            programme, solution, _ = solved
+            deviation, error = programme.deviation(solution), programme.error(solution)
+            witness = None if deviation is None or self.room == 0 else self._witness(deviation)
+            if self.room is None and (witness is None or witness.excess(self.question) <= self.room_tol):
+                self._measure_room(programme, should_stop)
+                witness = witness if self.room else None
+            elif witness is None:
+                margin *= 8
+            if witness is not None:
+                self._greatest_excess = max(self._greatest_excess, witness.excess(self.question))
+                if (cost := float(weights[witness.pairs] @ witness.divergences(self.question.mdp))) < upper:
+                    upper, nearest = cost, witness
+                price = programme.multipliers(solution)[1]
+                margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300) + 4 * self.lift.error)
+            if settled := self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
+                break
+            # Newton's model refines a sound point; after an unsound one, try the other form of the terms.
+            other_form = np.zeros(len(self.space.origin)) if guess is None else None
+            guess = deviation if error < 1e-3 * self.lift.gap else other_form
+        if not (settled or self.empty or self._lower >= enough):
+            # Where the cone solver fails, as beside a penalty, the model that ignores the constraints may meet them.
+            alone = strict_witness(self.question, self.pair)
+            cost = float(weights[alone.pairs] @ alone.divergences(self.question.mdp))
+            if cost < upper and not alone.flaw(self.question):
+                upper, nearest = cost, alone
+        if self._guess is not None and nearest is not None:
+            self._guess = self._deviation_of(nearest)
+        return Nearest(np.inf) if self.empty else Nearest(self._lower, upper, nearest)
+
+    def _settle(
+        self,
+        weights: Floats,
+        margin: float,
+        guess: Floats | None,
+        enough: float,
+        should_stop: Callable[[], bool],
+        options: dict[str, Any],
+    ) -> Solved | None:
+        """Solve until no lazy constraint is broken, or until there is no need or time to go on."""
+        while not (self.empty or should_stop()):
+            programme = self._current()
+            solution = conic.solve(programme.nearest(weights, margin, guess), should_stop, **options)
+            solved = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
+            half_space, deviation = self._learn(programme, solution), programme.deviation(solution)
+            # The multipliers of an infeasible problem come at no particular scale.
+            scales = [1.0] if deviation is not None or self.empty else np.logspace(-6, 12, 19)
+            if (lower := max(half_space.information(weights, scale) for scale in scales)) > self._lower:
+                self._lower, self._half_space, self.last = lower, half_space, solved
+            if deviation is None or not self._activate(deviation):
+                return None if self.empty else solved
+            if self._lower >= enough:
+                break
+        return None
+
+    def _start(self) -> None:
+        """Begin from the nearest model with no constraints, which shows what is likely to bind."""
+        if not self._started:
+            self._started, alone = True, tilted_witness(self.question, self.pair)
+            self._activate(self._deviation_of(alone))
+            if alone.divergences(self.question.mdp).max() < _SMALL_DIVERGENCE:
+                self._guess = self._deviation_of(alone)
+            self.empty = self._current().part.contradicted
+
+    def _deviation_of(self, witness: Witness) -> Floats:
+        return coordinates(*witness.arrays(self.question.mdp)) - self.space.origin
+
+    def _current(self) -> NearestProgramme:
+        if self._programme is None:
+            regions = [self.space.base, self.branch, *self.space.lazy_regions(self.active)]
+            self._programme = NearestProgramme(self.space, self.space.slice(regions, self.pair), self.lift)
+        return self._programme
+
+    def _activate(self, deviation: Floats) -> bool:
+        if self.space.activate(deviation, self.active):
+            self._programme = self.room = None
+        return self._programme is None
+
+    def _learn(self, programme: NearestProgramme, solution: conic.Solution) -> HalfSpace:
+        half_space = programme.half_space(solution)
+        farthest = 1e3 * (np.ptp(self.space.means) + self.question.plan.span)
+        self.empty |= half_space.is_empty(self.room_tol, farthest)
+        return half_space
+
+    def _measure_room(self, programme: NearestProgramme, should_stop: Callable[[], bool]) -> None:
+        """See whether the constraints met so far leave Δ_j empty. The simplex method settles the exact ties."""
+        problem = programme.farthest()
+        self._learn(programme, solution := conic.solve_linear_part(problem, should_stop))
+        if not self.empty and (solution.values is None or (problem.cone_of >= 0).any()):
+            self._learn(programme, solution := conic.solve(problem, should_stop))
+        room = 0.0 if solution.values is None else self.lift.gap * solution.values[-1]
+        self.room = room if room > self.room_tol + 10 * programme.error(solution) else self._greatest_excess
+
+    def _witness(self, deviation: Floats) -> Witness | None:
+        """The solver's point as a confusing MDP, if it is one beyond doubt."""
+        space, old = self.space, (self.space.rows, self.space.means)
+        moved = coordinates(*space.arrays(deviation)) - space.origin
+        excess = Witness.between(self.pair, old, *space.arrays(moved)).excess(self.question)
+        if not excess > 0:
+            return None
+        # Giving back half the excess steps towards φ: inside the constraints, and off zero probabilities.
+        for retreat in (excess / 2 / (excess + self.lift.gap), 1e-14):
+            witness = Witness.between(self.pair, old, *space.arrays(moved * (1 - retreat)))
+            if not witness.flaw(self.question):
+                return witness
+        return None
+
+
+def subproblems_of(question: Question, pairs: Ints) -> list[Subproblem]:
+    """One for each of `pairs` and each convex part of Φ. The pairs must be able to pass their targets alone."""
+    space = Alternatives(question.mdp, question.structure, question.gaps == 0)
+    return [Subproblem(question, space, int(pair), branch) for pair in pairs for branch in space.branches(pair)]
+
+
+def positive_weights(question: Question, rates: Floats, floor: float) -> Floats:
+    """The suboptimal pairs' rates, flat, and raised where needed by a share `floor` of their cost.
+
+    A pair of rate 0 would move for free, and the solver would leave it anywhere.
+    """
+    weights, costs = np.ones(len(question.gaps)), question.gaps[question.suboptimal]
+    weights[question.suboptimal] = np.maximum(rates, floor * (costs @ rates or 1) / max(1, len(costs)) / costs)
+    return weights
+
+
+def nearest_witness(question: Question, pair: int, rates: Floats, tol: float) -> Witness | None:
+    """The confusing MDP with the least Σ rates·KL that lifts `pair`, to `tol`, over all parts of Φ."""
+    lifted, envelope = envelope_rows(question)
+    if pair not in lifted:
+        return None
+    # The envelope's estimate shows the size of the answer.
+    size = envelope[lifted == pair][0] @ positive_weights(question, rates, 0.01)[question.suboptimal]
+    weights = positive_weights(question, rates, tol / 100) / size
+    found = [Nearest(np.inf), *(each.solve(weights, tol) for each in subproblems_of(question, np.array([pair])))]
+    lower, best = min(each.lower for each in found), min(found, key=lambda each: each.upper)
+    if lower < np.inf and not best.upper - lower <= 10 * tol * max(1, lower):
+        raise SolverError(
+            f"the nearest confusing model of {question.mdp.pair_name(pair)} was not found: its divergence is only "
+            f"known to lie in [{lower * size:.7g}, {best.upper * size:.7g}]"
+        )
+    return best.witness

@@ -1,0 +1,119 @@
+"""pandas frames and series as arrays, put in one order by their labels. pandas itself is not imported."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from del_opt._support.arrays import Ints
+from del_opt.errors import InputError
+from del_opt.model.labels import spelling
+
+
+def is_labelled(table: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series)
+
+
+def has_labels(table: Any) -> bool:
+    """Whether it is a frame or a series, or a list or a dict that holds one."""
+    items = table.values() if isinstance(table, Mapping) else table if isinstance(table, list | tuple) else [table]
+    return "pandas" in sys.modules and any(map(is_labelled, items))
+
+
+class Axis:
+    """The states or the actions. Their order is that of the declared labels, or else of the first labels met.
+
+    Labels that are just 0, 1, 2, ... in any order are positions, unless the axis itself has those labels.
+    """
+
+    def __init__(self, kind: str, declared: Any = None) -> None:
+        listed = isinstance(declared, Iterable) and not isinstance(declared, str | bytes | dict | set | frozenset)
+        self.kind, self.declared = kind, list(declared) if listed else declared
+        self.met: list[Any] | None = None
+        self._texts = list(map(_text, self.declared)) if listed else None
+
+    @property
+    def labels(self) -> Any:
+        return self.met if self.declared is None else self.declared
+
+    def knows(self, found: Iterable[Any]) -> bool:
+        return self._texts is not None and set(map(_text, found)) == set(self._texts)
+
+    def order(self, found: Iterable[Any], name: str) -> Ints:
+        """For each place on the axis, where `found` has it."""
+        labels = list(found)
+        places = {_text(label): place for place, label in enumerate(labels)}
+        if len(places) < len(labels):
+            label, times = Counter(map(_text, labels)).most_common(1)[0]
+            raise InputError(f"{name} has the {self.kind} {label!r} {times} times")
+        positions = list(map(str, range(len(labels))))
+        if not self.knows(labels) and places.keys() == set(positions):
+            return np.array([places[text] for text in positions], dtype=int)
+        # Declared labels that the tables never use are new names for theirs.
+        if self._texts is None or (self.met is None and places.keys().isdisjoint(self._texts)):
+            self._texts = list(places)
+        if not self.knows(labels):
+            odd = min(places.keys() ^ set(self._texts))
+            fault = f"has the unknown {self.kind}" if odd in places else f"lacks the {self.kind}"
+            raise InputError(f"{name} {fault} {odd!r}; labelled tables are aligned by label, so they must agree")
+        order = np.array([places[text] for text in self._texts], dtype=int)
+        self.met = self.met or [labels[place] for place in order]
+        return order
+
+
+def aligned(table: Any, name: str, *axes: Axis) -> Any:
+    """A labelled table as an array along these axes, or along the first ones. Anything else comes back as it is.
+
+    A list or a dict of frames has one for each place on the first axis, and so has a two-level index.
+    """
+    if not has_labels(table):
+        return table
+    if not is_labelled(table):
+        items = list(table.values()) if isinstance(table, Mapping) else table
+        order = axes[0].order(table, name) if isinstance(table, Mapping) else range(len(items))
+        return [aligned(items[place], name, *axes[1:]) for place in order]
+    values, indexes = _numbers(table), table.axes
+    if len(axes) > 1 and table.index.nlevels == 2 and not axes[0].knows(table.index):
+        values, indexes = _unfolded(table, values, name)
+    if len(indexes) > len(axes):
+        raise InputError(f"{name} has {len(indexes)} labelled axes, where {len(axes)} are expected")
+    if len(indexes) == 2 and not axes[0].knows(indexes[0]) and axes[0].knows(indexes[1]) and axes[1].knows(indexes[0]):
+        values, indexes = values.T, indexes[::-1]
+    if len(indexes) == 2 and values.shape[1] == 1:  # One column is one quantity, whatever it is called.
+        return values[axes[0].order(indexes[0], name)]
+    return values[np.ix_(*(axis.order(index, name) for axis, index in zip(axes, indexes, strict=False)))]
+
+
+def in_step(*columns: Any) -> list[Any]:
+    """Columns of one table, with those that have the same index in another order put in the order of the first."""
+    first: Any = next(filter(is_labelled, columns), None)
+
+    def reordered(column: Any) -> Any:
+        alike = is_labelled(column) and column.index.is_unique and first.index.is_unique and len(column) == len(first)
+        return column.loc[first.index] if alike and column.index.isin(first.index).all() else column
+
+    return list(columns if first is None else map(reordered, columns))
+
+
+def _numbers(table: Any) -> np.ndarray:
+    values = table.to_numpy()
+    # Nullable and mixed columns come out as objects.
+    return np.array(values.tolist()) if values.dtype == object else values
+
+
+def _unfolded(table: Any, values: np.ndarray, name: str) -> tuple[np.ndarray, list[Any]]:
+    """A table with a two-level index, as an array with an axis for each level and 0 where it has no row."""
+    if not table.index.is_unique:
+        raise InputError(f"{name} has the row {table.index[table.index.duplicated()][0]!r} more than once")
+    (first, outer), (second, inner) = (table.index.get_level_values(level).factorize() for level in (0, 1))
+    full = np.zeros((len(outer), len(inner), *values.shape[1:]), dtype=values.dtype)
+    full[first, second] = values
+    return full, [outer, inner, *table.axes[1:]]
+
+
+def _text(label: Any) -> str:
+    """A file gives a frame numbers down its side, and the same numbers as text along its top."""
+    return spelling(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -1,0 +1,307 @@
+"""The MDP φ = (p, r): immutable, validated, and stored with one sparse row for each pair."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, integer, number, read_only
+from del_opt._support.size_limits import require_within
+from del_opt.errors import DelOptWarning, InputError
+from del_opt.model import validation
+from del_opt.model.alignment import Axis, aligned, has_labels, in_step
+from del_opt.model.labels import position_of, same_labels
+from del_opt.model.outcomes import Outcomes, arranged_rewards, merged_outcomes, sorted_outcomes
+from del_opt.model.rewards import Bernoulli, Joint, RewardModel
+from del_opt.model.validation import Label
+
+
+class MDP:
+    """A finite average-reward MDP.
+
+    Args:
+        transitions: (S, A, S) array, or scipy.sparse (S*A, S) with row x*A + a. An all-zero row is an
+            unavailable action.
+        rewards: means by pair (S, A), by state (S,), or by transition, shaped as `transitions`.
+        reward_model: `Bernoulli()` on [0, 1] unless given.
+        state_labels, action_labels: distinct texts or integers, shown in every output.
+        available: (S, A) booleans, to switch actions off.
+        precision: the relative rounding error of the numbers, which sets the default `tie_tol`. By
+            default it is that of their floating-point type.
+
+    pandas frames and series are aligned by their labels.
+
+    >>> mdp = MDP([[[1.0], [1.0]]], [[0.9, 0.5]], action_labels=["best", "other"])
+    >>> mdp.n_states, mdp.n_actions, mdp.pair_name(1)
+    (1, 2, "(state 0, action 'other')")
+    """
+
+    n_states: int
+    n_actions: int
+    kernel: sparse.csr_array
+    """p as (S*A, S), whichever way it was given. The rows of unavailable pairs are empty."""
+    rewards: Floats
+    """Mean rewards (S, A); 0 at unavailable pairs."""
+    available: Bools
+    reward_model: RewardModel
+    outcomes: Outcomes | None
+    """The joint laws under the `Joint` reward model, and otherwise None."""
+    is_sparse: bool
+    precision: float
+    row_error: float
+    """How far from 1 a row's sum was before it was rescaled."""
+    notes: tuple[str, ...]
+    """What was mended, dropped or added on the way from the input; results repeat these."""
+    _state_labels: tuple[Label, ...] | None
+    _action_labels: tuple[Label, ...] | None
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        *,
+        reward_model: RewardModel | None = None,
+        state_labels: Iterable[Any] | None = None,
+        action_labels: Iterable[Any] | None = None,
+        available: Any = None,
+        precision: float | None = None,
+    ) -> None:
+        model = Bernoulli() if reward_model is None else reward_model
+        if not isinstance(model, RewardModel):
+            raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {model!r}")
+        if any(map(has_labels, (transitions, rewards, available))):
+            states, actions = Axis("state", state_labels), Axis("action", action_labels)
+            transitions = aligned(transitions, "transitions", states, actions, states)
+            state_labels, action_labels = states.labels, actions.labels
+            rewards = aligned(rewards, "rewards", states, actions, states)
+            available = aligned(available, "available", states, actions)
+        kernel, n_actions, found_precision = validation.kernel_of(transitions)
+        n_states = kernel.shape[1]
+        self.__dict__.update(
+            n_states=n_states,
+            n_actions=n_actions,
+            reward_model=model,
+            is_sparse=sparse.issparse(transitions),
+            _state_labels=validation.labels_of(state_labels, n_states, "state_labels"),
+            _action_labels=validation.labels_of(action_labels, n_actions, "action_labels"),
+        )
+        self._set_kernel(kernel, available, found_precision)
+        given = rewards if isinstance(rewards, Outcomes) else arranged_rewards(rewards, kernel, model)
+        if isinstance(given, Outcomes):
+            self._set_outcomes(given)
+        else:
+            pairs, means = np.flatnonzero(self.available), np.zeros(self.available.shape)
+            means.flat[pairs] = self._checked_rewards(given[pairs], pairs)
+            self.__dict__.update(rewards=means, outcomes=None)
+        if precision is not None:
+            self.__dict__["precision"] = number(precision, "precision", above=0, most=0.1)
+        self._freeze()
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        states: Any,
+        actions: Any,
+        next_states: Any,
+        probabilities: Any,
+        rewards: Any,
+        *,
+        n_states: int,
+        n_actions: int,
+        **options: Any,
+    ) -> "MDP":
+        """A sparse MDP from five columns of equal length, with one entry for each outcome of each pair.
+
+        States and actions are indices. Repeated successors are summed, and pairs with no entry are
+        unavailable. `Joint` keeps the whole law; other reward models keep the mean reward of each pair.
+        `options` are those of `MDP`.
+        """
+        n_states, n_actions = integer(n_states, "n_states"), integer(n_actions, "n_actions")
+        validation.require_size(n_states, n_actions)
+        outcomes = sorted_outcomes(in_step(states, actions, next_states, probabilities, rewards), (n_states, n_actions))
+        return cls(outcomes.kernel(n_states), outcomes, **options)
+
+    def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> None:
+        def describe(entry: int) -> str:
+            pair = int(np.searchsorted(kernel.indptr, entry, side="right")) - 1
+            return f"from {self.pair_name(pair)} to state {self.state_labels[kernel.indices[entry]]!r}"
+
+        shape = (self.n_states, self.n_actions)
+        if available is not None:
+            mask = validation.available_pairs(kernel, available, shape, self.pair_name)
+            kernel.data[~mask.ravel()[entry_rows(kernel.indptr)]] = 0
+        validation.check_probabilities(kernel.data, describe)
+        if kernel.data.min(initial=1) <= 0:
+            np.maximum(kernel.data, 0, out=kernel.data)
+            kernel.eliminate_zeros()
+        mask = validation.available_pairs(kernel, available, shape, self.pair_name)
+        if not mask.any(axis=1).all():
+            state = self.state_labels[int(np.argmin(mask.any(axis=1)))]
+            raise InputError(
+                f"state {state!r} has no action: all its rows are zero, missing or unavailable. "
+                "Give a terminal state an action that stays there or restarts."
+            )
+        # Before repeats are summed, since each of them was rounded on its own.
+        error, note = validation.rescale_rows(kernel, precision, self.pair_name)
+        kernel.sum_duplicates()
+        if error > 10 * validation.FLOAT32:
+            warnings.warn(note, DelOptWarning, stacklevel=3)
+        # One index type, so that the compiled loops are compiled once.
+        kernel.indices, kernel.indptr = kernel.indices.astype(np.int32), kernel.indptr.astype(np.int32)
+        self.__dict__.update(
+            kernel=kernel,
+            available=mask,
+            precision=max(precision, min(error, validation.FLOAT32)),
+            row_error=error,
+            notes=(note,) if note else (),
+        )
+
+    def _set_outcomes(self, given: Outcomes) -> None:
+        pairs = entry_rows(given.indptr)
+        kept = (given.probabilities > 0) & self.available.ravel()[pairs]
+        pairs = pairs[kept]
+        paid = self._checked_rewards(given.rewards[kept], pairs)
+        laws = merged_outcomes(pairs, given.next_states[kept], given.probabilities[kept], paid, self.available.size)
+        model, means = self.reward_model, laws.mean_rewards().reshape(self.available.shape)
+        self.__dict__.update(rewards=np.where(self.available, np.clip(means, model.low, model.high), 0), outcomes=None)
+        if isinstance(model, Joint):
+            # The kernel follows from the laws to the last bit, so that a file with only the laws gives this MDP.
+            kernel = laws.kernel(self.n_states).copy()
+            kernel.sum_duplicates()
+            self.__dict__.update(kernel=kernel, outcomes=laws)
+
+    def _checked_rewards(self, rewards: np.ndarray, pairs: Ints) -> Floats:
+        self.__dict__["precision"] = max(self.precision, validation.precision_of(rewards))
+        return validation.rewards_in_range(
+            rewards.astype(np.float64), self.reward_model, self.precision, lambda at: self.pair_name(pairs[at])
+        )
+
+    def _freeze(self) -> None:
+        kernel = self.kernel
+        for array in (kernel.data, kernel.indices, kernel.indptr, self.rewards, self.available):
+            read_only(array)
+        for array in self.outcomes or ():
+            read_only(array)
+
+    @cached_property
+    def transitions(self) -> Any:
+        """p in the form that it was given: (S, A, S), or sparse (S*A, S)."""
+        if self.is_sparse:
+            return self.kernel
+        return read_only(self.dense_kernel().reshape(self.n_states, self.n_actions, self.n_states))
+
+    @cached_property
+    def reward_scale(self) -> float:
+        """The size of an ordinary difference of rewards. It follows the unit, and leaves penalties out."""
+        return validation.ordinary_scale(self.rewards[self.available], self.reward_model)
+
+    def dense_kernel(self) -> Floats:
+        """A new dense (S*A, S) array of p."""
+        require_within("dense_entries", self.available.size * self.n_states)
+        return self.kernel.toarray()
+
+    @property
+    def state_labels(self) -> Sequence[Label]:
+        return self._state_labels or range(self.n_states)
+
+    @property
+    def action_labels(self) -> Sequence[Label]:
+        return self._action_labels or range(self.n_actions)
+
+    def pair_labels(self, pair: int | np.integer) -> tuple[Label, Label]:
+        """The labels of the pair with the flat index x*A + a."""
+        state, action = divmod(int(pair), self.n_actions)
+        return self.state_labels[state], self.action_labels[action]
+
+    def pair_index(self, state: Label, action: Label) -> int:
+        """The flat index x*A + a. Integers are positions, as in the arrays; texts, even "7", are labels."""
+        place = position_of(state, self.state_labels, "state")
+        return place * self.n_actions + position_of(action, self.action_labels, "action")
+
+    def pair_name(self, pair: int) -> str:
+        return "(state {!r}, action {!r})".format(*self.pair_labels(pair))
+
+    def state_names(self, states: Ints, most: int = 12) -> str:
+        """The first few of these states' labels, for a message."""
+        shown = ", ".join(repr(self.state_labels[state]) for state in states[:most])
+        return shown if len(states) <= most else f"{shown} and {len(states) - most} more"
+
+    def replace(self, **changes: Any) -> "MDP":
+        """A copy with some arguments of `MDP` changed.
+
+        `mdp.replace(reward_model=Bernoulli(low, high))` keeps the mean rewards and drops a joint law.
+        """
+        model = changes.get("reward_model", self.reward_model)
+        keeps_law = self.outcomes is not None and isinstance(model, Joint) and "rewards" not in changes
+        if keeps_law and "transitions" in changes:
+            raise InputError("joint rewards depend on the transitions: give `rewards` too, or use MDP.from_outcomes")
+        same_numbers = changes.keys().isdisjoint({"transitions", "rewards"})
+        arguments = {
+            "transitions": self.transitions,
+            "rewards": self.outcomes if keeps_law else self.rewards,
+            "reward_model": self.reward_model,
+            "state_labels": self._state_labels,
+            "action_labels": self._action_labels,
+            "precision": self.precision if same_numbers or self.precision > validation.FLOAT64 else None,
+        }
+        changed = MDP(**(arguments | changes))
+        return changed if "transitions" in changes else annotated(changed, *self.notes, row_error=self.row_error)
+
+    def __eq__(self, other: object) -> bool:
+        """The same numbers, precision, reward model and labels, whether dense or sparse."""
+        if not isinstance(other, MDP):
+            return NotImplemented
+        return (
+            (self.reward_model, self.precision, self.kernel.shape)
+            == (other.reward_model, other.precision, other.kernel.shape)
+            and same_labels(self._state_labels, other._state_labels)
+            and same_labels(self._action_labels, other._action_labels)
+            and (self.kernel != other.kernel).nnz == 0
+            and np.array_equal(self.rewards, other.rewards)
+            and all(map(np.array_equal, self.outcomes or (), other.outcomes or ()))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.kernel.shape, self.kernel.nnz, self.reward_model))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"an MDP is immutable; use mdp.replace({name}=...)")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("an MDP is immutable")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in ("transitions", "reward_scale")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._freeze()
+
+    def __repr__(self) -> str:
+        form = "sparse" if self.is_sparse else "dense"
+        return f"<MDP: {self.n_states} states, {self.n_actions} actions, {form}, rewards {self.reward_model}>"
+
+
+def annotated(mdp: MDP, *notes: str, row_error: float = 0.0) -> MDP:
+    """`mdp` with more to say about where its numbers came from."""
+    result = copy(mdp)
+    result.__dict__.update(notes=tuple(dict.fromkeys((*notes, *mdp.notes))), row_error=max(row_error, mdp.row_error))
+    return result
+
+
+def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:
+    """The five columns from which `MDP.from_outcomes` builds `mdp`."""
+    kernel = mdp.kernel
+    laws = mdp.outcomes or Outcomes(
+        kernel.indptr, kernel.indices, kernel.data, np.repeat(mdp.rewards.ravel(), np.diff(kernel.indptr))
+    )
+    return (*np.divmod(entry_rows(laws.indptr), mdp.n_actions), *laws[1:])
+
+
+def require_mdp(mdp: Any) -> None:
+    if not isinstance(mdp, MDP):
+        raise InputError(f"expected an MDP, not {type(mdp).__name__}; build one with MDP(...) or load(path)")

@@ -1,0 +1,240 @@
+"""The checks and normalisations behind `MDP`. Each refusal names the state, action or shape at fault."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from numbers import Real
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from del_opt._support.arrays import Bools, Floats, entry_rows, numeric
+from del_opt._support.size_limits import require_within
+from del_opt.errors import InputError
+from del_opt.model.rewards import RewardModel
+
+Label = str | int
+PairNamer = Callable[[int], str]
+
+FLOAT32 = float(np.finfo(np.float32).eps)
+FLOAT64 = float(np.finfo(np.float64).eps)
+EXACT_SUM = 1e-14  # such rows are left alone, so that saving and loading changes no bit
+_ANY_ROUNDING = 1e-4
+_WORST_ROUNDING = 0.02
+_HUGE = 1e150  # squares and sums of smaller numbers do not overflow
+NEGATIVE_ZERO = -4 * FLOAT64
+"""A probability between this and 0 is a zero that was computed as, say, 1 − 0.9 − 0.1."""
+
+
+class RowSumError(InputError):
+    """The probabilities of a pair do not sum to 1. Readers use `pair` to point at its lines."""
+
+    pair: int
+
+
+def require_size(n_states: int, n_actions: int) -> None:
+    require_within("states", n_states)
+    require_within("pairs", n_states * n_actions)
+
+
+def array_of(values: Any, name: str) -> np.ndarray:
+    """`numeric`, with a refusal that points at the faulty entry of nested lists."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; fill them, and mark unavailable actions with `available`")
+    try:
+        return numeric(values, name)
+    except InputError as error:
+        fault = _first_fault(values, name, {}, 0)
+        raise InputError(f"{error}: {fault}" if fault else str(error)) from None
+
+
+def _first_fault(values: Any, place: str, first_at_depth: dict[int, tuple[str, str]], depth: int) -> str | None:
+    nested = isinstance(values, list | tuple) and depth < 8
+    if not nested and not isinstance(values, Real):
+        return None if isinstance(values, np.ndarray) else f"{place} is {brief(values)}"
+    form = f"has {len(values)} entries" if nested else "is a number"
+    first_place, first_form = first_at_depth.setdefault(depth, (place, form))
+    if form != first_form:
+        return f"{place} {form}, but {first_place} {first_form}"
+    items = enumerate(values) if nested else ()
+    return next(
+        filter(None, (_first_fault(item, f"{place}[{at}]", first_at_depth, depth + 1) for at, item in items)), None
+    )
+
+
+def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int, float]:
+    """A float64 CSR copy of the transitions with one row for each pair, the action count, and their precision."""
+    if sparse.issparse(transitions):
+        shape = transitions.shape
+        if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
+            raise InputError(f"sparse transitions must have the shape (S*A, S), with row x*A + a, not {shape}")
+        require_size(shape[1], shape[0] // shape[1])
+        kernel = sparse.csr_array(transitions, copy=True)
+        try:
+            kernel.check_format(full_check=True)  # compiled code trusts these indices
+        except ValueError as error:
+            raise InputError(f"transitions is not a valid sparse matrix: {error}") from error
+        precision = precision_of(numeric(kernel.data, "transitions"))
+        kernel.data = kernel.data.astype(np.float64, copy=False)
+        return kernel, shape[0] // shape[1], precision
+    if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
+        raise InputError("transitions is a list of sparse matrices, one for each action: use from_mdptoolbox")
+    if isinstance(transitions, np.ndarray) and transitions.dtype == object and np.ndim(next(transitions.flat, 0)) == 2:
+        raise InputError("transitions is a cell array, with one matrix for each action: use from_mdptoolbox")
+    dense = array_of(transitions, "transitions")
+    if dense.ndim == 3 and dense.shape[0] != dense.shape[1] == dense.shape[2]:
+        raise InputError(
+            f"transitions has the shape {dense.shape}, which looks like (A, S, S); it must be (S, A, S). "
+            "Pass transitions.transpose(1, 0, 2), or use from_mdptoolbox."
+        )
+    if dense.ndim == 3 and dense.shape[0] == dense.shape[1] != dense.shape[2]:
+        raise InputError(
+            f"transitions has the shape {dense.shape}, which looks like MATLAB's (S, S, A); it must be (S, A, S). "
+            "Pass transitions.transpose(0, 2, 1), or use from_mdptoolbox."
+        )
+    if dense.ndim != 3 or dense.shape[0] != dense.shape[2] or dense.size == 0:
+        raise InputError(f"transitions must have the shape (S, A, S), or be sparse (S*A, S), not {dense.shape}")
+    n_states, n_actions, _ = dense.shape
+    require_size(n_states, n_actions)
+    require_within("dense_entries", dense.size, "A scipy.sparse matrix stores far fewer.")
+    rows = dense.reshape(-1, n_states)
+    stored = rows != 0
+    # Twice as fast as SciPy's conversion, which goes through coordinates.
+    columns = np.arange(n_states, dtype=np.int32)[None].repeat(len(rows), axis=0)[stored]
+    indptr = np.zeros(len(rows) + 1, dtype=np.int32)
+    indptr[1:] = stored.sum(axis=1).cumsum()
+    data = rows[stored]
+    kernel = sparse.csr_array((data.astype(np.float64, copy=False), columns, indptr), shape=rows.shape)
+    kernel.has_canonical_format = True
+    return kernel, n_actions, precision_of(data)
+
+
+def precision_of(values: np.ndarray) -> float:
+    """The relative rounding error that the numbers may carry."""
+    if values.dtype.kind != "f":
+        return FLOAT64
+    if values.dtype.itemsize < 8:
+        return float(np.finfo(values.dtype).eps)
+    # Float32 numbers that were widened on their way here end in 29 zero bits; unlike 0.25, not in many more.
+    # Whole numbers, such as a penalty of 1e10, tell nothing either way.
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    bits = int(np.bitwise_or.reduce(values.view(np.uint64), axis=None, where=values != np.rint(values)))
+    return FLOAT32 if bits % 2**29 == 0 and bits % 2**33 != 0 else FLOAT64
+
+
+def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Label, ...] | None:
+    """Distinct labels as text or integers, or None if they are just 0, 1, 2, ..."""
+    if labels is None:
+        return None
+    if isinstance(labels, str | bytes | dict | set | frozenset) or not np.iterable(labels):
+        raise InputError(f"{name} must be a list of {count} labels, not {brief(labels)}")
+    plain = tuple(map(_plain_label, labels))
+    if len(plain) != count:
+        raise InputError(f"{name} has {len(plain)} labels, but there are {count}")
+    label, times = Counter(map(str, plain)).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{name} holds {label!r} {times} times; labels must differ")
+    return None if plain == tuple(range(count)) else plain
+
+
+def _plain_label(label: Any) -> Label:
+    if isinstance(label, int | np.integer) and not isinstance(label, np.timedelta64):
+        return int(label)
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+
+
+def check_probabilities(probabilities: np.ndarray, describe: Callable[[int], str]) -> None:
+    valid = (probabilities >= NEGATIVE_ZERO) & (probabilities < _HUGE)
+    if not valid.all():
+        entry = int(np.argmin(valid))
+        raise InputError(f"the probability {describe(entry)} is {probabilities[entry]:g}; it must be in [0, 1]")
+
+
+def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, int], name: PairNamer) -> Bools:
+    has_law = (kernel.indptr[1:] > kernel.indptr[:-1]).reshape(shape)
+    if declared is None:
+        return has_law
+    mask = array_of(declared, "available")
+    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
+        raise InputError(f"available must be true or false for each pair, with the shape {shape}")
+    mask = mask.astype(bool)
+    if (mask & ~has_law).any():
+        raise InputError(f"{name(int(np.argmax(mask & ~has_law)))} is marked available, but has no transitions")
+    return mask
+
+
+def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) -> tuple[float, str]:
+    """Make rows that sum to 1 up to rounding do so exactly. Returns the worst error and a note on it."""
+    has_law, sums = kernel.indptr[1:] > kernel.indptr[:-1], np.ones(kernel.shape[0])
+    sums[has_law] = np.add.reduceat(kernel.data, kernel.indptr[:-1][has_law])
+    errors = np.abs(sums - 1)
+    if errors.max() <= EXACT_SUM:
+        return 0.0, ""
+    suspect = np.flatnonzero(errors > max(_ANY_ROUNDING, precision))
+    if suspect.size:
+        wrong = suspect[errors[suspect] >= _printed_rounding(kernel[suspect])]
+        if wrong.size:
+            others = f" ({wrong.size - 1} more rows are wrong too)" if wrong.size > 1 else ""
+            pair = int(wrong[0])
+            hint = "; they look like percentages, so divide them by 100" * int(abs(sums[pair] - 100) <= 2)
+            error = RowSumError(f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1{others}{hint}")
+            error.pair = pair
+            raise error
+    inexact = errors > EXACT_SUM
+    kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))
+    worst = int(errors.argmax())
+    if errors[worst] < 1e-12:
+        return 0.0, ""
+    return float(errors[worst]), (
+        f"{inexact.sum()} rows summed to 1 only up to rounding and were rescaled "
+        f"(the worst, {name(worst)}, summed to {sums[worst]:.10g})."
+    )
+
+
+def _printed_rounding(rows: sparse.csr_array) -> Floats:
+    """How far from 1 each row's sum can be moved by rounding to the decimals, or the digits, that the row shows."""
+    owners, allowance = entry_rows(rows.indptr), np.zeros(rows.shape[0])
+    magnitudes = 10.0 ** np.ceil(np.log10(np.clip(rows.data, 1e-30, 1)))
+    for digits in range(2, 8):
+        for steps in (np.full(len(owners), 10.0**-digits), magnitudes * 10.0**-digits):
+            off_grid = np.abs(rows.data - steps * np.round(rows.data / steps)) > FLOAT32 * rows.data
+            fits = np.bincount(owners, off_grid, len(allowance)) == 0
+            allowance = np.maximum(allowance, fits * np.bincount(owners, 0.4999 * steps, len(allowance)))
+    return np.minimum(allowance, _WORST_ROUNDING * (1 + 1e-6))
+
+
+def ordinary_scale(rewards: Floats, model: RewardModel) -> float:
+    """The model's scale or the rewards' spread, unless that is far beyond the size of the best rewards."""
+    depths = rewards.max() - rewards
+    of_the_best = max(abs(rewards.max()), depths.min(initial=depths.max(), where=depths > 0)) or np.inf
+    return float(min(max(model.scale, depths.max()), 100 * of_the_best))
+
+
+def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name: PairNamer) -> Floats:
+    """The rewards, with those that only rounding put outside the range moved to its ends."""
+    if not (usable := np.abs(rewards) < _HUGE).all():
+        entry = int(np.argmin(usable))
+        remedy = "; mark an unavailable action with `available` or an all-zero row" * int(rewards[entry] < 0)
+        raise InputError(f"the reward of {name(entry)} is {rewards[entry]}; it must be finite and below 1e150{remedy}")
+    if model.low <= rewards.min() and rewards.max() <= model.high:
+        return rewards
+    clipped = np.clip(rewards, model.low, model.high)
+    outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), ordinary_scale(clipped, model))
+    if outside.any():
+        entry = int(outside.argmax())
+        low, high = map(_in_full, (min(rewards.min(), model.low), max(rewards.max(), model.high)))
+        kind = type(model).__name__
+        raise InputError(
+            f"the reward of {name(entry)} is {rewards[entry]:.10g}, outside the range [{model.low:g}, {model.high:g}]. "
+            f"Declare the range that the learner knows, such as reward_model={kind}(low={low}, high={high}) "
+            f'(in a file, "reward_model"; on the command line, --rewards {kind.lower()}:{low},{high}), '
+            "or use Gaussian(sigma). The range is part of the question: where it ends at the best reward, K can be 0, "
+            "since nothing could do better."
+        )
+    return clipped
+
+
+def _in_full(value: float) -> str:
+    """Digits enough that the range still holds the rewards when the user types them in."""
+    return repr(float(value)).removesuffix(".0")

@@ -1,0 +1,1 @@
+"""Agents in MDPs and in Gymnasium: single runs and experiments."""

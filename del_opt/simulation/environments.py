@@ -1,0 +1,126 @@
+"""Gymnasium, both ways: an MDP as an environment, and DEL in any environment with discrete spaces."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints, integer, read_only
+from del_opt._support.progress import progress_bar
+from del_opt.agent.learner import DEL
+from del_opt.errors import DelOptError, InputError
+from del_opt.model.mdp import MDP, require_mdp
+from del_opt.simulation.run import checked_horizon, recorded_steps
+
+
+@dataclass(frozen=True, eq=False)
+class EnvironmentRun:
+    """A run with no known MDP, and so with no regret. The arrays are cumulative, with one entry for each of `steps`."""
+
+    steps: Ints
+    rewards: Floats
+    episodes: Ints
+
+
+def to_gymnasium(mdp: MDP, *, start: int = 0) -> Any:
+    """`mdp` as a Gymnasium environment that never ends.
+
+    `info["action_mask"]` shows the available actions. Any other action stays put and pays the least mean reward.
+    """
+    require_mdp(mdp)
+    if integer(start, "start", least=0) >= mdp.n_states:
+        raise InputError(f"start must be a state from 0 to {mdp.n_states - 1}, not {start}")
+    gymnasium = _gymnasium()
+    from del_opt.simulation.mdp_environment import MDPEnvironment
+
+    options: dict[str, Any] = {"mdp": mdp, "start": int(start)}
+    environment = MDPEnvironment(**options)
+    environment.spec = gymnasium.envs.registration.EnvSpec("del_opt/MDP-v0", MDPEnvironment, kwargs=options)
+    return environment
+
+
+def run_in_gymnasium(
+    env: Any, agent: DEL, horizon: int, seed: int = 0, *, points: int = 200, progress: bool | None = None
+) -> EnvironmentRun:
+    """Let `agent` learn in `env` for `horizon` steps, as one task that goes on for ever.
+
+    The step that ends an episode leads to the first state of the next. A time limit is no part of the MDP: the
+    agent sees the true next state, and the episode then restarts. Spaces may be Discrete, MultiDiscrete,
+    MultiBinary, or tuples and dicts of those; their elements are numbered in row-major order.
+    """
+    if not isinstance(env, _gymnasium().Env) or not isinstance(agent, DEL):
+        raise InputError("run_in_gymnasium takes a Gymnasium environment and then a DEL")
+    states, actions = _Numbering(env.observation_space), _Numbering(env.action_space)
+    if (states.size, actions.size) != (agent.n_states, agent.n_actions):
+        raise InputError(f"this environment needs DEL({states.size}, {actions.size}), not {agent!r}")
+    if env is env.unwrapped and isinstance(getattr(env, "mdp", None), MDP):
+        agent._meet(env.mdp)
+    steps = recorded_steps(checked_horizon(horizon), integer(points, "points"))
+    state = states.number(env.reset(seed=integer(seed, "seed", least=0))[0])
+    totals, collected, episodes = [], 0.0, 0
+    with progress_bar("Steps", horizon, progress) as update:
+        for stretch in np.diff(steps, prepend=0).tolist():
+            for _ in range(stretch):
+                action = agent.act(state)
+                seen, reward, terminated, truncated, _ = env.step(actions.element(action))
+                restart = states.number(env.reset()[0]) if terminated or truncated else None
+                next_state = restart if terminated and restart is not None else states.number(seen)
+                agent.observe(state, action, reward, next_state)
+                state = next_state if restart is None else restart
+                collected, episodes = collected + float(reward), episodes + (restart is not None)
+            totals.append((collected, episodes))
+            update(stretch)
+    return EnvironmentRun(read_only(steps), *(read_only(np.array(column)) for column in zip(*totals, strict=True)))
+
+
+class _Numbering:
+    """The elements of a finite space, numbered from 0."""
+
+    def __init__(self, space: Any) -> None:
+        spaces = _gymnasium().spaces
+        self.space, self.parts = space, {}
+        if isinstance(space, spaces.Discrete):
+            self.sizes, self.start = [int(space.n)], int(space.start)
+        elif isinstance(space, spaces.MultiDiscrete):
+            self.sizes, self.start = space.nvec.ravel().tolist(), space.start
+        elif isinstance(space, spaces.MultiBinary):
+            self.sizes, self.start = [2] * prod(space.shape), 0
+        elif isinstance(space, spaces.Tuple | spaces.Dict):
+            keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+            self.parts = {key: _Numbering(part) for key, part in keyed}
+            self.sizes = [part.size for part in self.parts.values()]
+        else:
+            raise InputError(f"DEL needs discrete spaces, not {space}; Gymnasium's Discretize wrappers can make them")
+        self.size: int = prod(self.sizes)
+
+    def number(self, element: Any) -> int:
+        if self.parts:
+            digits = [part.number(element[key]) for key, part in self.parts.items()]
+        else:
+            digits = (np.ravel(element) - np.ravel(self.start)).tolist()
+        if len(digits) != len(self.sizes):
+            raise InputError(f"the environment gave {element!r}, which is not in {self.space}")
+        number = 0
+        for digit, size in zip(digits, self.sizes, strict=True):
+            if not 0 <= digit < size:
+                raise InputError(f"the environment gave {element!r}, which is not in {self.space}")
+            number = number * size + int(digit)
+        return number
+
+    def element(self, number: int) -> Any:
+        if self.space.shape == ():
+            return number + self.start
+        digits = np.array(np.unravel_index(number, self.sizes))
+        if not self.parts:
+            return (digits.reshape(self.space.shape) + self.start).astype(self.space.dtype)
+        found = {key: part.element(int(digit)) for (key, part), digit in zip(self.parts.items(), digits, strict=True)}
+        return found if hasattr(self.space, "keys") else tuple(found.values())
+
+
+def _gymnasium() -> Any:
+    try:
+        import gymnasium
+    except ImportError as error:
+        raise DelOptError("this needs Gymnasium: pip install gymnasium") from error
+    return gymnasium

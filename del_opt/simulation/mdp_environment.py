@@ -1,0 +1,42 @@
+"""The class behind `to_gymnasium`. It stands alone, since Gymnasium is an extra."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from del_opt.errors import InputError
+from del_opt.model.mdp import MDP
+from del_opt.model.world import chance_for, draw, world_of
+
+
+class MDPEnvironment(gymnasium.Env):
+    def __init__(self, mdp: MDP, start: int, render_mode: str | None = None) -> None:
+        if render_mode is not None:
+            raise InputError(f"an MDP has no picture, so render_mode must be None, not {render_mode!r}")
+        self.mdp, self.start, self.state = mdp, start, start
+        self.observation_space = gymnasium.spaces.Discrete(mdp.n_states)
+        self.action_space = gymnasium.spaces.Discrete(mdp.n_actions)
+        self._world = world_of(mdp)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.state = self.start
+        return self.state, self._info()
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        mdp = self.mdp
+        if not self.action_space.contains(action):
+            raise InputError(f"action must be a whole number from 0 to {mdp.n_actions - 1}, not {action!r}")
+        if mdp.available[self.state, int(action)]:
+            chance = chance_for(self._world, self.np_random, 1)[0]
+            reward, self.state = draw(self._world, self.state * mdp.n_actions + int(action), *chance)
+        else:
+            reward = float(mdp.rewards[mdp.available].min())
+        return self.state, reward, False, False, self._info()
+
+    def render(self) -> None:
+        return None
+
+    def _info(self) -> dict[str, Any]:
+        return {"action_mask": self.mdp.available[self.state].astype(np.int8)}

@@ -1,0 +1,92 @@
+"""What a simulation records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints, integer, read_only
+from del_opt._support.size_limits import require_within
+from del_opt.errors import InputError
+from del_opt.model.world import Path
+from del_opt.planning.planner import Plan
+
+PHASES = ("monotonize", "estimate", "exploit", "explore")
+_LONGEST = 10**15  # floats still count such steps exactly
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """One agent's run. Each array has one entry for each of `steps`, and is cumulative: [-1] is the total."""
+
+    seed: int
+    steps: Ints
+    regret: Floats
+    """The realised regret: g t minus the rewards collected."""
+    pseudo_regret: Floats
+    """Σ δ(X_t, A_t)."""
+    visits: Ints
+    """N(x, a), as (len(steps), S, A)."""
+    phase_steps: Mapping[str, int]
+    phase_regret: Mapping[str, float]
+    """The total steps and pseudo-regret of each of DEL's phases; empty for other agents."""
+    oracle_calls: int
+    oracle_failures: int
+    seconds: float
+    """Processor time."""
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.steps[-1]:,} steps, pseudo-regret {self.pseudo_regret[-1]:.6g}, seed {self.seed}>"
+
+
+def checked_horizon(horizon: int) -> int:
+    if integer(horizon, "horizon") > _LONGEST:
+        raise InputError(f"horizon must be at most {_LONGEST:.0e} steps, which would already take decades")
+    return int(horizon)
+
+
+def recorded_steps(horizon: int, points: int) -> Ints:
+    """At most `points` steps that end at `horizon`: half suit a linear axis, and half a logarithmic one."""
+    require_within("dense_entries", min(horizon, points), "Record fewer `points`.")
+    if horizon <= points:
+        return np.arange(1, horizon + 1)
+    even = np.linspace(0, horizon, points - points // 2 + 1)[1:]
+    return np.unique(np.concatenate([even, np.geomspace(1, horizon, points // 2)]).round().astype(np.int64))
+
+
+class Recorder:
+    """Sums up stretches of a run, and keeps the sums at the recorded steps only."""
+
+    def __init__(self, solved: Plan, steps: Ints) -> None:
+        require_within("dense_entries", len(steps) * solved.gaps.size, "Record fewer `points`.")
+        self.gain, self.shape, self.steps = solved.gain, solved.gaps.shape, steps
+        self.gaps = np.where(np.isfinite(solved.gaps), solved.gaps, 0).ravel()
+        self.by_phase = np.zeros((len(PHASES), len(self.gaps)), np.int64)
+        self.visits, self.rewards = np.zeros((len(steps), len(self.gaps)), np.int64), np.zeros(len(steps))
+        self.done, self.collected = 0, 0.0
+
+    def add(self, path: Path) -> None:
+        pairs, n_pairs = path.states[:-1] * self.shape[1] + path.actions, len(self.gaps)
+        collected = self.collected + np.cumsum(path.rewards)
+        visits, start = self.by_phase.sum(axis=0), 0
+        for point in np.flatnonzero((self.steps > self.done) & (self.steps <= self.done + len(pairs))):
+            stop = self.steps[point] - self.done
+            visits += np.bincount(pairs[start:stop], minlength=n_pairs)
+            self.visits[point], self.rewards[point], start = visits, collected[stop - 1], stop
+        self.by_phase += np.bincount(path.phases * n_pairs + pairs, minlength=self.by_phase.size).reshape(-1, n_pairs)
+        self.done, self.collected = self.done + len(pairs), collected[-1]
+
+    def run(self, seed: int, seconds: float, has_phases: bool, oracle_calls: int, oracle_failures: int) -> Run:
+        phases = dict(zip(PHASES, self.by_phase, strict=True)) if has_phases else {}
+        return Run(
+            seed=seed,
+            steps=read_only(self.steps),
+            regret=read_only(self.gain * self.steps - self.rewards),
+            pseudo_regret=read_only((self.visits * self.gaps).sum(axis=1)),
+            visits=read_only(self.visits.reshape(-1, *self.shape)),
+            phase_steps={name: int(counts.sum()) for name, counts in phases.items()},
+            phase_regret={name: float((counts * self.gaps).sum()) for name, counts in phases.items()},
+            oracle_calls=oracle_calls,
+            oracle_failures=oracle_failures,
+            seconds=seconds,
+        )

@@ -1,0 +1,156 @@
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import del_opt as do
+from del_opt import generators
+from tests.reference_cases import case, lipschitz
+
+
+class Spy(do.Oracle):
+    def enough(self, estimate):
+        self.estimate = estimate
+        return super().enough(estimate)
+
+
+def estimate_at_the_truth(mdp, oracle, **options):
+    """The estimate of an agent whose samples have exactly the MDP's frequencies."""
+    options |= {"reward_model": mdp.reward_model, "literal": True}
+    agent = do.DEL(*mdp.rewards.shape, oracle, "experiment", **options)
+    counts, sums, moves = agent._progress.samples
+    counts[:], sums[:], moves[:] = 10**9, 10**9 * mdp.rewards, 10**9 * mdp.dense_kernel()
+    agent.act(0)
+    return oracle.estimate
+
+
+def with_rates(estimate, rates):
+    rates = np.where(estimate.gaps == 0, 1e12, rates)
+    return replace(estimate, attained=rates, paid=np.where(estimate.gaps == 0, rates, 0))
+
+
+CLUSTERS = generators.two_cluster_structures(8)
+FEATURES = np.array([[1, 0, 0.0], [0, 1, 0], [0, 0, 1], [0.2, 0.5, 0.3]])
+LINEAR_BANDIT = generators.bandit(FEATURES @ [0.8, 0.3, 0.4])
+
+
+@pytest.mark.parametrize(
+    ("mdp", "structure", "method", "backend"),
+    [
+        (case("smooth_4x3"), None, "exact", "highs"),
+        (case("smooth_4x3"), None, "exact", "cvxpy"),
+        (case("smooth_4x3"), None, "pinsker", "highs"),
+        (case("smooth_4x3", reward_model=do.Gaussian(0.5)), None, "exact", "highs"),
+        (case("two_cluster_4"), do.KnownRewards(), "exact", "highs"),
+        (case("smooth_4x3"), do.KnownTransitions(), "exact", "highs"),
+        (case("river_swim_6"), do.KnownSupport(), "exact", "highs"),
+        (case("two_cluster_noisy_8"), CLUSTERS["tied"], "exact", "highs"),
+        (case("two_cluster_noisy_8"), CLUSTERS["lipschitz"], "envelope", "highs"),
+        (case("two_cluster_8"), CLUSTERS["lipschitz"], "envelope", "pyomo"),
+        (case("two_cluster_8"), CLUSTERS["lipschitz"], "pinsker", "highs"),
+        (case("bandit_lipschitz"), lipschitz("bandit_lipschitz"), "exact", "highs"),
+        (case("two_cluster_4"), lipschitz("two_cluster_4"), "exact", "highs"),
+        (LINEAR_BANDIT, do.LinearRewards(FEATURES), "exact", "highs"),
+        (generators.bandit([0.2, 0.4, 0.7, 0.5]), do.Unimodal(), "exact", "highs"),
+    ],
+)
+def test_at_the_true_mdp_the_oracle_gives_the_regret_constant(mdp, structure, method, backend):
+    oracle, constant = Spy(structure, method, backend, known=mdp), do.regret_constant(mdp, structure, method)
+    estimate = estimate_at_the_truth(mdp, oracle)
+    rates, pairs = oracle.rates(with_rates(estimate, 0)), estimate.gaps > 0
+    closed_form = method != "exact" or structure is None or structure.splits
+    assert rates[pairs] @ estimate.gaps[pairs] == pytest.approx(constant.value, rel=1e-4 if closed_form else 0.03)
+    assert oracle.enough(with_rates(estimate, 1.05 * constant.rates))
+    assert not oracle.enough(with_rates(estimate, 0.95 * constant.rates))
+
+
+def test_tangents_keep_a_large_envelope_feasible_and_near_its_constant():
+    mdp, structure = generators.two_cluster(80, noisy=True), generators.two_cluster_structures(80)["lipschitz"]
+    oracle, constant = Spy(structure, "envelope"), do.regret_constant(mdp, structure, "envelope")
+    estimate = estimate_at_the_truth(mdp, oracle)
+    rates = oracle.rates(with_rates(estimate, 0))[estimate.gaps > 0]
+    assert (constant.programme.weights @ rates).min() >= 1 - 1e-6
+    assert 1 < rates @ constant.programme.costs / constant.value < 1.005
+
+
+def test_zeta_lowers_the_exact_target_and_can_empty_the_feasible_set():
+    mdp, oracle = generators.bandit([0.9, 0.5]), Spy()
+    rate = oracle.rates(estimate_at_the_truth(mdp, oracle, zeta=0.1))[0, 1]
+    assert 1 / rate == pytest.approx(0.5 * np.log(0.5 / 0.8) + 0.5 * np.log(0.5 / 0.2))
+    estimate = estimate_at_the_truth(mdp, oracle, zeta=0.45)
+    assert not oracle.enough(estimate)
+    assert oracle.rates(estimate) is None
+
+
+@pytest.mark.parametrize(
+    "structure",
+    [
+        do.LinearRewards(FEATURES),
+        do.Convex(lambda _, R: [R[1] <= 0.5, R[2] <= 0.5, R[3] <= 0.6]),
+        do.Candidates([generators.bandit([0.8, 0.9, 0.4, 0.43]), generators.bandit([0.2, 0.3, 0.9, 0]), LINEAR_BANDIT]),
+    ],
+    ids=lambda structure: structure.name,
+)
+def test_learns_with_an_exact_oracle(structure):
+    agent = do.DEL(1, 4, do.Oracle(structure), growth=0.5)
+    run = do.simulate(LINEAR_BANDIT, agent, 3000)
+    assert agent.policy.tolist() == [0]
+    assert run.pseudo_regret[-1] < 30
+
+
+def test_a_structure_that_rules_out_the_made_up_sample_causes_no_failure():
+    oracle = do.Oracle(do.Convex(lambda _, R: [R[2:6] == 0]))
+    assert do.simulate(generators.river_swim(4), do.DEL(4, 2, oracle, growth=0.5), 500).oracle_failures == 0
+
+
+def test_candidates_are_told_apart_by_the_action_that_differs():
+    truth, other = generators.bandit([0.5, 0.6, 0.1]), generators.bandit([0.5, 0.4, 0.1])
+    for seed in range(5):
+        agent = do.DEL(1, 3, do.Oracle(do.Candidates([other, truth])), growth=0.3)
+        assert do.simulate(truth, agent, 5000, seed).visits[-1, 0, 2] <= 3
+        assert agent.policy.tolist() == [1]
+
+
+def test_known_parts_must_be_given_outside_a_simulation():
+    mdp, oracle = generators.bandit([0.5, 0.52]), do.Oracle(do.KnownRewards())
+    with pytest.raises(do.InputError, match="known=mdp"):
+        do.DEL(1, 2, oracle).act(0)
+    assert do.simulate(mdp, do.DEL(1, 2, oracle), 5000).visits[-1, 0, 0] <= 3
+
+
+def test_methods_that_do_not_apply_are_refused():
+    with pytest.raises(do.MethodError):
+        do.Oracle(do.Unimodal(), "envelope")
+    gaussian = generators.bandit([0.1, 0.2], reward_model=do.Gaussian())
+    with pytest.raises(do.MethodError, match="bounded"):
+        do.simulate(gaussian, do.DEL(1, 2, do.Oracle(method="pinsker")), 10)
+
+
+class Broken(do.AllocationOracle):
+    def __init__(self, answer):
+        self.answer = answer
+
+    def enough(self, estimate):
+        return False
+
+    def rates(self, estimate):
+        return self.answer()
+
+
+@pytest.mark.parametrize("answer", [lambda: 1 / 0, lambda: np.full((4, 2), np.nan), lambda: [1.0]])
+def test_a_failing_oracle_is_counted_and_replaced_by_the_unstructured_one(answer):
+    mdp = generators.two_cluster(4)
+    with pytest.warns(do.DelOptWarning, match="oracle failed") as caught:
+        run = do.simulate(mdp, do.DEL(4, 2, Broken(answer)), 2000)
+    assert len(caught) == 1
+    assert run.oracle_failures == run.oracle_calls > 0
+    assert np.array_equal(run.visits, do.simulate(mdp, do.DEL(4, 2), 2000).visits)
+
+
+def test_the_example_oracle_evens_out_exploration():
+    even = runpy.run_path(str(Path(__file__).parents[3] / "models" / "own_oracle.py"))["EvenOracle"]
+    mdp = generators.bandit([0.9, 0.7, 0.0])
+    plain, own = (do.simulate(mdp, do.DEL(1, 3, oracle, growth=0.5), 3000) for oracle in (do.Oracle(), even(1.0)))
+    assert own.visits[-1, 0, 2] > 2 * plain.visits[-1, 0, 2]
