@@ -39,6 +39,7 @@ from .model.mdp import MDP as MDP
 from .model.rewards import Bernoulli as Bernoulli
 from .model.rewards import Gaussian as Gaussian
 from .model.rewards import Joint as Joint
+from .model.rewards import Poisson as Poisson
 from .planning.diagnosis import Case as Case
 from .planning.diagnosis import diagnose as diagnose
 from .planning.planner import Plan as Plan

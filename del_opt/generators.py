@@ -49,7 +49,8 @@ def two_cluster_structures(
     The clusters lie in [−width, 0] and [1, 1 + width]: evenly spaced, or at random as in the paper if a
     `seed` is given. The actions lie at 0 and 1.
     """
-    clusters, width = _clusters(n_states), number(width, "width", least=0)
+    clusters = _clusters(n_states)
+    width = number(width, "width", least=0)
     if seed is None:
         within = np.tile(np.linspace(0, width, n_states // 2), 2)
     else:
@@ -72,7 +73,8 @@ def river_swim(n_states: int = 6, *, ergodic: bool = False) -> MDP:
         for step, chance in zip((-1, 0, 1), chances, strict=True):
             transitions[states, action, np.clip(states + step, 0, n_states - 1)] += chance
     rewards = np.zeros((n_states, 2))
-    rewards[-1, 0], rewards[0, 1] = 0.99, 0.005
+    rewards[-1, 0] = 0.99
+    rewards[0, 1] = 0.005
     return MDP(transitions, rewards, action_labels=["right", "left"])
 
 
@@ -91,10 +93,12 @@ def random_mdp(n_states: int = 10, n_actions: int = 3, *, successors: int | None
     policy irreducible, and to `successors` − 1 random states, which may repeat.
     """
     require_size(integer(n_states, "n_states"), integer(n_actions, "n_actions"))
-    rng, n_pairs = _generator(seed), n_states * n_actions
+    rng = _generator(seed)
+    n_pairs = n_states * n_actions
     size = n_states if successors is None else integer(successors, "successors")
     require_within("dense_entries", n_pairs * size, "Fewer `successors` give a sparse MDP.")
-    chances, rewards = rng.dirichlet(np.ones(size), n_pairs), rng.uniform(size=(n_states, n_actions))
+    chances = rng.dirichlet(np.ones(size), n_pairs)
+    rewards = rng.uniform(size=(n_states, n_actions))
     if successors is None:
         return MDP(chances.reshape(n_states, n_actions, n_states), rewards)
     targets = rng.integers(n_states, size=(n_pairs, size))
@@ -109,24 +113,29 @@ def smooth_random_mdp(n_states: int = 10, n_actions: int = 3, *, roughness: floa
     One seed is one smooth function, whatever the grid. `roughness` scales the waves' frequencies.
     """
     require_within("dense_entries", integer(n_states, "n_states") ** 2 * integer(n_actions, "n_actions"))
-    rng, roughness = _generator(seed), number(roughness, "roughness", least=0)
-    states, actions = np.linspace(0, 1, n_states), np.linspace(0, 1, n_actions)
+    rng = _generator(seed)
+    roughness = number(roughness, "roughness", least=0)
+    states = np.linspace(0, 1, n_states)
+    actions = np.linspace(0, 1, n_actions)
 
     def waves(*axes: Floats) -> Floats:
-        grid, total = np.ix_(*axes), np.zeros([len(axis) for axis in axes])
+        grid = np.ix_(*axes)
+        total = np.zeros([len(axis) for axis in axes])
         for _ in range(4):
             angle = sum(2.5 * roughness * rng.normal() * axis for axis in grid)
             total += np.sin(angle + rng.uniform(0, 2 * np.pi)) / 4
         return total
 
-    rewards, weights = 0.5 + 0.45 * waves(states, actions), np.exp(1.5 * waves(states, actions, states))
+    rewards = 0.5 + 0.45 * waves(states, actions)
+    weights = np.exp(1.5 * waves(states, actions, states))
     return MDP(weights / weights.sum(axis=2, keepdims=True), rewards)
 
 
 def smooth_random_structures(mdp: MDP, *, slack: float = 1.1) -> dict[str, Structure]:
     """The "lipschitz" structure of an MDP on the grid of `smooth_random_mdp`: `slack` times the least constants."""
     points = np.linspace(0, 1, mdp.n_states), np.linspace(0, 1, mdp.n_actions)
-    least, slack = least_lipschitz_constants(mdp, *points), number(slack, "slack", least=1)
+    least = least_lipschitz_constants(mdp, *points)
+    slack = number(slack, "slack", least=1)
     return {"lipschitz": Lipschitz(*points, L=slack * least.L, L_action=slack * least.L_action)}
 
 

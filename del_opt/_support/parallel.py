@@ -35,7 +35,8 @@ def run_tasks(
     if client is None and workers == 1:
         yield from enumerate(map(function, tasks))
         return
-    numbered, size = list(enumerate(tasks)), max(1, len(tasks) // _LEAST_BATCHES)
+    numbered = list(enumerate(tasks))
+    size = max(1, len(tasks) // _LEAST_BATCHES)
     batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
     run = partial(_run_batch, function, active_limits())
     yield from _on_joblib(run, batches, workers) if client is None else _on_dask(run, batches, client)

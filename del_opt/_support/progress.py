@@ -21,7 +21,8 @@ def progress_bar(description: str, total: int | None, shown: bool | None) -> Ite
     bar = Progress(
         text, *counts, TimeElapsedColumn(), console=Console(stderr=True), transient=shown is None, refresh_per_second=2
     )
-    task, appears = bar.add_task(description, total=total), monotonic() + (0 if shown else _QUIET_SECONDS)
+    task = bar.add_task(description, total=total)
+    appears = monotonic() + (0 if shown else _QUIET_SECONDS)
 
     def update(advance: int = 1, description: str | None = None) -> None:
         bar.update(task, advance=advance, description=description)

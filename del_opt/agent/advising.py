@@ -56,15 +56,21 @@ class Adviser:
         reward_model: RewardModel,
     ) -> None:
         knowledge.check(available, reward_model)
-        self.oracle, self.knowledge, self.settings = oracle, knowledge, settings
-        self.available, self.reward_model = available, reward_model
+        self.oracle = oracle
+        self.knowledge = knowledge
+        self.settings = settings
+        self.available = available
+        self.reward_model = reward_model
         self.support = knowledge.support()
         self.neighbours = knowledge.neighbours(available, reward_model) if settings.pooling else None
 
     def advice(self, progress: Progress, state: int) -> Advice:
-        settings, t, counts = self.settings, progress.t, progress.samples.counts
+        settings = self.settings
+        t = progress.t
+        counts = progress.samples.counts
         self._audit(progress)
-        model, oracle = self._model(progress), self.oracle
+        model = self._model(progress)
+        oracle = self.oracle
         if self.knowledge.needs_member:
             try:
                 model = self.knowledge.nearest_member(model, progress.samples)
@@ -103,7 +109,8 @@ class Adviser:
         return self.knowledge.with_known_parts(model)
 
     def _estimate(self, progress: Progress, state: int, model: Model, threshold: Floats | float) -> Estimate:
-        settings, counts = self.settings, progress.samples.counts
+        settings = self.settings
+        counts = progress.samples.counts
         visits = counts.sum(axis=1, keepdims=True)
         # N_t(x) counts the present visit. Advice that is kept will be read at each state's next visit.
         visits[slice(None) if settings.growth else state] += 1
@@ -113,7 +120,8 @@ class Adviser:
         bias, values = replan(model.transitions, model.rewards, well_sampled, progress.policy)
 
         gaps = values.max(axis=1, where=well_sampled, initial=-np.inf, keepdims=True) - values
-        tie, zeta = TIE * self.reward_model.scale + 1e-13 * bias.max(), settings.zeta_at(progress.t)
+        tie = TIE * self.reward_model.scale + 1e-13 * bias.max()
+        zeta = settings.zeta_at(progress.t)
         optimal = well_sampled & (gaps <= tie)
         gaps[gaps <= zeta + tie] = 0
         gaps[~self.available] = np.inf

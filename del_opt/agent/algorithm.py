@@ -10,6 +10,7 @@ from del_opt._support.compiled import compiled
 from del_opt.agent.estimation.samples import Samples
 from del_opt.model.world import Path, World, draw
 
+PHASES = ("monotonize", "estimate", "exploit", "explore")
 MONOTONIZE, ESTIMATE, EXPLOIT, EXPLORE = range(4)
 
 
@@ -39,8 +40,12 @@ def log(value: float) -> float:
 @compiled()
 def choose(counts: Ints, advice: Advice, state: int) -> tuple[int, int]:
     """The action and its phase. Each arg min takes the first of several actions with equal counts."""
-    available, optimal, quotas, borrowed = advice.available, advice.optimal, advice.quotas, advice.borrowed
-    visits, most_optimal = 1, 0
+    available = advice.available
+    optimal = advice.optimal
+    quotas = advice.quotas
+    borrowed = advice.borrowed
+    visits = 1
+    most_optimal = 0
     least_optimal = least_known = least_wanted = -1
     for action in range(counts.shape[1]):
         if available[state, action]:
@@ -93,12 +98,15 @@ def play_until_due(samples: Samples, advice: Advice, t: int, world: World, chanc
         action, phase = choose(counts, advice, state)
         reward, next_state = draw(world, state * counts.shape[1] + action, chance[step, 0], chance[step, 1])
         record(samples, state, action, reward, next_state)
-        path.actions[step], path.phases[step] = action, phase
-        path.rewards[step], path.states[step + 1] = reward, next_state
+        path.actions[step] = action
+        path.phases[step] = phase
+        path.rewards[step] = reward
+        path.states[step + 1] = next_state
     return len(path.actions)
 
 
 def first_advice(n_states: int, n_actions: int) -> Advice:
     """Advice that is due at once, and so is never followed."""
-    every, nothing = np.ones((n_states, n_actions), dtype=bool), np.zeros((n_states, n_actions))
+    every = np.ones((n_states, n_actions), dtype=bool)
+    nothing = np.zeros((n_states, n_actions))
     return Advice(every, every, True, nothing, nothing, 1.0, nothing.astype(np.int64), 0)

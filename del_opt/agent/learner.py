@@ -23,6 +23,7 @@ from del_opt._support.size_limits import require_within
 from del_opt.agent import algorithm as phases
 from del_opt.agent import storage
 from del_opt.agent.advising import Adviser, Progress
+from del_opt.agent.algorithm import PHASES
 from del_opt.agent.estimation.samples import Samples
 from del_opt.agent.oracles.library import Oracle
 from del_opt.agent.oracles.protocol import AllocationOracle
@@ -32,7 +33,6 @@ from del_opt.files.documents import FilePath
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import Bernoulli, Joint, RewardModel
 from del_opt.model.world import Path, World
-from del_opt.simulation.run import PHASES
 
 
 class DEL:
@@ -85,7 +85,8 @@ class DEL:
 
     def act(self, state: int) -> int:
         """The action to take in `state`."""
-        state, progress = self._position(state, self.n_states, "state"), self._progress
+        state = self._position(state, self.n_states, "state")
+        progress = self._progress
         if phases.is_due(progress.samples.counts, progress.advice, state, progress.t):
             self._solve(state)
         action, phase = phases.choose(progress.samples.counts, progress.advice, state)
@@ -94,8 +95,10 @@ class DEL:
 
     def observe(self, state: int, action: int, reward: float, next_state: int) -> None:
         """Learn from one step, whoever chose the action. A step that is refused changes nothing."""
-        state, action = self._position(state, self.n_states, "state"), self._position(action, self.n_actions, "action")
-        next_state, model = self._position(next_state, self.n_states, "next_state"), self.reward_model
+        state = self._position(state, self.n_states, "state")
+        action = self._position(action, self.n_actions, "action")
+        next_state = self._position(next_state, self.n_states, "next_state")
+        model = self.reward_model
         if not self.available[state, action]:
             raise InputError(f"action {action} is not available in state {state}")
         if not (isinstance(reward, Real | np.bool_) and isfinite(reward)):
@@ -109,7 +112,8 @@ class DEL:
         phases.record(progress.samples, state, action, float(reward), next_state)
         if isinstance(model, Joint):
             progress.outcome_counts[state * self.n_actions + action, next_state, float(reward)] += 1
-        progress.t, progress.state = progress.t + 1, next_state
+        progress.t = progress.t + 1
+        progress.state = next_state
 
     @property
     def steps(self) -> int:
@@ -186,21 +190,25 @@ class DEL:
             raise InputError(f"the agent may play {pair}, which the MDP lacks; pass available=mdp.available")
         if mdp.reward_model.low < model.low or mdp.reward_model.high > model.high:
             raise InputError(f"the MDP's rewards ({mdp.reward_model}) go outside the agent's range ({model})")
-        self.reward_model, self.available = model, available
+        self.reward_model = model
+        self.available = available
         self._adviser = self._new_adviser(mdp)
         if fresh:
             self._progress.advice = phases.first_advice(*available.shape)
 
     def _follow(self, world: World, chance: Floats, path: Path) -> None:
         """`act` and `observe` for a whole stretch, in compiled code between solves."""
-        progress, at = self._progress, 0
+        progress = self._progress
+        at = 0
         while True:
             stop = phases.play_until_due(progress.samples, progress.advice, progress.t, world, chance, path, at)
             if isinstance(self.reward_model, Joint):
                 pairs = path.states[at:stop] * self.n_actions + path.actions[at:stop]
                 columns = (pairs, path.states[at + 1 : stop + 1], path.rewards[at:stop])
                 progress.outcome_counts.update(zip(*(column.tolist() for column in columns), strict=True))
-            progress.t, progress.state, at = progress.t + stop - at, int(path.states[stop]), stop
+            progress.t = progress.t + stop - at
+            progress.state = int(path.states[stop])
+            at = stop
             if at == len(path.actions):
                 self.phase = PHASES[path.phases[-1]]
                 return

@@ -16,7 +16,8 @@ from del_opt.files.archives import read_archive, write_archive
 from del_opt.files.documents import FilePath, as_path, check_format, check_keys, reading
 from del_opt.model.rewards import RewardModel, reward_model_from
 
-_FORMAT, _VERSION = "del_opt agent", 1
+_FORMAT = "del_opt agent"
+_VERSION = 1
 _FUNCTION = "function"
 _COUNTERS = ("t", "oracle_calls", "oracle_failures", "next_audit")
 _TABLES = {
@@ -40,7 +41,8 @@ class Saved(NamedTuple):
 
 
 def write(path: FilePath, saved: Saved) -> None:
-    progress, model = saved.progress, saved.reward_model
+    progress = saved.progress
+    model = saved.reward_model
     settings = {each.name: getattr(saved.settings, each.name) for each in fields(Settings)}
     memory = {str(name): np.asarray(value) for name, value in progress.memory.items()}
     if any(array.dtype.hasobject for array in memory.values()):
@@ -95,7 +97,8 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
     samples = Samples(tables.pop("counts"), tables.pop("reward_sums"), moves)
     due_step = integer(document["due_step"], '"due_step"', least=0)
     advice = Advice(enough=bool(document["enough"]), patience=settings.patience, due_step=due_step, **tables)
-    policy, state = array("policy", np.int64, (n_states,)), document["state"]
+    policy = array("policy", np.int64, (n_states,))
+    state = document["state"]
     outcomes = array("outcomes", np.float64, (*np.shape(document["outcomes"])[:1], 4))
     counters = {name: integer(document[name], repr(name), least=0) for name in _COUNTERS}
     playable = advice.available & advice.optimal & (np.isposinf(advice.quotas) | advice.enough)

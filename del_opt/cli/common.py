@@ -6,19 +6,22 @@ from contextlib import contextmanager
 from functools import reduce
 from operator import and_
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import del_opt as do
 from del_opt._support.atomic import replacing
 
+if TYPE_CHECKING:
+    from del_opt.model.rewards import RewardModel
+
 ModelFile = Annotated[Path, typer.Argument(metavar="FILE", help="A model: .json, .npz, .csv or .xlsx.")]
 RewardsOption = Annotated[
     str | None,
     typer.Option(
         metavar="MODEL",
-        help="In place of the file's reward model: bernoulli:LOW,HIGH, joint:LOW,HIGH or gaussian:SIGMA.",
+        help="In place of the file's reward model: bernoulli:LOW,HIGH, joint:LOW,HIGH, gaussian:SIGMA or poisson.",
     ),
 ]
 ColumnsOption = Annotated[
@@ -68,7 +71,8 @@ def read_model(
         "start": start,
         "outcome": outcome,
     }
-    mdp, carried = do.load(path, reward_model=reward_model(rewards), **options), do.load_structures(path)
+    mdp = do.load(path, reward_model=reward_model(rewards), **options)
+    carried = do.load_structures(path)
     if start is not None and carried:
         raise do.InputError("--start drops states, so the file's structures would no longer fit; use restart in Python")
     return mdp, carried
@@ -85,7 +89,7 @@ def _columns(text: str | None) -> dict[str, str | None] | list[str] | None:
     return {ours: theirs or None for ours, theirs in items}
 
 
-def reward_model(text: str | None) -> "do.Bernoulli | do.Joint | do.Gaussian | None":
+def reward_model(text: str | None) -> "RewardModel | None":
     from del_opt.model.rewards import reward_model_from
 
     return None if text is None else reward_model_from(text)

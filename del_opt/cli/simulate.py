@@ -60,13 +60,15 @@ def simulate(
         table_format(output)
     mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     options: dict[str, Any] = {name: value for name, value in (("gamma", gamma), ("zeta", zeta)) if value is not None}
-    agents, constants = {}, {}
+    agents = {}
+    constants = {}
     with ExitStack() as stack:
         axes = stack.enter_context(figure_saved_to(plot, 2)) if plot else []  # refuses a bad suffix before the work
         for text in structure or ["unstructured"]:
             known = named_structure(text, carried)
             chosen = method or ("envelope" if "envelope" in known.methods and not known.splits else "exact")
-            name, oracle = f"{text}, {chosen}", do.Oracle(known, chosen)
+            name = f"{text}, {chosen}"
+            oracle = do.Oracle(known, chosen)
             agents[name] = do.DEL(mdp.n_states, mdp.n_actions, oracle, preset, literal=literal, **options)
             constants[name] = _constant(mdp, known, chosen)
         listed = range(seed, seed + integer(seeds, "--seeds"))
@@ -101,7 +103,8 @@ def _constant(mdp: "do.MDP", structure: "do.Structure", method: str) -> "do.Regr
 def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title: str, as_json: bool) -> None:
     import json
 
-    summary, phases = result.summary(), result.phases()
+    summary = result.summary()
+    phases = result.phases()
     summary["constant"] = [found and found.value for found in constants.values()]
     summary["kind"] = [found and str(found.kind) for found in constants.values()]
     if as_json:

@@ -121,7 +121,8 @@ def _heat_maps(first: Any, table: Any, log: bool) -> None:
     """A panel for each structure and method, in place of the Axes `first`."""
     from del_opt.plots.style import plain
 
-    figure, panels = first.figure, table.groupby(["structure", "method"], sort=False)
+    figure = first.figure
+    panels = table.groupby(["structure", "method"], sort=False)
     first.remove()
     figure.set_figwidth(figure.get_figwidth() * len(panels))
     for ax, (names, rows) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
@@ -170,7 +171,12 @@ def _source(
         lipschitz = _GENERATORS[generator] is not None
     elif Path(source).exists():
         model = read_model(Path(source), rewards, *reading)
-        make, own, lipschitz = (lambda: model), [], True
+
+        def make() -> Model:
+            return model
+
+        own = []
+        lipschitz = True
     else:
         raise do.InputError(f"{source!r} is neither a file nor a generator ({', '.join(_GENERATORS)})")
     known = dict.fromkeys([*own, *(_LIPSCHITZ if lipschitz else ())])
@@ -189,7 +195,8 @@ def _generated(generator: str, rewards: Any, **point: Any) -> Model:
     def call(name: str, *leading: Any) -> Any:
         return getattr(do.generators, name)(*leading, **{key: point[key] for key in _arguments(name) if key in point})
 
-    mdp, companion = call(generator), _GENERATORS[generator]
+    mdp = call(generator)
+    companion = _GENERATORS[generator]
     mdp = mdp if rewards is None else mdp.replace(reward_model=rewards)
     if companion is None:
         return mdp, {}

@@ -38,7 +38,8 @@ class Bracket:
 
         The rates already guard against the least lifts, and cuts pass the greatest. The costs δ are left.
         """
-        question, weights = self.programme.question, self.programme.weights
+        question = self.programme.question
+        weights = self.programme.weights
         costs = self.programme.costs
         shares = question.gap_errors[question.suboptimal] / costs + _ARITHMETIC
         worst = np.zeros(len(self.duals))
@@ -57,7 +58,8 @@ class Bracket:
 
 def _least_over_greatest(question: Question, lifted: Ints) -> Floats:
     """A closed form's rows are K_inf at the least lift, where the lower end needs it at the greatest."""
-    least, errors = question.own_lifts_of(lifted), question.rooms.errors[lifted]
+    least = question.own_lifts_of(lifted)
+    errors = question.rooms.errors[lifted]
     greatest = least.cost + 2.1 * errors * least.multiplier
     bent = errors > 1e-3 * least.give
     if bent.any():

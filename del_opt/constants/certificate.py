@@ -14,7 +14,8 @@ from del_opt.formulations.witness import Witness, strict_witness
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 
-FORMAT, VERSION = "del_opt.certificate", 1
+FORMAT = "del_opt.certificate"
+VERSION = 1
 _KEYS = ("format", "version", "lower", "upper", "tie_tol", "rates", "witnesses", "structure", "model")
 _WITNESS_KEYS = ("lifted", "weight", "pairs", "rows", "means")
 

@@ -59,7 +59,8 @@ class NearestModelProgramme:
 
     def solve(self, tol: float = 1e-6) -> NearestModel:
         """Solve it with our scaling and checks."""
-        question, rates = self.question, self.weights[self.question.suboptimal]
+        question = self.question
+        rates = self.weights[self.question.suboptimal]
         if (witness := nearest_witness(question, self.pair, rates, number(tol, "tol", above=0))) is None:
             return NearestModel(np.inf, None)
         return NearestModel(float(witness.information(question) @ rates), witness.to_mdp(question.mdp))
@@ -77,7 +78,8 @@ class NearestModelProgramme:
         return structure.branches(self.question.mdp, self.pair, structure.couples_states)
 
     def _data(self, part: int) -> tuple[Alternatives, Region, Lift, Floats]:
-        question, branches = self.question, self._branches()
+        question = self.question
+        branches = self._branches()
         if integer(part, "part", least=0) >= len(branches):
             raise InputError(f"part must be below {len(branches)}, not {part}")
         space = Alternatives(question.mdp, question.structure, question.gaps == 0)

@@ -46,8 +46,10 @@ def paper_bounds(mdp: MDP, structure: Structure | None = None, *, tie_tol: float
     """
     question = Question.checked(mdp, structure, "pinsker", tie_tol)
     require_bounded(mdp.reward_model)
-    unit, solved = mdp.reward_model.unit, question.plan
-    height, least = solved.span / unit + 1, solved.least_gap / unit
+    unit = mdp.reward_model.unit
+    solved = question.plan
+    height = solved.span / unit + 1
+    least = solved.least_gap / unit
     shared = (
         Kind.UPPER_ESTIMATE if solved.recurrent.all() else Kind.UNPROVED,
         float(2 * height**2 * unit * (unit / question.gaps[question.liftable]).sum()),
@@ -57,7 +59,8 @@ def paper_bounds(mdp: MDP, structure: Structure | None = None, *, tie_tol: float
     if distances is None:
         return PaperBounds(*shared)
     rates = 8 * (height / least) ** 2 * _centres(question, np.maximum(*distances), least / (4 * height))
-    states, actions = float(mdp.n_states), float(mdp.n_actions)
+    states = float(mdp.n_states)
+    actions = float(mdp.n_actions)
     if isinstance(lipschitz := question.structure, Lipschitz):
         by_state, by_action = map(max, *lipschitz.constants.values())
         states = min(states, _cells(lipschitz.state_points, by_state, lipschitz.alpha, least / (8 * height)))
@@ -88,7 +91,8 @@ def _cells(points: Floats | None, constant: float, exponent: float, radius: floa
     if points is None:
         return np.inf
     points = points.reshape(len(points), -1)
-    side, dimension = np.ptp(points, axis=0).max(), points.shape[1]
+    side = np.ptp(points, axis=0).max()
+    dimension = points.shape[1]
     with np.errstate(over="ignore"):
         across = side * np.sqrt(dimension) * (constant / radius) ** (1 / exponent) if side else 0.0
         return float(np.float64(across + 1) ** dimension)

@@ -63,7 +63,8 @@ def regret_constant(
     (0.783046, [[inf, 1.9576]], 'exact')
     """
     deadline = np.inf if time_limit is None else monotonic() + number(time_limit, "time_limit", least=0)
-    tol, backend = number(tol, "tol", above=0), choice(backend, "backend", BACKENDS)
+    tol = number(tol, "tol", above=0)
+    backend = choice(backend, "backend", BACKENDS)
     question = Question.checked(mdp, structure, method, tie_tol)
     if method != "exact" or question.structure.splits:
         found = Bracket.of(_PROGRAMMES[method](question), backend)
@@ -102,7 +103,8 @@ def _with_rounding(found: Bracket, method: str, tol: float) -> Bracket:
 
 def _result(question: Question, method: str, found: Bracket) -> RegretConstant:
     diagnosis = diagnosis_of(question.mdp, question.plan)
-    whole, closed = diagnosis.case is Case.ALL_RECURRENT, method == "exact" and found.status is Status.SOLVED
+    whole = diagnosis.case is Case.ALL_RECURRENT
+    closed = method == "exact" and found.status is Status.SOLVED
     kind = (Kind.EXACT if closed else Kind.UPPER_ESTIMATE) if whole else Kind.PARTIAL_BOUND if closed else Kind.UNPROVED
     remarks = [*([] if whole else [diagnosis.explanation]), *_tie_notes(question), *_range_notes(question, found)]
     doubts = _doubts(question, found)
@@ -135,7 +137,8 @@ def _range_notes(question: Question, found: Bracket) -> list[str]:
     """K = 0 is a valid answer, but one that a range chosen to just hold the rewards gives by accident."""
     if found.upper != 0 or not question.structure.freedom.rewards:
         return []
-    mdp, model = question.mdp, question.mdp.reward_model
+    mdp = question.mdp
+    model = question.mdp.reward_model
     at_the_top = mdp.rewards[mdp.available].max() >= model.high - question.plan.rounding
     all_blocked = len(question.liftable) and np.isinf(question.own_lifts.cost).all()
     if not (at_the_top and all_blocked):
@@ -148,7 +151,8 @@ def _range_notes(question: Question, found: Bracket) -> list[str]:
 
 def _doubts(question: Question, found: Bracket) -> list[str]:
     doubts = []
-    mdp, gaps = question.mdp, question.gaps[question.suboptimal]
+    mdp = question.mdp
+    gaps = question.gaps[question.suboptimal]
     solved = question.plan
     if not found.upper:
         return []

@@ -141,7 +141,8 @@ class RegretConstant:
         """The MDP in Φ with the least Σ η* KL in which this pair reaches its target; None if none is confusing."""
         self._require_exact()
         question = self.programme.question
-        pair, rates = question.suboptimal_pair(state, action), self.rates.ravel()[question.suboptimal]
+        pair = question.suboptimal_pair(state, action)
+        rates = self.rates.ravel()[question.suboptimal]
         if question.structure.splits:
             if pair not in split_lifts(question)[0]:
                 return None

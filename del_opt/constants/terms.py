@@ -31,7 +31,9 @@ def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> T
     # One number stands for the default, in which each pair has its own tolerance.
     if not isclose(certificate.tie_tol, question.plan.tie_tol, rel_tol=1e-3):
         question = question.with_ties_up_to(certificate.tie_tol)
-    conditions, refusals, remedies = [], [], []
+    conditions = []
+    refusals = []
+    remedies = []
     if mdp.precision > FLOAT64:
         conditions.append(f"with the numbers taken to have a precision of only {mdp.precision:.2g}")
     if tie := _largest_chosen_tie(question):

@@ -50,7 +50,9 @@ def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicT
             for _, outcome in _items(outcomes, place):
                 try:
                     chance, target, reward, ends = read(state, action, outcome)
-                    chance, reward, ends = _real(chance), _real(reward), bool(ends)
+                    chance = _real(chance)
+                    reward = _real(reward)
+                    ends = bool(ends)
                     next_state = 0 if ends or chance == 0 else state_at.get(target)
                 except (TypeError, ValueError, LookupError, OverflowError) as error:
                     raise InputError(f"{place} holds {brief(outcome)}, but needs {form} ({error})") from error
@@ -97,14 +99,17 @@ def continuing_mdp(
     table: EpisodicTable, start: Floats, reward_model: RewardModel, precision: float | None = None
 ) -> tuple[MDP, Bools]:
     """The MDP on the reachable states that restarts when an episode ends, and its pairs that can end one."""
-    starts, ending = np.flatnonzero(start), np.flatnonzero(table.ends)
+    starts = np.flatnonzero(start)
+    ending = np.flatnonzero(table.ends)
     require_within("dense_entries", len(starts) * len(ending), "An `initial` law on fewer states needs fewer.")
     onward = np.flatnonzero(~table.ends)
     moves = (np.ones(len(onward)), (table.next_states[onward], table.states[onward]))
     reachable = np.isfinite(steps_to(sparse.csr_array(moves, shape=(len(start),) * 2), start > 0))
-    onward, ending = onward[reachable[table.states[onward]]], ending[reachable[table.states[ending]]]
+    onward = onward[reachable[table.states[onward]]]
+    ending = ending[reachable[table.states[ending]]]
 
-    entries, restarts = np.concatenate([onward, np.repeat(ending, len(starts))]), np.tile(starts, len(ending))
+    entries = np.concatenate([onward, np.repeat(ending, len(starts))])
+    restarts = np.tile(starts, len(ending))
     positions = np.cumsum(reachable) - 1
     chances = table.probabilities[entries]
     chances[len(onward) :] *= start[restarts]

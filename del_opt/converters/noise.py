@@ -40,7 +40,8 @@ def make_ergodic(mdp: MDP, noise: float = 0.01) -> MDP:
 
 def _with_joint_noise(mdp: MDP, laws: Outcomes, noise: float) -> MDP:
     """The reward is drawn as before, and then the next state may be drawn again."""
-    pairs, n_states = entry_rows(laws.indptr), mdp.n_states
+    pairs = entry_rows(laws.indptr)
+    n_states = mdp.n_states
     kinds, kind_of = np.unique(np.column_stack([pairs, laws.rewards]), axis=0, return_inverse=True)
     require_within("dense_entries", len(kinds) * n_states, _REMEDY)
     strays = np.bincount(kind_of.ravel(), laws.probabilities) * noise / n_states

@@ -15,7 +15,7 @@ from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.alignment import Axis, aligned, has_labels, in_step, is_labelled
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.outcomes import indices_below
-from del_opt.model.rewards import Bernoulli, Gaussian, Joint, RewardModel
+from del_opt.model.rewards import Bernoulli, Gaussian, RewardModel, checked_reward_model
 from del_opt.model.validation import array_of, require_size
 
 _SOLVER_KEEPS_MEANS = (
@@ -40,7 +40,7 @@ def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MD
     notes = []
     if rewards is None:
         transitions, rewards = _attributes(transitions, ("P", "R"), "transitions and rewards, or a pymdptoolbox solver")
-        if isinstance(options.get("reward_model"), Joint):
+        if checked_reward_model(options.get("reward_model")).is_joint:
             notes.append(_SOLVER_KEEPS_MEANS)
             warnings.warn(_SOLVER_KEEPS_MEANS, DelOptWarning, stacklevel=2)
     transitions, rewards, options = _by_label(_listed(transitions), _listed(rewards), options)
@@ -61,7 +61,8 @@ def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MD
 
 def _by_label(transitions: Any, rewards: Any, options: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
     """Labelled matrices as arrays in one order, and the options with that order's labels."""
-    states, actions = Axis("state", options.get("state_labels")), Axis("action", options.get("action_labels"))
+    states = Axis("state", options.get("state_labels"))
+    actions = Axis("action", options.get("action_labels"))
     if isinstance(transitions, Mapping) and not has_labels(transitions):
         transitions = [list(transitions.values())[at] for at in actions.order(transitions, "transitions")]
     named = has_labels(transitions) or actions.met is not None
@@ -106,7 +107,8 @@ def _state_first(matrices: Any, name: str) -> Any:
             )
         return dense.transpose(1, 0, 2)
     blocks = [one if sparse.issparse(one) else array_of(one, name) for one in matrices]
-    n_actions, n_states = len(blocks), max(blocks[0].shape, default=0)
+    n_actions = len(blocks)
+    n_states = max(blocks[0].shape, default=0)
     for action, block in enumerate(blocks):
         if block.shape != (n_states, n_states):
             raise InputError(f"{name}[{action}] has the shape {block.shape}, but must be {n_states, n_states}")
@@ -144,7 +146,8 @@ def from_quantecon(
             transitions = transitions.iloc[:, states.order(transitions.columns, "Q")]
             options = options | {"state_labels": states.labels}
     elif has_labels(rewards) or has_labels(transitions):
-        states, actions = Axis("state", options.get("state_labels")), Axis("action", options.get("action_labels"))
+        states = Axis("state", options.get("state_labels"))
+        actions = Axis("action", options.get("action_labels"))
         transitions = aligned(transitions, "Q", states, actions, states)
         options = options | {"state_labels": states.labels, "action_labels": actions.labels}
         rewards = aligned(rewards, "R", states, actions)
@@ -165,7 +168,8 @@ def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices
     if rows.ndim != 2 or rewards.shape != rows.shape[:1] or 0 in rows.shape:
         raise InputError(f"with indices, R {rewards.shape} and Q {rows.shape} must have the shapes (L,) and (L, S)")
     n_states = rows.shape[1]
-    states, actions = indices_below(s_indices, n_states, "s_indices"), indices_below(a_indices, 2**31, "a_indices")
+    states = indices_below(s_indices, n_states, "s_indices")
+    actions = indices_below(a_indices, 2**31, "a_indices")
     if not len(states) == len(actions) == len(rewards):
         raise InputError(f"s_indices and a_indices must each list {len(rewards)} pairs, as R does")
     n_actions = int(actions.max()) + 1

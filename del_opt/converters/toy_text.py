@@ -54,7 +54,8 @@ def from_gymnasium(
     bonus = number(bonus, "bonus")
     table = replace(table, rewards=table.rewards + bonus * table.ends)
     if reward_model is None:
-        low, high = float(table.rewards.min()), float(table.rewards.max())
+        low = float(table.rewards.min())
+        high = float(table.rewards.max())
         reward_model = Joint(low, high) if low < high else Joint(min(low, 0), max(high, 1))
     if initial is None and (owner := _overrider(bare, "reset")):
         raise InputError(f"{owner} overrides `reset`, so say where episodes start: initial={{state: probability}}")

@@ -77,7 +77,8 @@ class _Tilt(NamedTuple):
 
 def laws_of(mdp: MDP, *, rewards: bool = True, transitions: bool = True, support: bool = True) -> Laws:
     """The laws of `mdp`; the flags say what an alternative is free to change."""
-    model, kernel = mdp.reward_model, mdp.kernel
+    model = mdp.reward_model
+    kernel = mdp.kernel
     indptr, next_states, chances, paid = mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, kernel.data[:0])
     return Laws(
         indptr,
@@ -109,7 +110,9 @@ def k_inf(
     """
     # Fresh writable copies give the compiled function one signature.
     queries = np.empty((3, len(pairs)))
-    queries[0], queries[1], queries[2] = lifts, rooms, room_tol
+    queries[0] = lifts
+    queries[1] = rooms
+    queries[2] = room_tol
     return Lifted(*_lift_pairs(laws, np.array(bias, dtype=np.float64), np.array(pairs, dtype=np.int64), queries))
 
 
@@ -118,17 +121,24 @@ def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Float
     """The fields of `Lifted` as the rows of one array."""
     result = np.zeros((6, len(pairs)))
     longest = max(1, np.diff(laws.indptr).max())
-    chances, depths = np.ones(longest), np.zeros(longest)
-    coin, coin_depths = np.array([1.0, 0.0]), np.zeros(2)
+    chances = np.ones(longest)
+    depths = np.zeros(longest)
+    coin = np.array([1.0, 0.0])
+    coin_depths = np.zeros(2)
     top_bias = bias.max()
-    loaded, size, unit = -1, 1, 1.0
+    loaded = -1
+    size = 1
+    unit = 1.0
     for query, pair in enumerate(pairs):
-        lift, room, room_tol = queries[0, query], queries[1, query], queries[2, query]
+        lift = queries[0, query]
+        room = queries[1, query]
+        room_tol = queries[2, query]
         if lift <= 0:
             result[2, query] = 1.0
             continue
         if pair != loaded:
-            loaded, largest = pair, max(laws.width, laws.sigma)
+            loaded = pair
+            largest = max(laws.width, laws.sigma)
             if laws.moves:
                 size = _load_row(laws, pair, bias, top_bias, chances, depths)
             for atom in range(size):
@@ -140,7 +150,8 @@ def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Float
                 coin[0] = max(0.0, (laws.means[pair] - laws.low) / laws.width)
                 coin[1] = max(0.0, (laws.high - laws.means[pair]) / laws.width)
                 coin_depths[1] = laws.width / unit
-        first, last = int(coin[0] == 0), 1 + int(coin[1] > 0)
+        first = int(coin[0] == 0)
+        last = 1 + int(coin[1] > 0)
         cost, multiplier, floor, reward_lift, reward_room, give = _cheapest_lift(
             chances[:size], depths[:size], coin[first:last], coin_depths[first:last], (laws.sigma / unit) ** 2,
             lift / unit, room / unit, room_tol / unit,
@@ -152,7 +163,8 @@ def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Float
 @compiled(error_model="numpy")
 def _load_row(laws: Laws, pair: int, bias: Floats, top_bias: float, chances: Floats, depths: Floats) -> int:
     """Write the pair's support into `chances` and `depths`, the shallowest atom first; return its size."""
-    start, stop = laws.indptr[pair], laws.indptr[pair + 1]
+    start = laws.indptr[pair]
+    stop = laws.indptr[pair + 1]
     if laws.keeps_support:
         top_bias = -np.inf
         for entry in range(start, stop):
@@ -212,14 +224,17 @@ def _cheapest_lift(
         return np.inf, np.inf, 0.0, 0.0, 0.0, 0.0
     # Near the ceiling, the depth that is left has the digits that the lift lacks.
     deep = abs(room) < lift
-    low, high = min(lift / 8, 0.25), lift / variance if variance > 0 else 2 / room
+    low = min(lift / 8, 0.25)
+    high = lift / variance if variance > 0 else 2 / room
     multiplier = min(max(lift / (row_variance + coin_variance + variance), low), high)
     previous = np.inf
     for _ in range(200):
-        row, side = _tilt(chances, depths, depth, multiplier), _tilt(coin, coin_depths, coin_depth, multiplier)
+        row = _tilt(chances, depths, depth, multiplier)
+        side = _tilt(coin, coin_depths, coin_depth, multiplier)
         normal = multiplier * variance
         missing = row.left + side.left - room - normal if deep else lift - row.lift - side.lift - normal
-        size, slope = abs(room) + normal if deep else lift, row.slope + side.slope + variance
+        size = abs(room) + normal if deep else lift
+        slope = row.slope + side.slope + variance
         # The second test is on what the dual could still gain, which matters where the lift is flat in λ.
         if abs(missing) <= 1e-11 * size and (missing / size) ** 2 <= max(1e-17 * multiplier * slope / size, 1e-30):
             break
@@ -232,9 +247,11 @@ def _cheapest_lift(
         # Newton's step on lift / room, which is near linear in λ both at 0 and at the ceiling.
         step = missing / slope * (1 + missing / room if variance == 0 else 1)
         if low < multiplier + step < high and abs(missing) < 0.4 * previous:
-            multiplier, previous = multiplier + step, abs(missing)
+            multiplier = multiplier + step
+            previous = abs(missing)
         else:
-            multiplier, previous = np.sqrt(low) * np.sqrt(high), np.inf
+            multiplier = np.sqrt(low) * np.sqrt(high)
+            previous = np.inf
     if deep:
         cost = _deep_dual(chances, depths, row, multiplier) + _deep_dual(coin, coin_depths, side, multiplier)
         cost -= multiplier * (room + normal / 2)
@@ -251,9 +268,11 @@ def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _
         return _Tilt(1.0, 0.0, 0.0, 0.0, 0.0)
     # Start left of the root, where Newton's method on 1 / Σq rises to it without overshooting.
     least = max(0.0, chances[0] - multiplier * depths[0], 1e-150 if depths[0] == 0 else 0.0)
-    floor, drop = 1 - multiplier * depth, multiplier * depth
+    floor = 1 - multiplier * depth
+    drop = multiplier * depth
     if floor < least:
-        floor, drop = least, 1 - least
+        floor = least
+        drop = 1 - least
     for _ in range(100):
         excess, moved, weight, spread, weighted_spread, left = _tilt_sums(chances, depths, floor, drop, multiplier)
         if floor == 0 and excess <= 0:
@@ -262,7 +281,8 @@ def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _
         if abs(excess) <= 1e-14 * moved or abs(step) <= 2e-16 * min(floor, abs(drop)):
             break
         if drop - step < 0.5:
-            floor, drop = 1 - (drop - step), drop - step
+            floor = 1 - (drop - step)
+            drop = drop - step
         else:
             floor = max(floor + step, floor / 2)
             drop = 1 - floor
@@ -276,7 +296,8 @@ def _tilt_sums(
     """With x = p / q − 1: the sums of q times −x, which is Σq − 1, |x|, 1 / (1 + x), x², x² / (1 + x) and d."""
     excess = moved = weight = spread = weighted_spread = left = 0.0
     for atom in range(len(chances)):
-        x, ratio = multiplier * depths[atom] - drop, 1 / (floor + multiplier * depths[atom])
+        x = multiplier * depths[atom] - drop
+        ratio = 1 / (floor + multiplier * depths[atom])
         tilted = chances[atom] * ratio
         change = tilted * x
         excess -= change
@@ -323,7 +344,8 @@ def surpluses(laws: Floats, values: Floats) -> Floats:
     result = np.zeros(len(laws))
     for row in range(len(laws)):
         support = laws[row] > 0
-        chances, depths = laws[row][support], values[row].max() - values[row][support]
+        chances = laws[row][support]
+        depths = values[row].max() - values[row][support]
         _shallowest_first(chances, depths)
         depth, _ = _moments(chances, depths)
         result[row] = _surplus(chances, depths, _tilt(chances, depths, depth, 1.0), 1.0)

@@ -50,7 +50,8 @@ def _check_decimal_mark(table: Table, texts: dict[str, str]) -> None:
                     return f"{brief(cell)} ({table.place(row)})"
         return None
 
-    point, comma = first("."), first(",")
+    point = first(".")
+    comma = first(",")
     if point and comma:
         raise InputError(f"the numbers mix points and commas, as in {point} and {comma}; use one decimal mark only")
     unusual, example = (".", point) if table.delimiter == ";" else (",", comma)

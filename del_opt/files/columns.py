@@ -45,9 +45,11 @@ class Wanted:
     def of(cls, required: tuple[str, ...], optional: tuple[str, ...], columns: Columns) -> "Wanted":
         known = (*required, *optional)
         if columns is None or isinstance(columns, Mapping):
-            given, count = list((columns or {}).items()), None
+            given = list((columns or {}).items())
+            count = None
         elif isinstance(columns, Sequence) and not isinstance(columns, str):
-            given, count = [(name, at) for at, name in enumerate(columns) if name not in _SKIPPED], len(columns)
+            given = [(name, at) for at, name in enumerate(columns) if name not in _SKIPPED]
+            count = len(columns)
         else:
             raise InputError(f"columns must be a dict from our names to the table's, or a list, not {brief(columns)}")
         chosen = {}

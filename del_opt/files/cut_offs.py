@@ -48,7 +48,8 @@ def _decimals(cell: str) -> int:
 
 def _breaks_its_pair(column: np.ndarray, pairs: Ints) -> bool:
     """Whether each pair repeats one value, but for the last row, which holds only the start of its pair's."""
-    siblings, last = column[:-1][pairs[:-1] == pairs[-1]], column[-1].strip()
+    siblings = column[:-1][pairs[:-1] == pairs[-1]]
+    last = column[-1].strip()
     whole = siblings[0].strip() if len(siblings) else last
     lost = whole[len(last) :].strip(".,0") if _decimals(whole) else whole[len(last) :]  # 1 is all of 1.0
     if not (whole.startswith(last) and lost):

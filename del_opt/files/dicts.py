@@ -10,7 +10,7 @@ from del_opt._support.arrays import number
 from del_opt.errors import InputError
 from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
 from del_opt.model.mdp import MDP, annotated, outcome_columns
-from del_opt.model.rewards import REWARD_MODELS, RewardModel, reward_model_from
+from del_opt.model.rewards import REWARD_MODELS, RewardModel, reward_model_from, stored_name
 from del_opt.model.validation import FLOAT64, precision_of
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
@@ -44,7 +44,7 @@ def mdp_to_dict(mdp: MDP) -> dict[str, Any]:
 
 def mdp_fields(mdp: MDP) -> dict[str, Any]:
     """`mdp_to_dict`, with the arrays left as they are."""
-    document: dict[str, Any] = {"reward_model": _typed_fields(mdp.reward_model, REWARD_MODELS)}
+    document: dict[str, Any] = {"reward_model": _typed_fields(mdp.reward_model, stored_name(mdp.reward_model))}
     for name in ("state_labels", "action_labels"):
         if not isinstance(labels := getattr(mdp, name), range):
             document[name] = list(labels)
@@ -108,7 +108,8 @@ def structure_fields(structure: Structure) -> dict[str, Any]:
         raise InputError(f"expected a structure such as Lipschitz(...), not {brief(structure)}")
     if type(structure) not in _STRUCTURES.values():
         raise InputError(f"{structure.name} cannot be written in a file, since it is code; keep it in a script")
-    document = _typed_fields(structure, _STRUCTURES)
+    name = next(name for name, kind in _STRUCTURES.items() if type(structure) is kind)
+    document = _typed_fields(structure, name)
     if isinstance(structure, Intersection):
         document["parts"] = [structure_fields(part) for part in structure.parts]
     if isinstance(structure, Candidates):
@@ -120,7 +121,8 @@ def structure_from_dict(document: Any) -> Structure:
     kind, arguments = _type_and_arguments(document, _STRUCTURES, "a structure")
     for key, read in (("parts", structure_from_dict), ("models", mdp_from_dict)):
         if key in arguments:
-            items, arguments[key] = arguments[key], []
+            items = arguments[key]
+            arguments[key] = []
             if not isinstance(items, list):
                 raise InputError(f'"{key}" must be a list, not {brief(items)}')
             for position, item in enumerate(items):
@@ -129,8 +131,7 @@ def structure_from_dict(document: Any) -> Structure:
     return kind(**arguments)
 
 
-def _typed_fields(value: Any, types: dict[str, type]) -> dict[str, Any]:
-    name = next(name for name, kind in types.items() if isinstance(value, kind))
+def _typed_fields(value: Any, name: str) -> dict[str, Any]:
     arguments = {field.name: getattr(value, field.name) for field in fields(value)}
     return {"type": name} | {key: argument for key, argument in arguments.items() if argument is not None}
 

@@ -101,7 +101,8 @@ def _depth(document: dict[str, Any]) -> int:
     while level:
         contents = (node.values() if isinstance(node, dict) else node for node in level)
         nested = (values for values in contents if not {list, dict}.isdisjoint(map(type, values)))
-        level, depth = [value for values in nested for value in values if isinstance(value, list | dict)], depth + 1
+        level = [value for values in nested for value in values if isinstance(value, list | dict)]
+        depth = depth + 1
     return depth
 
 

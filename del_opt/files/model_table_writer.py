@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
 from itertools import chain, repeat
 from pathlib import Path
 from reprlib import repr as brief
@@ -16,7 +15,7 @@ from del_opt.files.dicts import needs_precision
 from del_opt.files.model_tables import BETWEEN_NOTES, COLUMNS
 from del_opt.model.labels import same_labels, spelling
 from del_opt.model.mdp import MDP, outcome_columns
-from del_opt.model.rewards import Bernoulli
+from del_opt.model.rewards import Bernoulli, reward_model_text
 from del_opt.model.validation import Label
 
 
@@ -25,8 +24,7 @@ def write_model_table(path: Path, mdp: MDP) -> None:
         _require_readable(kind, labels)
     settings: dict[str, Iterator[object]] = {}
     if mdp.reward_model != Bernoulli():
-        numbers = ",".join(map(repr, astuple(mdp.reward_model)))
-        settings["reward_model"] = repeat(f"{type(mdp.reward_model).__name__.lower()}:{numbers}")
+        settings["reward_model"] = repeat(reward_model_text(mdp.reward_model))
     if needs_precision(mdp):
         settings["del_opt_precision"] = repeat(mdp.precision)
     if mdp.row_error:

@@ -151,7 +151,8 @@ def _built(rows: _Rows, mixture: str | None, **options: Any) -> tuple[MDP, list[
 
 
 def _mdp_of(rows: _Rows, reward_model: RewardModel | None, precision: float | None, start: Any) -> MDP:
-    labels, table = rows.state_labels, rows.table
+    labels = rows.state_labels
+    table = rows.table
     dead_ends = np.setdiff1d(np.arange(len(labels)), rows.states)
     if start is None and rows.ends.any():
         raise InputError(

@@ -29,7 +29,8 @@ from del_opt.structures.base import Structure
 if TYPE_CHECKING:
     import pandas as pd
 
-_FORMAT, _VERSION = "del_opt.model", 1
+_FORMAT = "del_opt.model"
+_VERSION = 1
 _FILE_KEYS = ("format", "version", "description", "structures")
 _KINDS = {".json": "json", ".npz": "npz", ".csv": "table", ".tsv": "table", ".txt": "table", ".xlsx": "table"}
 

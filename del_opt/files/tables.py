@@ -60,14 +60,18 @@ def parse_table(text: str, wanted: Wanted) -> Table:
     reader = csv.reader(islice(_lines(text), skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True)
     cells: list[str] = []
     lines = array("q")
-    ended, row = 0, []
+    ended = 0
+    row = []
     try:
         if has_header:
             next(reader)
         # The extra position makes a tuple even of one column.
-        picked, telling, ended = itemgetter(*positions.values(), 0), positions[wanted.required[0]], reader.line_num
+        picked = itemgetter(*positions.values(), 0)
+        telling = positions[wanted.required[0]]
+        ended = reader.line_num
         for row in reader:
-            line, ended = skipped + ended + 1, reader.line_num
+            line = skipped + ended + 1
+            ended = reader.line_num
             if len(row) != width or not row[telling].strip():
                 if not "".join(row).strip():
                     continue
@@ -115,14 +119,16 @@ def _find_header(top: list[str], wanted: Wanted) -> tuple[int, str]:
     }
 
     def as_header(trial: tuple[int, str]) -> tuple[int, bool]:
-        cells, spaced = trials[trial], trial[1] == " "
+        cells = trials[trial]
+        spaced = trial[1] == " "
         found = wanted.matches(cells)
         # Labels such as `s` and `a` make a row look like part of a header, and words do the same for a title.
         doubtful = found < len(wanted.required) and (spaced or any(map(_NUMBER.fullmatch, cells)))
         return 0 if doubtful else found, len(cells) >= len(wanted.required) and not spaced
 
     def as_first_row(trial: tuple[int, str]) -> tuple[bool, bool, int]:
-        cells, (number, delimiter) = trials[trial], trial
+        cells = trials[trial]
+        number, delimiter = trial
         filled = sum(bool(cell.strip()) for cell in cells) >= len(wanted.required)
         # Between semicolons or tabs, commas are decimal marks.
         return filled and (delimiter != " " or any(map(_NUMBER.fullmatch, cells))), delimiter in ";\t|", -number

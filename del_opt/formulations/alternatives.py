@@ -46,10 +46,15 @@ class Alternatives:
         remedy = "The method 'envelope', or Unstructured(), gives an upper estimate far faster."
         require_within("cone_pairs", mdp.available.size, remedy)
         require_within("cone_entries", mdp.available.size * mdp.n_states, remedy)
-        self.mdp, self.structure, self.member = mdp, structure, member
-        self.rows, self.means = mdp.dense_kernel(), mdp.rewards.flatten()
-        self.origin, self.units = coordinates(self.rows, self.means), coordinate_units(mdp, self.means)
-        movable, freedom = mdp.available.ravel() & ~pinned, structure.freedom
+        self.mdp = mdp
+        self.structure = structure
+        self.member = member
+        self.rows = mdp.dense_kernel()
+        self.means = mdp.rewards.flatten()
+        self.origin = coordinates(self.rows, self.means)
+        self.units = coordinate_units(mdp, self.means)
+        movable = mdp.available.ravel() & ~pinned
+        freedom = structure.freedom
         self.base = self.centred(structure.region(mdp))
         held = self._held_by(self.base)
         self.free_rows = movable[:, None] & freedom.transitions & (freedom.support | (self.rows > 0))
@@ -77,8 +82,10 @@ class Alternatives:
 
         A solver would let them stray a little, and gain by it what the structure does not allow.
         """
-        matrix, lengths = region.matrix, np.diff(region.matrix.indptr)
-        rows, equal = entry_rows(matrix.indptr), region.cone_of == EQUAL
+        matrix = region.matrix
+        lengths = np.diff(region.matrix.indptr)
+        rows = entry_rows(matrix.indptr)
+        equal = region.cone_of == EQUAL
         tight = (region.bound == 0) & (region.cone_of < 0) & (np.diff(region.helpers.indptr) == 0)
         at_zero = (self.origin[matrix.indices] == 0) & (matrix.indices < self.rows.size)
         rising, falling = (np.bincount(rows, at_zero & (sign * matrix.data > 0), len(lengths)) for sign in (1, -1))
@@ -98,9 +105,13 @@ class Alternatives:
         plain = (region.cone_of == AT_MOST) & (np.diff(region.helpers.indptr) == 0)
         if not (region.bound[plain] < 0).any():
             return False
-        matrix, slack, model = region.matrix[plain], region.bound[plain], self.mdp.reward_model
+        matrix = region.matrix[plain]
+        slack = region.bound[plain]
+        model = self.mdp.reward_model
         low, high = (np.repeat(ends, [self.rows.size, len(self.means)]) for ends in ([0, model.low], [1, model.high]))
-        rows, places, loose = entry_rows(matrix.indptr), matrix.indices, self.free.copy()
+        rows = entry_rows(matrix.indptr)
+        places = matrix.indices
+        loose = self.free.copy()
         moves = np.where(matrix.data > 0, low[places], high[places]) - self.origin[places]
         while True:
             least = np.bincount(rows, np.where(loose[places], matrix.data * moves, 0), len(slack))
@@ -122,8 +133,10 @@ class Alternatives:
 
     def arrays(self, deviation: Floats) -> tuple[Floats, Floats]:
         """The alternative as rows and means, mended so that rows are laws and means are in range."""
-        of_rows, of_means = deviation[: self.rows.size].reshape(self.rows.shape), deviation[self.rows.size :]
-        rows, moved = np.maximum(self.rows + of_rows, 0), of_rows.any(axis=1)
+        of_rows = deviation[: self.rows.size].reshape(self.rows.shape)
+        of_means = deviation[self.rows.size :]
+        rows = np.maximum(self.rows + of_rows, 0)
+        moved = of_rows.any(axis=1)
         rows[moved] /= np.maximum(rows[moved].sum(axis=1, keepdims=True), 1e-300)
         model = self.mdp.reward_model
         return rows, np.where(of_means == 0, self.means, np.clip(self.means + of_means, model.low, model.high))
@@ -131,8 +144,11 @@ class Alternatives:
     def slice(self, regions: Sequence[Region], pair: int | None) -> Slice:
         """The part of centred `regions` that is linked to `pair`, or to a row that φ breaks; with no pair, all."""
         region = Region.intersection(regions)
-        n_rows, n_blocks, n_helpers = len(region.bound), 2 * len(self.means), len(region.helper_cap)
-        matrix, helpers = region.matrix, region.helpers
+        n_rows = len(region.bound)
+        n_blocks = 2 * len(self.means)
+        n_helpers = len(region.helper_cap)
+        matrix = region.matrix
+        helpers = region.helpers
         moving = self.free[matrix.indices] & (matrix.data != 0)
         in_cones = np.flatnonzero(region.cone_of >= 0)
         # One graph on the rows, then the blocks, the helpers and the cones.
@@ -161,7 +177,8 @@ class Alternatives:
         rows = rows[np.argsort(region.cone_of[rows], kind="stable")]
         places = np.flatnonzero(self.free & kept[n_rows + self.block])
         used = np.flatnonzero(kept[n_rows + n_blocks :][:n_helpers])
-        cap, start = region.helper_cap[used], region.helper_start[used]
+        cap = region.helper_cap[used]
+        start = region.helper_start[used]
         return Slice(
             places,
             sparse.hstack([matrix[rows][:, places], helpers[rows][:, used]], format="csr"),

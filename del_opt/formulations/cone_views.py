@@ -25,10 +25,13 @@ def split_cone_problem(programme: LinearProgramme) -> Any:
     """
     import cvxpy as cp
 
-    question, lifted = programme.question, programme.lifted
+    question = programme.question
+    lifted = programme.lifted
     if not len(lifted):
         return programme.to_cvxpy()
-    laws, bias, count = question.laws, question.plan.heights, len(lifted)
+    laws = question.laws
+    bias = question.plan.heights
+    count = len(lifted)
     rate = cp.Variable(len(question.suboptimal), name="rate")
     multiplier = cp.Variable(count, name="multiplier", nonneg=True)
     visits = (programme.weights != 0).astype(float) @ rate
@@ -45,7 +48,8 @@ def split_cone_problem(programme: LinearProgramme) -> Any:
         entries = np.flatnonzero(np.isin(entry_rows(laws.indptr), lifted))
         order = np.argsort(lifted)
         owners = order[np.searchsorted(lifted[order], entry_rows(laws.indptr)[entries])]
-        heights, tops = bias[laws.next_states[entries]], np.full(count, -np.inf if laws.keeps_support else bias.max())
+        heights = bias[laws.next_states[entries]]
+        tops = np.full(count, -np.inf if laws.keeps_support else bias.max())
         np.maximum.at(tops, owners, heights)
         depths = (
             tops[owners] - heights + (laws.high - laws.outcome_rewards[entries] if len(laws.outcome_rewards) else 0)
@@ -64,8 +68,10 @@ def split_cone_problem(programme: LinearProgramme) -> Any:
 def nearest_cvxpy(space: Alternatives, branch: Region, lift: Lift, weights: Floats) -> Any:
     import cvxpy as cp
 
-    mdp, model = space.mdp, space.mdp.reward_model
-    rows, means = cp.Variable(space.rows.shape, name="P"), cp.Variable(len(space.means), name="R")
+    mdp = space.mdp
+    model = space.mdp.reward_model
+    rows = cp.Variable(space.rows.shape, name="P")
+    means = cp.Variable(len(space.means), name="R")
     everything = cp.hstack([cp.vec(rows, order="C"), means])
     pairs = np.flatnonzero(mdp.available)
     stated = space.structure.cvxpy_constraints(mdp, rows, means)
@@ -90,11 +96,14 @@ def nearest_cvxpy(space: Alternatives, branch: Region, lift: Lift, weights: Floa
 def nearest_pyomo(space: Alternatives, branch: Region, lift: Lift, weights: Floats) -> Any:
     import pyomo.environ as pyo
 
-    mdp, structure, rewards = space.mdp, space.structure, space.mdp.reward_model
+    mdp = space.mdp
+    structure = space.structure
+    rewards = space.mdp.reward_model
     lazy = [family.region(np.arange(family.count)) for family in space.families]
     region = Region.intersection([structure.region(mdp), branch, *lazy]).tidied()
     model = pyo.ConcreteModel("nearest_confusing_model")
-    model.states, model.actions = pyo.Set(initialize=mdp.state_labels), pyo.Set(initialize=mdp.action_labels)
+    model.states = pyo.Set(initialize=mdp.state_labels)
+    model.actions = pyo.Set(initialize=mdp.action_labels)
     model.P = pyo.Var(model.states, model.actions, model.states, bounds=(0, 1))
     model.R = pyo.Var(model.states, model.actions, bounds=(rewards.low, rewards.high))
     model.helper = pyo.Var(range(len(region.helper_cap)), initialize=dict(enumerate(region.helper_start.tolist())))
@@ -127,9 +136,11 @@ def _target(space: Alternatives, lift: Lift) -> float:
 
 def _divergence_terms(space: Alternatives, weights: Floats) -> list[tuple[Any, Floats, Floats | None, Floats, float]]:
     """Groups (places, prices, p, offset, slope) of terms p·log(p / q), or q² with no p, in q = offset + slope·x."""
-    model, origin = space.mdp.reward_model, space.origin
+    model = space.mdp.reward_model
+    origin = space.origin
     prices = weights[space.block % len(weights)]
-    counted, of_rows = space.free & (prices > 0), np.arange(len(origin)) < space.rows.size
+    counted = space.free & (prices > 0)
+    of_rows = np.arange(len(origin)) < space.rows.size
     groups = [(of_rows, 0.0, 1.0)]
     if not isinstance(model, Gaussian):
         groups += [

@@ -36,15 +36,18 @@ class HalfSpace:
     """Every ψ that passes its target by e has slopes·d[places] ≥ level + price·e."""
 
     def __init__(self, space: Alternatives, places: Ints, slopes: Floats, level: float, price: float) -> None:
-        self.level, self.price = level, price
-        model, n_entries = space.mdp.reward_model, space.rows.size
+        self.level = level
+        self.price = price
+        model = space.mdp.reward_model
+        n_entries = space.rows.size
         of_rows = places < n_entries
         pairs, states = np.divmod(places[of_rows], space.mdp.n_states)
         pairs, at = np.unique(pairs, return_inverse=True)
         table = np.full((len(pairs), space.mdp.n_states), -np.inf)
         table[at, states] = slopes[of_rows]
         self._laws = [_Laws(pairs, space.rows[pairs], table)]
-        pairs, slopes = places[~of_rows] - n_entries, slopes[~of_rows]
+        pairs = places[~of_rows] - n_entries
+        slopes = slopes[~of_rows]
         if isinstance(model, Gaussian):
             self._normal = pairs, slopes, model.sigma
         else:
@@ -61,10 +64,12 @@ class HalfSpace:
 
     def best_information(self, weights: Floats) -> float:
         """`information` near its best scale, for weights other than those that the multipliers came from."""
-        scale, best = 1.0, 0.0
+        scale = 1.0
+        best = 0.0
         for _ in range(6):
             below, here, above = (self.information(weights, scale * factor) for factor in (0.99, 1, 1.01))
-            best, bend = max(best, here), 2 * here - below - above
+            best = max(best, here)
+            bend = 2 * here - below - above
             if not np.isfinite(bend) or abs(above - below) <= 0.02 * bend:
                 break
             scale *= np.clip(1 + 0.005 * (above - below) / max(bend, 1e-300), 0.2, 5)

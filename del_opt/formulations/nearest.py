@@ -48,9 +48,12 @@ class NearestProgramme:
     """
 
     def __init__(self, space: Alternatives, part: Slice, lift: Lift | None) -> None:
-        self.space, self.part = space, part
-        mdp, places = space.mdp, part.places
-        model, self._gap = mdp.reward_model, lift.gap if lift else 0.0
+        self.space = space
+        self.part = part
+        mdp = space.mdp
+        places = part.places
+        model = mdp.reward_model
+        self._gap = lift.gap if lift else 0.0
         self._gap_error = lift.error if lift else 0.0
         of_row = places < space.rows.size
         self._pairs = space.block[places] % len(space.means)
@@ -68,8 +71,10 @@ class NearestProgramme:
 
     def _set_rows(self, of_rows: Ints) -> None:
         """The slice's rows, then the lift, then one sum for each law."""
-        part, count = self.part, len(self.part.slack)
-        rows, columns = entry_rows(part.matrix.indptr), part.matrix.indices
+        part = self.part
+        count = len(self.part.slack)
+        rows = entry_rows(part.matrix.indptr)
+        columns = part.matrix.indices
         entries = part.matrix.data * self._units[columns]
         sizes = row_sizes(part.matrix, part.slack, part.cone_of, self._units)
         self._sizes = sizes = np.append(np.where(sizes > 0, sizes, 1), self._gap or 1)
@@ -84,13 +89,17 @@ class NearestProgramme:
         self._cone_of = np.concatenate([part.cone_of, [AT_MOST], np.full(len(laws), EQUAL)])
 
     def _set_atoms(self, of_rows: Ints, of_rewards: Ints) -> None:
-        model, values = self.space.mdp.reward_model, self.space.origin[self.part.places]
+        model = self.space.mdp.reward_model
+        values = self.space.origin[self.part.places]
         groups = [(of_rows, self._units[of_rows], values[of_rows])]
-        self._normal, self._sigma = of_rewards[:0], 1.0
+        self._normal = of_rewards[:0]
+        self._sigma = 1.0
         if isinstance(model, Gaussian):
-            self._normal, self._sigma = of_rewards, model.sigma
+            self._normal = of_rewards
+            self._sigma = model.sigma
         else:
-            changes, means = self._units[of_rewards] / model.unit, values[of_rewards]
+            changes = self._units[of_rewards] / model.unit
+            means = values[of_rewards]
             groups.append((of_rewards, changes, (means - model.low) / model.unit))
             groups.append((of_rewards, -changes, (model.high - means) / model.unit))
         variables, changes, chances = map(np.concatenate, zip(*groups, strict=True))
@@ -98,23 +107,31 @@ class NearestProgramme:
 
     def nearest(self, weights: Floats, margin: float, guess: Floats | None) -> conic.Problem:
         """The programme with the lift raised by `margin`. `guess` is a deviation at which to expand small terms."""
-        atoms, count = self._atoms, len(self._units)
-        prices, possible = weights[atoms.pairs], atoms.chances > _NEGLIGIBLE * self._step**2
+        atoms = self._atoms
+        count = len(self._units)
+        prices = weights[atoms.pairs]
+        possible = atoms.chances > _NEGLIGIBLE * self._step**2
         slopes = atoms.changes / np.where(possible, atoms.chances, 1)
-        curved, z = possible, np.zeros(len(prices))
+        curved = possible
+        z = np.zeros(len(prices))
         if guess is not None:
             z = slopes * (guess[self.part.places] / self._units[: len(self._pairs)])[atoms.variables]
             curved = possible & (np.abs(z) > _QUADRATIC_BELOW)
         flat = ~curved
-        z, variables, linear = z[flat] * possible[flat], atoms.variables[flat], (prices * atoms.changes)[flat]
+        z = z[flat] * possible[flat]
+        variables = atoms.variables[flat]
+        linear = (prices * atoms.changes)[flat]
         costs = np.bincount(variables, linear * np.where(possible[flat], (z / (1 + z)) ** 2, 1), count)
         curvatures = np.bincount(variables, linear * slopes[flat] * possible[flat] / (1 + z) ** 2, count)
-        curvatures, normal = curvatures.astype(np.float64), self._normal
+        curvatures = curvatures.astype(np.float64)
+        normal = self._normal
         curvatures[normal] = weights[self._pairs[normal]] * (self._units[normal] / self._sigma) ** 2
         # The cone holds (d − root²·t, p, p + d) / root, so that root²·t bounds the atom's term.
-        roots, variables = np.sqrt(np.maximum(atoms.chances[curved], 1e-3)), atoms.variables[curved]
+        roots = np.sqrt(np.maximum(atoms.chances[curved], 1e-3))
+        variables = atoms.variables[curved]
         signs, sign_bound = self._signs(np.flatnonzero(flat))
-        cones, changes = np.arange(len(roots)), atoms.changes[curved] / roots
+        cones = np.arange(len(roots))
+        changes = atoms.changes[curved] / roots
         firsts = len(self._bound) + len(sign_bound) + 3 * cones
         in_cones = [(firsts, variables, -changes), (firsts, count + cones, roots), (firsts + 2, variables, -changes)]
         bound = np.concatenate([self._bound, sign_bound, np.outer(atoms.chances[curved] / roots, [0, 1, 1]).ravel()])
@@ -130,14 +147,17 @@ class NearestProgramme:
     def farthest(self) -> conic.Problem:
         """The most by which the lift can be passed, up to one more gap: the last variable, in gaps."""
         signs, sign_bound = self._signs(np.arange(len(self._atoms.pairs)))
-        count, bound = len(self._units), np.concatenate([self._bound, sign_bound, [1]])
+        count = len(self._units)
+        bound = np.concatenate([self._bound, sign_bound, [1]])
         room = np.array([len(self.part.slack), len(bound) - 1]), np.full(2, count), np.ones(2)
         return self._problem(np.zeros(count + 1), np.append(np.zeros(count), -1), [signs, room], bound, 0)
 
     def _signs(self, chosen: Ints) -> tuple[tuple[Ints, Ints, Floats], Floats]:
         """The rows that keep these atoms' chances from going negative."""
         atoms = self._atoms
-        variables, changes, chances = atoms.variables[chosen], atoms.changes[chosen], atoms.chances[chosen]
+        variables = atoms.variables[chosen]
+        changes = atoms.changes[chosen]
+        chances = atoms.chances[chosen]
         sizes = np.maximum(np.abs(changes), chances)
         return (len(self._bound) + np.arange(len(chosen)), variables, -changes / sizes), chances / sizes
 
@@ -157,7 +177,8 @@ class NearestProgramme:
     def deviation(self, solution: conic.Solution) -> Floats | None:
         if solution.values is None:
             return None
-        deviation, places = np.zeros(len(self.space.origin)), self.part.places
+        deviation = np.zeros(len(self.space.origin))
+        places = self.part.places
         deviation[places] = (solution.values[: len(self._units)] * self._units)[: len(places)]
         return deviation
 
@@ -171,19 +192,23 @@ class NearestProgramme:
         return unscaled[:-1], float(unscaled[-1])
 
     def half_space(self, solution: conic.Solution) -> HalfSpace:
-        part, count = self.part, len(self.part.places)
+        part = self.part
+        count = len(self.part.places)
         multipliers, price = self.multipliers(solution)
         pull = part.matrix.T @ multipliers
-        low, high = part.helper_low.copy(), part.helper_high.copy()
+        low = part.helper_low.copy()
+        high = part.helper_high.copy()
         # Nothing bounds a user's own variables, so we allow for them to be off by several times their size.
         unbounded = np.isinf(high)
         units = self._units[count:][unbounded]
         if solution.values is None:
-            centre, radius = 0 * units, 1e5 * units
+            centre = 0 * units
+            radius = 1e5 * units
         else:
             centre = units * solution.values[count : len(self._units)][unbounded]
             radius = 3 * (np.abs(centre) + units)
-        low[unbounded], high[unbounded] = centre - radius, centre + radius
+        low[unbounded] = centre - radius
+        high[unbounded] = centre + radius
         of_helpers = np.minimum(pull[count:] * low, pull[count:] * high).sum()
         rounding = 4 * FLOAT64 * (np.abs(multipliers) @ (np.abs(part.slack) + self._sizes[:-1]) + price * self._gap)
         level = price * (self._gap - self._gap_error) - multipliers @ part.slack + of_helpers - rounding

@@ -75,7 +75,8 @@ class LinearProgramme:
         """
         if model is None:
             solution = self.cover(backend)
-            value, rates = solution.value, solution.rates
+            value = solution.value
+            rates = solution.rates
         else:
             value, rates = solve_extended(model)
         return Allocation(value, read_only(self.question.rates_table(rates)))

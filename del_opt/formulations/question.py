@@ -16,7 +16,8 @@ from del_opt.structures.base import METHODS, Structure, require_applies
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
 
-_LEAST, _GREATEST = 1e-60, 1e150  # gaps, in units of the reward model's scale
+_LEAST = 1e-60
+_GREATEST = 1e150  # gaps, in units of the reward model's scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +78,15 @@ class Question:
 
     def lift(self, pairs: Ints, beyond: Floats | float = 0.0) -> Lifted:
         """The cheapest way for each pair alone to end `beyond` above its target."""
-        lifts, rooms = self.gaps[pairs] + beyond, self.rooms.known[pairs] - beyond
+        lifts = self.gaps[pairs] + beyond
+        rooms = self.rooms.known[pairs] - beyond
         return k_inf(self.laws, self.plan.heights, pairs, lifts, rooms=rooms)
 
     @cached_property
     def own_lifts(self) -> Lifted:
         """The cheapest way for each of `liftable` to reach its target alone, taken at its lowest."""
-        pairs, rooms = self.liftable, self.rooms
+        pairs = self.liftable
+        rooms = self.rooms
         known = rooms.known[pairs] + rooms.errors[pairs]
         return k_inf(self.laws, self.plan.heights, pairs, self.least_gaps[pairs], rooms.tolerances[pairs], known)
 
@@ -112,7 +115,8 @@ class Question:
 
 def _require_comparable(mdp: MDP, solved: Plan) -> None:
     """A divergence is about the square of a gap over the reward model's scale, and must be a number."""
-    gaps, model = solved.gaps[solved.suboptimal], mdp.reward_model
+    gaps = solved.gaps[solved.suboptimal]
+    model = mdp.reward_model
     if gaps.size and (gaps.min() / model.scale < _LEAST or max(gaps.max(), solved.span) / _GREATEST > model.scale):
         raise InputError(
             f"the gaps run from {gaps.min():.3g} to {gaps.max():.3g}, and the rewards are {model}: the divergences "

@@ -53,8 +53,10 @@ def envelope_weights(
 
 def split_lifts(question: Question) -> tuple[Ints, Floats]:
     """The pairs that can pass their targets in a structure that splits, and their K_inf."""
-    pairs, costs = question.liftable, question.own_lifts.cost
-    classes, movable = question.structure.classes(*question.mdp.available.shape), np.isfinite(costs)
+    pairs = question.liftable
+    costs = question.own_lifts.cost
+    classes = question.structure.classes(*question.mdp.available.shape)
+    movable = np.isfinite(costs)
     if classes is not None:
         movable &= ~np.isin(classes[pairs], classes[question.gaps == 0])
     return pairs[movable], costs[movable]
@@ -62,7 +64,8 @@ def split_lifts(question: Question) -> tuple[Ints, Floats]:
 
 def split_programme(question: Question) -> LinearProgramme:
     """One row for each pair, or for each class of tied pairs. It is exact for a structure that splits."""
-    (lifted, costs), columns = split_lifts(question), question.suboptimal
+    lifted, costs = split_lifts(question)
+    columns = question.suboptimal
     classes = question.structure.classes(*question.mdp.available.shape)
     if classes is None:
         return _diagonal(question, lifted, costs)
@@ -85,15 +88,20 @@ def envelope_programme(question: Question) -> LinearProgramme:
 
 def envelope_rows(question: Question) -> tuple[Ints, Floats]:
     """The pairs for which the envelope cannot rule out a confusing MDP, and their dense rows."""
-    mdp, solved, lifted = question.mdp, question.plan, question.liftable
+    mdp = question.mdp
+    solved = question.plan
+    lifted = question.liftable
     distances = question.structure.distances(mdp.n_states, mdp.n_actions)
     if distances is None:
         require_within("lipschitz_pairs", mdp.available.size, "Unstructured() gives an upper estimate at any size.")
         drag = np.where(np.eye(mdp.available.size), 0, np.inf)
     else:
         drag = drags(distances, solved.span, mdp.reward_model.unit)
-    heights, roundings, rooms = solved.heights, solved.roundings.ravel(), question.rooms
-    optimal, dragged = np.flatnonzero(solved.optimal), question.suboptimal
+    heights = solved.heights
+    roundings = solved.roundings.ravel()
+    rooms = question.rooms
+    optimal = np.flatnonzero(solved.optimal)
+    dragged = question.suboptimal
     of_optimal = envelope_lifts(heights, question.gaps, drag, lifted, optimal)
     lifted = lifted[(of_optimal <= np.maximum(rooms.tolerances[lifted, None], roundings[optimal])).all(axis=1)]
     own = lifted[:, None] == dragged
@@ -110,7 +118,9 @@ def envelope_rows(question: Question) -> tuple[Ints, Floats]:
 
 def pinsker_programme(question: Question) -> LinearProgramme:
     """F_un, or F_lip if the structure has distances."""
-    mdp, lifted, span = question.mdp, question.liftable, question.plan.span
+    mdp = question.mdp
+    lifted = question.liftable
+    span = question.plan.span
     require_bounded(mdp.reward_model)
     distances = question.structure.distances(mdp.n_states, mdp.n_actions)
     if distances is None:

@@ -31,7 +31,8 @@ class Rooms(NamedTuple):
 
 
 def rooms_of(mdp: MDP, solved: Plan, freedom: Freedom) -> Rooms:
-    roundings, heights = solved.roundings, solved.heights[:, None]
+    roundings = solved.roundings
+    heights = solved.heights[:, None]
     of_state = roundings.min(axis=1, keepdims=True, initial=np.inf, where=mdp.available)
     penalised = solved.suboptimal & (roundings > _PENALTY * of_state)
     tables: list[np.ndarray] = [penalised, np.full(roundings.shape, np.nan), roundings, solved.gap_errors]
@@ -54,7 +55,8 @@ def rooms_of(mdp: MDP, solved: Plan, freedom: Freedom) -> Rooms:
 
 def _best_steps(mdp: MDP, heights: Floats, freedom: Freedom) -> Floats:
     """The most that p·h − h(x) can be made, as (S, A)."""
-    kernel, shape = mdp.kernel, mdp.available.shape
+    kernel = mdp.kernel
+    shape = mdp.available.shape
     if not freedom.transitions:
         return advantages(kernel.indptr, kernel.indices, kernel.data, np.zeros(shape), heights, 1.0)
     tops = np.full(shape, heights.max())

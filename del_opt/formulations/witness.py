@@ -37,13 +37,16 @@ class Witness:
 
     def arrays(self, mdp: MDP) -> tuple[Floats, Floats]:
         """All of ψ, as dense rows (S*A, S) and means (S*A,)."""
-        rows, means = mdp.dense_kernel(), mdp.rewards.flatten()
-        rows[self.pairs], means[self.pairs] = self.rows, self.means
+        rows = mdp.dense_kernel()
+        means = mdp.rewards.flatten()
+        rows[self.pairs] = self.rows
+        means[self.pairs] = self.means
         return rows, means
 
     def divergences(self, mdp: MDP) -> Floats:
         """KL from φ to ψ at each of `pairs`."""
-        old_rows, old_means = mdp.kernel[self.pairs].toarray(), mdp.rewards.ravel()[self.pairs]
+        old_rows = mdp.kernel[self.pairs].toarray()
+        old_means = mdp.rewards.ravel()[self.pairs]
         return pair_divergences(mdp.reward_model, old_rows, old_means, self.rows, self.means)
 
     def information(self, question: Question) -> Floats:
@@ -54,7 +57,9 @@ class Witness:
 
     def excess(self, question: Question) -> float:
         """By how much `lifted` passes its target in ψ."""
-        mdp, solved, own = question.mdp, question.plan, self.pairs == self.lifted
+        mdp = question.mdp
+        solved = question.plan
+        own = self.pairs == self.lifted
         steps = solved.heights - solved.heights[self.lifted // mdp.n_actions]
         if own.any() and question.rooms.penalised[self.lifted]:
             return float((self.means[own] - solved.gain + self.rows[own] @ steps).sum())
@@ -64,7 +69,8 @@ class Witness:
 
     def flaw(self, question: Question) -> str:
         """Why ψ proves nothing, or "" if it is strictly confusing and within `WITNESS_TOL` of Φ."""
-        mdp, model = question.mdp, question.mdp.reward_model
+        mdp = question.mdp
+        model = question.mdp.reward_model
         if self.lifted not in question.liftable:
             return "the pair that it lifts is not a suboptimal one at a state of R"
         if not np.isin(self.pairs, question.suboptimal).all() or len(set(self.pairs)) < len(self.pairs):
@@ -111,7 +117,8 @@ def tilted_witness(question: Question, pair: int, beyond: float = 0.0) -> Witnes
 
 def strict_witness(question: Question, pair: int) -> Witness:
     """`tilted_witness` a hair past the target: as little as is sure to outlast rounding."""
-    lift, error = question.own_lifts_of(pair), question.rooms.errors[pair]
+    lift = question.own_lifts_of(pair)
+    error = question.rooms.errors[pair]
     # A billionth of the divergence, which near the top of the range is far less than a billionth of the gap.
     beyond = max(float(1e-9 * lift.cost / lift.multiplier), 1.5 * error)
     witness = tilted_witness(question, pair, beyond)
@@ -125,7 +132,8 @@ def tilted_joint_model(question: Question, pair: int) -> MDP:
     """The nearest ψ under joint rewards in which `pair` reaches its target."""
     mdp = question.mdp
     assert mdp.outcomes is not None
-    owners, new = entry_rows(mdp.outcomes.indptr), _tilted_law(question, pair, 0.0)[:3]
+    owners = entry_rows(mdp.outcomes.indptr)
+    new = _tilted_law(question, pair, 0.0)[:3]
     pairs = np.concatenate([owners[owners != pair], np.full(len(new[0]), pair)])
     columns = (np.concatenate([old[owners != pair], own]) for old, own in zip(mdp.outcomes[1:], new, strict=True))
     return MDP.from_outcomes(
@@ -141,16 +149,20 @@ def tilted_joint_model(question: Question, pair: int) -> MDP:
 
 def _tilted_law(question: Question, pair: int, beyond: float) -> tuple[Ints, Floats, Floats, float]:
     """Next states, their chances and their joint rewards, and the mean of an independent reward."""
-    laws, bias = question.laws, question.plan.heights
+    laws = question.laws
+    bias = question.plan.heights
     lift = question.lift(np.array([pair]), beyond)
     own = slice(laws.indptr[pair], laws.indptr[pair + 1])
-    targets, chances, paid = laws.next_states[own], laws.probabilities[own], laws.outcome_rewards[own]
+    targets = laws.next_states[own]
+    chances = laws.probabilities[own]
+    paid = laws.outcome_rewards[own]
     if laws.moves:
         top = targets[bias[targets].argmax()] if laws.keeps_support else bias.argmax()
         depths = bias[top] - bias[targets] + (laws.high - paid if len(paid) else 0)
         chances = chances / (lift.floor[0] + lift.multiplier[0] * depths)
         if lift.floor[0] == 0:
-            targets, paid = np.append(targets, top), np.append(paid, laws.high)
+            targets = np.append(targets, top)
+            paid = np.append(paid, laws.high)
             chances = np.append(chances, max(0.0, 1 - chances.sum()))
         chances = chances / chances.sum()
     mean = min(laws.high, laws.means[pair] + lift.reward_lift[0])

@@ -31,7 +31,8 @@ class Axis:
 
     def __init__(self, kind: str, declared: Any = None) -> None:
         listed = isinstance(declared, Iterable) and not isinstance(declared, str | bytes | dict | set | frozenset)
-        self.kind, self.declared = kind, list(declared) if listed else declared
+        self.kind = kind
+        self.declared = list(declared) if listed else declared
         self.met: list[Any] | None = None
         self._texts = list(map(_text, self.declared)) if listed else None
 
@@ -75,13 +76,15 @@ def aligned(table: Any, name: str, *axes: Axis) -> Any:
         items = list(table.values()) if isinstance(table, Mapping) else table
         order = axes[0].order(table, name) if isinstance(table, Mapping) else range(len(items))
         return [aligned(items[place], name, *axes[1:]) for place in order]
-    values, indexes = _numbers(table), table.axes
+    values = _numbers(table)
+    indexes = table.axes
     if len(axes) > 1 and table.index.nlevels == 2 and not axes[0].knows(table.index):
         values, indexes = _unfolded(table, values, name)
     if len(indexes) > len(axes):
         raise InputError(f"{name} has {len(indexes)} labelled axes, where {len(axes)} are expected")
     if len(indexes) == 2 and not axes[0].knows(indexes[0]) and axes[0].knows(indexes[1]) and axes[1].knows(indexes[0]):
-        values, indexes = values.T, indexes[::-1]
+        values = values.T
+        indexes = indexes[::-1]
     if len(indexes) == 2 and values.shape[1] == 1:  # One column is one quantity, whatever it is called.
         return values[axes[0].order(indexes[0], name)]
     return values[np.ix_(*(axis.order(index, name) for axis, index in zip(axes, indexes, strict=False)))]

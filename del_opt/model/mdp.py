@@ -16,7 +16,7 @@ from del_opt.model import validation
 from del_opt.model.alignment import Axis, aligned, has_labels, in_step
 from del_opt.model.labels import position_of, same_labels
 from del_opt.model.outcomes import Outcomes, arranged_rewards, merged_outcomes, sorted_outcomes
-from del_opt.model.rewards import Bernoulli, Joint, RewardModel
+from del_opt.model.rewards import RewardModel, checked_reward_model
 from del_opt.model.validation import Label
 
 
@@ -70,13 +70,13 @@ class MDP:
         available: Any = None,
         precision: float | None = None,
     ) -> None:
-        model = Bernoulli() if reward_model is None else reward_model
-        if not isinstance(model, RewardModel):
-            raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {model!r}")
+        model = checked_reward_model(reward_model)
         if any(map(has_labels, (transitions, rewards, available))):
-            states, actions = Axis("state", state_labels), Axis("action", action_labels)
+            states = Axis("state", state_labels)
+            actions = Axis("action", action_labels)
             transitions = aligned(transitions, "transitions", states, actions, states)
-            state_labels, action_labels = states.labels, actions.labels
+            state_labels = states.labels
+            action_labels = actions.labels
             rewards = aligned(rewards, "rewards", states, actions, states)
             available = aligned(available, "available", states, actions)
         kernel, n_actions, found_precision = validation.kernel_of(transitions)
@@ -94,7 +94,8 @@ class MDP:
         if isinstance(given, Outcomes):
             self._set_outcomes(given)
         else:
-            pairs, means = np.flatnonzero(self.available), np.zeros(self.available.shape)
+            pairs = np.flatnonzero(self.available)
+            means = np.zeros(self.available.shape)
             means.flat[pairs] = self._checked_rewards(given[pairs], pairs)
             self.__dict__.update(rewards=means, outcomes=None)
         if precision is not None:
@@ -120,7 +121,8 @@ class MDP:
         unavailable. `Joint` keeps the whole law; other reward models keep the mean reward of each pair.
         `options` are those of `MDP`.
         """
-        n_states, n_actions = integer(n_states, "n_states"), integer(n_actions, "n_actions")
+        n_states = integer(n_states, "n_states")
+        n_actions = integer(n_actions, "n_actions")
         validation.require_size(n_states, n_actions)
         outcomes = sorted_outcomes(in_step(states, actions, next_states, probabilities, rewards), (n_states, n_actions))
         return cls(outcomes.kernel(n_states), outcomes, **options)
@@ -151,7 +153,8 @@ class MDP:
         if error > 10 * validation.FLOAT32:
             warnings.warn(note, DelOptWarning, stacklevel=3)
         # One index type, so that the compiled loops are compiled once.
-        kernel.indices, kernel.indptr = kernel.indices.astype(np.int32), kernel.indptr.astype(np.int32)
+        kernel.indices = kernel.indices.astype(np.int32)
+        kernel.indptr = kernel.indptr.astype(np.int32)
         self.__dict__.update(
             kernel=kernel,
             available=mask,
@@ -166,9 +169,10 @@ class MDP:
         pairs = pairs[kept]
         paid = self._checked_rewards(given.rewards[kept], pairs)
         laws = merged_outcomes(pairs, given.next_states[kept], given.probabilities[kept], paid, self.available.size)
-        model, means = self.reward_model, laws.mean_rewards().reshape(self.available.shape)
+        model = self.reward_model
+        means = laws.mean_rewards().reshape(self.available.shape)
         self.__dict__.update(rewards=np.where(self.available, np.clip(means, model.low, model.high), 0), outcomes=None)
-        if isinstance(model, Joint):
+        if model.is_joint:
             # The kernel follows from the laws to the last bit, so that a file with only the laws gives this MDP.
             kernel = laws.kernel(self.n_states).copy()
             kernel.sum_duplicates()
@@ -235,8 +239,8 @@ class MDP:
 
         `mdp.replace(reward_model=Bernoulli(low, high))` keeps the mean rewards and drops a joint law.
         """
-        model = changes.get("reward_model", self.reward_model)
-        keeps_law = self.outcomes is not None and isinstance(model, Joint) and "rewards" not in changes
+        model = checked_reward_model(changes.get("reward_model", self.reward_model))
+        keeps_law = self.outcomes is not None and model.is_joint and "rewards" not in changes
         if keeps_law and "transitions" in changes:
             raise InputError("joint rewards depend on the transitions: give `rewards` too, or use MDP.from_outcomes")
         same_numbers = changes.keys().isdisjoint({"transitions", "rewards"})

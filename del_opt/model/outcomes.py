@@ -7,7 +7,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, numeric
 from del_opt.errors import InputError
-from del_opt.model.rewards import Joint, RewardModel
+from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import EXACT_SUM, array_of
 
 
@@ -25,7 +25,8 @@ class Outcomes(NamedTuple):
         return sparse.csr_array((chances, self.next_states, self.indptr), shape=(len(self.indptr) - 1, n_states))
 
     def mean_rewards(self) -> Floats:
-        pairs, first = entry_rows(self.indptr), np.zeros(len(self.indptr) - 1)
+        pairs = entry_rows(self.indptr)
+        first = np.zeros(len(self.indptr) - 1)
         # Averaging the excess over a pair's first reward keeps a constant reward exact.
         first[pairs] = self.rewards[self.indptr[pairs]]
         # But not over a rare penalty, which would take the digits of the other rewards.
@@ -49,9 +50,11 @@ def sorted_outcomes(columns: list[Any], shape: tuple[int, int]) -> Outcomes:
     """Five columns as laws, sorted by next state and reward. The numbers are not checked yet."""
     states, actions, next_states, probabilities, rewards = columns
     n_states, n_actions = shape
-    states, actions = indices_below(states, n_states, "states"), indices_below(actions, n_actions, "actions")
+    states = indices_below(states, n_states, "states")
+    actions = indices_below(actions, n_actions, "actions")
     next_states = indices_below(next_states, n_states, "next_states")
-    chances, paid = array_of(probabilities, "probabilities"), array_of(rewards, "rewards")
+    chances = array_of(probabilities, "probabilities")
+    paid = array_of(rewards, "rewards")
     shapes = [column.shape for column in (states, actions, next_states, chances, paid)]
     if len(set(shapes)) > 1:
         raise InputError(f"the five columns of outcomes must be lists of one length, but have the shapes {shapes}")
@@ -66,7 +69,8 @@ def sorted_outcomes(columns: list[Any], shape: tuple[int, int]) -> Outcomes:
 def merged_outcomes(pairs: Ints, next_states: Ints, chances: Floats, rewards: Floats, n_pairs: int) -> Outcomes:
     """Sorted entries as laws that sum to 1, with equal outcomes summed."""
     firsts = np.flatnonzero(np.r_[True, (np.diff(pairs) != 0) | (np.diff(next_states) != 0) | (np.diff(rewards) != 0)])
-    pairs, chances = pairs[firsts], np.add.reduceat(chances.astype(np.float64), firsts)
+    pairs = pairs[firsts]
+    chances = np.add.reduceat(chances.astype(np.float64), firsts)
     sums = np.bincount(pairs, chances, n_pairs)
     chances /= np.where(np.abs(sums - 1) > EXACT_SUM, sums, 1)[pairs]
     return Outcomes(
@@ -87,7 +91,7 @@ def arranged_rewards(given: Any, kernel: sparse.csr_array, model: RewardModel) -
     if rewards.shape in (shape, shape[:1], (n_pairs,)):
         flat = numeric(rewards.toarray() if is_sparse else rewards, "rewards").ravel()
         by_pair = np.repeat(flat, n_pairs // len(flat))
-        if not isinstance(model, Joint):
+        if not model.is_joint:
             return by_pair
         paid = by_pair[entry_rows(kernel.indptr)]
     elif rewards.shape in ((*shape, n_states), kernel.shape):

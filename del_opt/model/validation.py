@@ -166,7 +166,8 @@ def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, i
 
 def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) -> tuple[float, str]:
     """Make rows that sum to 1 up to rounding do so exactly. Returns the worst error and a note on it."""
-    has_law, sums = kernel.indptr[1:] > kernel.indptr[:-1], np.ones(kernel.shape[0])
+    has_law = kernel.indptr[1:] > kernel.indptr[:-1]
+    sums = np.ones(kernel.shape[0])
     sums[has_law] = np.add.reduceat(kernel.data, kernel.indptr[:-1][has_law])
     errors = np.abs(sums - 1)
     if errors.max() <= EXACT_SUM:
@@ -194,7 +195,8 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
 
 def _printed_rounding(rows: sparse.csr_array) -> Floats:
     """How far from 1 each row's sum can be moved by rounding to the decimals, or the digits, that the row shows."""
-    owners, allowance = entry_rows(rows.indptr), np.zeros(rows.shape[0])
+    owners = entry_rows(rows.indptr)
+    allowance = np.zeros(rows.shape[0])
     magnitudes = 10.0 ** np.ceil(np.log10(np.clip(rows.data, 1e-30, 1)))
     for digits in range(2, 8):
         for steps in (np.full(len(owners), 10.0**-digits), magnitudes * 10.0**-digits):
@@ -223,18 +225,9 @@ def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name
     outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), ordinary_scale(clipped, model))
     if outside.any():
         entry = int(outside.argmax())
-        low, high = map(_in_full, (min(rewards.min(), model.low), max(rewards.max(), model.high)))
-        kind = type(model).__name__
+        remedy = model.range_remedy(min(rewards.min(), model.low), max(rewards.max(), model.high))
         raise InputError(
-            f"the reward of {name(entry)} is {rewards[entry]:.10g}, outside the range [{model.low:g}, {model.high:g}]. "
-            f"Declare the range that the learner knows, such as reward_model={kind}(low={low}, high={high}) "
-            f'(in a file, "reward_model"; on the command line, --rewards {kind.lower()}:{low},{high}), '
-            "or use Gaussian(sigma). The range is part of the question: where it ends at the best reward, K can be 0, "
-            "since nothing could do better."
+            f"the reward of {name(entry)} is {rewards[entry]:.10g}, outside the range "
+            f"[{model.low:g}, {model.high:g}]. {remedy}"
         )
     return clipped
-
-
-def _in_full(value: float) -> str:
-    """Digits enough that the range still holds the rewards when the user types them in."""
-    return repr(float(value)).removesuffix(".0")

@@ -42,7 +42,8 @@ class Path(NamedTuple):
 
 
 def world_of(mdp: MDP) -> World:
-    model, kernel = mdp.reward_model, mdp.kernel
+    model = mdp.reward_model
+    kernel = mdp.kernel
     indptr, next_states, chances, rewards = mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, mdp.rewards)
     totals = np.concatenate([[0], np.cumsum(chances)])
     return World(
@@ -68,7 +69,8 @@ def chance_for(world: World, generator: np.random.Generator, steps: int) -> Floa
 @compiled(inline="always")
 def draw(world: World, pair: int, for_state: float, for_reward: float) -> tuple[float, int]:
     """The reward and the next state."""
-    entry, last = world.indptr[pair], world.indptr[pair + 1] - 1
+    entry = world.indptr[pair]
+    last = world.indptr[pair + 1] - 1
     while entry < last:
         middle = (entry + last) // 2
         if world.cumulative[middle] > for_state:

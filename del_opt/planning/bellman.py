@@ -24,7 +24,9 @@ def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias:
         for action in range(n_actions):
             pair = state * n_actions + action
             # Unsigned indices and whole rows spare the checks that would keep the loop from being vectorised.
-            start, stop, drift = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1]), 0.0
+            start = np.uint64(indptr[pair])
+            stop = np.uint64(indptr[pair + 1])
+            drift = 0.0
             if stop - start == n_states:
                 for there in range(stop - start):
                     drift += data[start + there] * _difference(bias[there], here)
@@ -68,17 +70,24 @@ def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple
 
     Rounding in p acts on the first, and rounding in h on the second.
     """
-    n_states, n_pairs = len(bias), len(indptr) - 1
-    steps, levels = np.zeros(n_pairs), np.zeros(n_pairs)
+    n_states = len(bias)
+    n_pairs = len(indptr) - 1
+    steps = np.zeros(n_pairs)
+    levels = np.zeros(n_pairs)
     for pair in range(n_pairs):
         state = np.uint64(pair // (n_pairs // n_states))
-        start, stop = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])
-        here, step, level, whole = bias[state], 0.0, 0.0, stop - start == n_states
+        start = np.uint64(indptr[pair])
+        stop = np.uint64(indptr[pair + 1])
+        here = bias[state]
+        step = 0.0
+        level = 0.0
+        whole = stop - start == n_states
         for at in range(stop - start):
             there = at if whole else np.uint64(indices[start + at])
             step += data[start + at] * abs(bias[there] - here)
             level += data[start + at] * (abs(bias[there]) + abs(here)) if there != state else 0.0
-        steps[pair], levels[pair] = step, level
+        steps[pair] = step
+        levels[pair] = level
     return steps, levels
 
 
@@ -88,13 +97,18 @@ def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps:
 
     `steps` is the first result of `move_sizes`.
     """
-    high, low = bias[0], bias[1]
-    n_states, n_pairs = len(high), len(indptr) - 1
+    high = bias[0]
+    low = bias[1]
+    n_states = len(high)
+    n_pairs = len(indptr) - 1
     result = np.empty((2, n_pairs))
     for pair in range(n_pairs):
         state = pair // (n_pairs // n_states)
-        start, stop = np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])
-        total, lost, whole = 0.0, 0.0, stop - start == n_states
+        start = np.uint64(indptr[pair])
+        stop = np.uint64(indptr[pair + 1])
+        total = 0.0
+        lost = 0.0
+        whole = stop - start == n_states
         # Multiples of this number's last digit, and together smaller than it, add up exactly in any order.
         grid = ldexp(1.5, frexp(steps[pair])[1] + 2)
         for at in range(stop - start):
@@ -102,7 +116,8 @@ def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps:
             on_grid, rest = _term(data[start + at], high[there], low[there], high[state], low[state], grid)
             total += on_grid
             lost += rest
-        result[0, pair], result[1, pair] = total, lost
+        result[0, pair] = total
+        result[1, pair] = lost
     return result
 
 
@@ -130,8 +145,10 @@ _two_sum = compiled(inline="always")(two_sum)
 @compiled(inline="always")
 def _two_product(first: float, second: float) -> tuple[float, float]:
     """The same for a product, from halves of 26 bits (Dekker)."""
-    first_high, second_high = _SPLIT * first - (_SPLIT * first - first), _SPLIT * second - (_SPLIT * second - second)
-    first_low, second_low = first - first_high, second - second_high
+    first_high = _SPLIT * first - (_SPLIT * first - first)
+    second_high = _SPLIT * second - (_SPLIT * second - second)
+    first_low = first - first_high
+    second_low = second - second_high
     product = first * second
     lost = (first_high * second_high - product) + first_high * second_low + first_low * second_high
     return product, lost + first_low * second_low

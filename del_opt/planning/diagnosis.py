@@ -110,7 +110,8 @@ def _find_trap(mdp: MDP) -> Trap | None:
     import networkx as nx
 
     # The policy's smallest recurrent class is the witness that is easiest to check by hand.
-    states, policy = np.flatnonzero(safe.any(axis=1)), safe.argmax(axis=1)
+    states = np.flatnonzero(safe.any(axis=1))
+    policy = safe.argmax(axis=1)
     moves = nx.from_scipy_sparse_array(
         mdp.kernel[states * mdp.n_actions + policy[states]][:, states], create_using=nx.DiGraph
     )

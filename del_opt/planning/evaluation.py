@@ -62,12 +62,14 @@ class Evaluator:
         States of class −1 are charged the gain of class 0, so the bias is theirs only if all gains agree.
         """
         classes = np.zeros(len(rewards), dtype=int) if leak else chain.classes
-        charged, rows = np.maximum(classes, 0), (chain.moves.indptr, chain.moves.indices, chain.moves.data)
+        charged = np.maximum(classes, 0)
+        rows = (chain.moves.indptr, chain.moves.indices, chain.moves.data)
         if leak not in chain.solvers:
             anchors = _greatest_of_each(classes, guess)
             chain.solvers[leak] = anchors, self.solver(chain.moves, anchors, anchors[charged], leak)
         anchors, solve = chain.solvers[leak]
-        gains, bias = np.zeros(len(anchors)), np.zeros(len(rewards))
+        gains = np.zeros(len(anchors))
+        bias = np.zeros(len(rewards))
         if warm and len(anchors) == 1:
             bias = guess - guess[anchors]
             gains = advantages(*rows, rewards[:, None], bias, 1 - leak)[anchors, 0]
@@ -79,7 +81,8 @@ class Evaluator:
             # A row that is met to its own rounding is left out, or a penalty's last digits would swamp the others.
             sizes = np.abs(rewards) + np.abs(gains[charged]) + move_sizes(*rows, bias)[1]
             residual[np.abs(residual) <= accuracy * sizes] = 0
-            previous, error = error, np.abs(residual).max()
+            previous = error
+            error = np.abs(residual).max()
             if error == 0 or error > previous / 4:
                 break
             needless = accuracy * sizes.min() / error / 10
@@ -94,7 +97,8 @@ class Evaluator:
     ) -> Solve:
         """Solves I − (1 − leak) P, in which the anchors' columns carry the gains."""
         size = chain.shape[0]
-        states, sources = np.arange(size), entry_rows(chain.indptr)
+        states = np.arange(size)
+        sources = entry_rows(chain.indptr)
         moves = np.where(sources == chain.indices, 0, (1 - leak) * chain.data)
         # 1 − p(x|x) as a sum of the other entries: the subtraction would lose a slow chain's rates.
         diagonal = leak + np.bincount(sources, moves, size)
@@ -153,7 +157,8 @@ def _greatest_of_each(classes: Ints, values: Floats) -> Ints:
 def adjoint(chain: sparse.csr_array, of_gain: float, of_bias: Floats) -> Floats:
     """The slope in each state's reward of a function with these slopes in g and h. The chain has one closed class."""
     first = np.zeros(chain.shape[0], dtype=int)
-    solve, slopes = Evaluator().solver(chain, first[:1], first, 0.0, transposed=True), np.zeros(len(first))
+    solve = Evaluator().solver(chain, first[:1], first, 0.0, transposed=True)
+    slopes = np.zeros(len(first))
     for _ in range(3):  # iterative refinement
         residual = of_bias - slopes + chain.T @ slopes
         residual[0] = of_gain - slopes.sum()

@@ -90,7 +90,9 @@ def plan(mdp: MDP, *, tie_tol: float | None = None) -> Plan:
         tie_tol = number(tie_tol, "tie_tol", least=0)
     solved = _solve(mdp)
     roundings = ties.default_tolerances(mdp, solved)
-    values, heights, errors = solved.values, solved.heights, solved.last_digits + solved.last_change
+    values = solved.values
+    heights = solved.heights
+    errors = solved.last_digits + solved.last_change
     residuals = np.abs(values.max(axis=1))
     _require_settled(mdp, solved, residuals, roundings)
     tolerances = np.maximum(roundings if tie_tol is None else tie_tol, 2 * errors)
@@ -100,9 +102,12 @@ def plan(mdp: MDP, *, tie_tol: float | None = None) -> Plan:
     if components.max() > 0:
         shift = _shift_to_canonical(mdp.kernel, np.where(gaps <= tolerances, 0, gaps), heights, components)
         values = advantages(mdp.kernel.indptr, mdp.kernel.indices, mdp.kernel.data, values, shift, 1.0)
-        heights, gaps = heights + shift, values.max(axis=1, keepdims=True) - values
+        heights = heights + shift
+        gaps = values.max(axis=1, keepdims=True) - values
         lost = 16 * FLOAT64 * (np.abs(shift)[:, None] + (mdp.kernel @ np.abs(shift)).reshape(gaps.shape))
-        errors, roundings, tolerances = errors + lost, roundings + 2 * lost, tolerances + 2 * lost
+        errors = errors + lost
+        roundings = roundings + 2 * lost
+        tolerances = tolerances + 2 * lost
         closed = graphs.closed_classes(graphs.state_graph(mdp.kernel, gaps <= tolerances))
     tied = gaps <= tolerances
     rounding = _common_tolerance(gaps, np.where(mdp.available, roundings, np.inf))

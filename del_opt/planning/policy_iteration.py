@@ -24,7 +24,10 @@ class UnequalGains(Exception):
     """The closed set `poor` cannot earn what the recurrent class `rich` does."""
 
     def __init__(self, poor: Ints, poor_gain: float, rich: Ints, rich_gain: float) -> None:
-        self.poor, self.poor_gain, self.rich, self.rich_gain = poor, poor_gain, rich, rich_gain
+        self.poor = poor
+        self.poor_gain = poor_gain
+        self.rich = rich
+        self.rich_gain = rich_gain
 
 
 @dataclass
@@ -48,7 +51,9 @@ class PolicyIteration:
 
     def reshape(self, rewards: Floats, resolution: Floats) -> None:
         """Go on with the residuals of a solution as rewards."""
-        self.rewards, self.resolution, self._reshaped = rewards, resolution, True
+        self.rewards = rewards
+        self.resolution = resolution
+        self._reshaped = True
 
     def advantages(self, bias: Floats, leak: float = 0.0) -> Floats:
         return advantages(self.kernel.indptr, self.kernel.indices, self.kernel.data, self.rewards, bias, 1 - leak)
@@ -142,13 +147,15 @@ class PolicyIteration:
     def _solve_closed_set(self, inside: Bools) -> tuple[float, float, Ints]:
         """Its optimal gain, the rounding in that, and a policy."""
         assert self.noise is not None
-        kernel, noise = self.kernel[np.repeat(inside, self.rewards.shape[1])][:, inside], self.noise[inside]
+        kernel = self.kernel[np.repeat(inside, self.rewards.shape[1])][:, inside]
+        noise = self.noise[inside]
         resolution = np.broadcast_to(self.resolution, inside.shape)[inside]
         part = PolicyIteration(kernel, self.rewards[inside], resolution, noise)
         try:
             gain, bias, policy = part.solve()
         except UnequalGains as error:
-            error.poor, error.rich = self.states[inside][error.poor], self.states[inside][error.rich]
+            error.poor = self.states[inside][error.poor]
+            error.rich = self.states[inside][error.rich]
             raise
         doubts = part.evaluate(part.chain_of(policy), noise[part.states, policy], 0.0, bias, 1e-3, warm=False)[0]
         return gain, float(doubts.min()), policy

@@ -41,7 +41,8 @@ def refined(
     iteration: PolicyIteration, rewards: Floats, gain: float, bias: Floats, policy: Ints, negligible: float
 ) -> Refined:
     """Improve a solution of the MDP with these `rewards`. Differences below `negligible` count for nothing."""
-    kernel, states = iteration.kernel, iteration.states
+    kernel = iteration.kernel
+    states = iteration.states
     rows = kernel.indptr, kernel.indices, kernel.data
     available = np.isfinite(rewards)
     paid = np.where(available, rewards, 0)
@@ -53,7 +54,8 @@ def refined(
         """A gap is the difference of two pairs' values."""
         return table + table[states, policy][:, None]
 
-    gains, biases = np.array([gain, 0.0]), np.array([bias, np.zeros_like(bias)])
+    gains = np.array([gain, 0.0])
+    biases = np.array([bias, np.zeros_like(bias)])
     for _ in range(_MOST_ROUNDS):
         biases = _plus(biases, -biases[0, _typical_state(iteration, policy, biases[0])])
         steps, levels = sizes(biases[0])
@@ -65,7 +67,8 @@ def refined(
         residuals += (lost_in_surplus + lost_in_sum) + (drifts[1] - gains[1])
         iteration.reshape(np.where(available, residuals, -np.inf), resolution)
         gain_step, bias_step, policy = iteration.finish(policy, biases[0])
-        gains, biases = _plus(gains, gain_step), _plus(biases, bias_step)
+        gains = _plus(gains, gain_step)
+        biases = _plus(biases, bias_step)
         values = iteration.advantages(bias_step) - gain_step
         last_digits = with_optimal_pair(FLOAT64 * (np.abs(paid) + 2 * steps + 2 * levels) + negligible)
         last_change = with_optimal_pair(sizes(bias_step)[0])

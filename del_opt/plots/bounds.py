@@ -32,11 +32,14 @@ def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     """A table from `compare`: one line for each structure, with a point for each method, and open brackets as bars."""
     if not {"structure", "method", "value", "lower", "kind"} <= set(getattr(table, "columns", ())):
         raise InputError("expected the table that `compare` returns")
-    ax, solved = axes_or_new(ax), table[table["value"].notna()]
-    names, handles = list(dict.fromkeys(table["structure"])), []
+    ax = axes_or_new(ax)
+    solved = table[table["value"].notna()]
+    names = list(dict.fromkeys(table["structure"]))
+    handles = []
     methods = [method for method in METHODS if (solved["method"] == method).any()]
     for number, method in enumerate(methods):
-        rows, colour = solved[solved["method"] == method], COLOURS[METHODS.index(method)]
+        rows = solved[solved["method"] == method]
+        colour = COLOURS[METHODS.index(method)]
         heights = np.array([names.index(name) for name in rows["structure"]]) + 0.22 * (number - (len(methods) - 1) / 2)
         if method == "exact":
             ax.hlines(heights, rows["lower"], rows["value"], color=colour, linewidth=2)
@@ -69,7 +72,8 @@ def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
     """η* over the pairs, as a map of states by actions on a logarithmic scale."""
     if not isinstance(result, RegretConstant):
         raise InputError(f"expected the result of regret_constant, not {type(result).__name__}")
-    ax, mdp = axes_or_new(ax), result.mdp
+    ax = axes_or_new(ax)
+    mdp = result.mdp
     # The exact search leaves a trace of exploration everywhere, which would stretch the scale.
     explored = result.plan.suboptimal & (result.shares > 1e-4 / result.rates.size)
     others = {"optimal": "0.75", "not explored": "white", "unavailable": "0.2"}
@@ -77,8 +81,10 @@ def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
     shades = np.select(masks, [0.75, 1.0, 0.2], 1.0)
     ax.imshow(shades.T, cmap="gray", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if explored.any():
-        low, high = result.rates[explored].min(), result.rates[explored].max()
-        shown, norm = np.ma.array(result.rates, mask=~explored).T, LogNorm(low / 1.2, high * 1.2)
+        low = result.rates[explored].min()
+        high = result.rates[explored].max()
+        shown = np.ma.array(result.rates, mask=~explored).T
+        norm = LogNorm(low / 1.2, high * 1.2)
         image = ax.imshow(shown, norm=norm, cmap="viridis", aspect="auto", interpolation="nearest")
         bar = ax.figure.colorbar(image, ax=ax, label="η*: visits / log T")
         if high < 10 * low:
@@ -103,7 +109,8 @@ def influence(found: Gradient, ax: Axes | None = None, *, of: str = "reward", to
         raise InputError(f"expected the result of gradient, not {type(found).__name__}")
     table = found.to_frame().dropna(subset=choice(of, "of", ("reward", "transition")))
     table = table.sort_values(of, key=abs, ascending=False, kind="stable").head(integer(top, "top"))
-    ax, slopes = axes_or_new(ax), table[of].to_numpy()
+    ax = axes_or_new(ax)
+    slopes = table[of].to_numpy()
     longest = 1.1 * np.abs(slopes[np.isfinite(slopes)]).max(initial=0) or 1.0
     colours = [COLOURS[int(slope > 0)] for slope in slopes]
     bars = ax.barh(range(len(table)), np.clip(slopes, -longest, longest), color=colours)

@@ -35,10 +35,12 @@ def regret(
     With a `constant` it draws K log t, and with `gamma` also (1 + γ) K log t. Both are slopes for large t:
     a good learner can lie below them at any horizon that can be run.
     """
-    named, band = _named_runs(result), choice(band, "band", ("deviation", "error"))
+    named = _named_runs(result)
+    band = choice(band, "band", ("deviation", "error"))
     ax = axes_or_new(ax)
     for position, (name, runs) in enumerate(named.items()):
-        steps, colour = runs[0].steps, COLOURS[position % len(COLOURS)]
+        steps = runs[0].steps
+        colour = COLOURS[position % len(COLOURS)]
         curves = np.array([run.regret if realised else run.pseudo_regret for run in runs])
         mean = curves.mean(axis=0)
         ax.plot(steps, mean, color=colour, label=plain(name))
@@ -62,11 +64,13 @@ def visits(
     result: Experiment | Run, constant: RegretConstant, *, gamma: float | None = None, ax: Axes | None = None
 ) -> Axes:
     """The mean N(x, a) / log T of each suboptimal pair against its rate η*, with the line on which they agree."""
-    named, rates = _named_runs(result), _checked(constant).rates
+    named = _named_runs(result)
+    rates = _checked(constant).rates
     first = next(iter(named.values()))[0]
     if first.visits.shape[1:] != rates.shape or first.steps[-1] < 2:
         raise InputError("the visits plot needs runs of at least two steps on the MDP of the constant")
-    pairs, top = constant.programme.question.suboptimal, 1e-9
+    pairs = constant.programme.question.suboptimal
+    top = 1e-9
     ax = axes_or_new(ax)
     for position, (name, runs) in enumerate(named.items()):
         seen = np.mean([run.visits[-1].ravel()[pairs] for run in runs], axis=0) / np.log(first.steps[-1])

@@ -51,10 +51,12 @@ def lines(
     x = _axis(rows, x, [])
     _require_numbers(rows, y)
     ax = axes_or_new(ax)
-    numeric, ordered = rows[x].dtype.kind in "iuf", has_neighbours(x, rows[x])
+    numeric = rows[x].dtype.kind in "iuf"
+    ordered = has_neighbours(x, rows[x])
     groups = _groups(rows, ["structure", *_other_parameters(rows, [x])])
     colours = COLOURS if len(groups) <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(groups)))
-    size, changes = (5 if rows[x].map(grouping_key).nunique() <= 30 else 3), set()
+    size = 5 if rows[x].map(grouping_key).nunique() <= 30 else 3
+    changes = set()
     for (name, group), colour in zip(groups, colours, strict=False):
         for method, line in group.groupby("method", sort=False):
             line = line.sort_values(x, kind="stable") if numeric else line
@@ -88,14 +90,16 @@ def _draw_line(
     def broken(column: str) -> np.ndarray:
         return np.insert(line[column].to_numpy(float), cuts, np.nan)
 
-    spread, colour = np.insert(places, cuts, places[cuts]), style["color"]
+    spread = np.insert(places, cuts, places[cuts])
+    colour = style["color"]
     ax.plot(spread, broken(y), label=label, **style)
     if y == "value" and line.method.iloc[0] == "exact":
         # `value` is the upper end, or the top of a partial bound's own bracket.
         ax.fill_between(spread, broken("lower"), broken("value"), color=colour, alpha=0.2, linewidth=0)
         ax.vlines(places, line.lower, line.value, color=colour, linewidth=0.8)
     for kind in _kinds(line):
-        shown, marker = (line.kind == kind).to_numpy(), _MARKERS[kind] if y == "value" else "o"
+        shown = (line.kind == kind).to_numpy()
+        marker = _MARKERS[kind] if y == "value" else "o"
         ax.plot(places[shown], line[y][shown], marker, color=colour, markersize=size)
     if (failed := places[(line.status == FAILED).to_numpy()]).size:
         ax.plot(failed, np.full(failed.size, 0.02), "x", color=colour, transform=ax.get_xaxis_transform())
@@ -120,7 +124,8 @@ def heat_map(
     x = _axis(rows, x, [y])
     y = _axis(rows, y, [x])
     _require_numbers(rows, colour)
-    (columns, x_names), (levels, y_names) = _cells(rows[x]), _cells(rows[y])
+    columns, x_names = _cells(rows[x])
+    levels, y_names = _cells(rows[y])
     if len(set(zip(columns, levels, strict=True))) < len(rows):
         others = [name for name in ("structure", "method") if rows[name].nunique() > 1]
         others += _other_parameters(rows, [x, y])
@@ -128,8 +133,10 @@ def heat_map(
             f"a heat map needs one row for each ({x}, {y}); first select one value of {', '.join(others) or 'each'}, "
             "as in table[table.method == 'exact']"
         )
-    values, policies = np.full((len(y_names), len(x_names)), np.nan), np.full((len(y_names), len(x_names)), "", object)
-    values[levels, columns], policies[levels, columns] = rows[colour], rows.policy
+    values = np.full((len(y_names), len(x_names)), np.nan)
+    policies = np.full((len(y_names), len(x_names)), "", object)
+    values[levels, columns] = rows[colour]
+    policies[levels, columns] = rows.policy
     shown = np.ma.masked_where(~np.isfinite(values) | (log & (values <= 0)), values)
     ax = axes_or_new(ax)
     norm = LogNorm() if log and shown.count() else Normalize()

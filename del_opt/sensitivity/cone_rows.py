@@ -14,10 +14,12 @@ from del_opt.structures.lipschitz_edges import Edges
 
 
 def add_cone_rows(partials: Partials, result: RegretConstant, tol: float) -> None:
-    question, duals = partials.question, result.duals.ravel()
+    question = partials.question
+    duals = result.duals.ravel()
     rates = result.rates.ravel()[question.suboptimal]
     lifted, envelope = envelope_rows(question)
-    weights, tight = positive_weights(question, rates, tol / 10), 1 + 10 * tol
+    weights = positive_weights(question, rates, tol / 10)
+    tight = 1 + 10 * tol
     rows = []
     for subproblem in subproblems_of(question, lifted[(envelope @ rates <= tight) | (duals[lifted] > 0)]):
         dual = duals[subproblem.pair]
@@ -35,8 +37,11 @@ def add_cone_rows(partials: Partials, result: RegretConstant, tol: float) -> Non
 
 def _add_subproblem(partials: Partials, subproblem: Subproblem, witness: Witness, weights: Floats, dual: float) -> None:
     assert subproblem.last is not None
-    space, (programme, solution, members) = subproblem.space, subproblem.last
-    mdp, pair, source = space.mdp, subproblem.pair, programme.part.source
+    space = subproblem.space
+    programme, solution, members = subproblem.last
+    mdp = space.mdp
+    pair = subproblem.pair
+    source = programme.part.source
     multipliers = np.zeros(len(source.bound))
     multipliers[programme.part.source_rows], price = programme.multipliers(solution)
     rows, means = witness.arrays(mdp)
@@ -44,7 +49,8 @@ def _add_subproblem(partials: Partials, subproblem: Subproblem, witness: Witness
     partials.of_bias += dual * price * rows[pair]
     # A pinned coordinate of ψ moves with φ's; a free one changes only its KL.
     pinned = source.matrix.T @ multipliers
-    of_rows, of_means = pinned[: rows.size].reshape(rows.shape), pinned[rows.size :]
+    of_rows = pinned[: rows.size].reshape(rows.shape)
+    of_means = pinned[rows.size :]
     of_rows[pair] -= price * subproblem.lift.bias
     of_means[pair] -= price
     model = mdp.reward_model
@@ -68,7 +74,8 @@ def _add_subproblem(partials: Partials, subproblem: Subproblem, witness: Witness
         start += used
         partials.add_distances(family.first[edges], family.second[edges], *np.outer(np.eye(2)[kind], dual * prices))
         ends = bool(kind and prices.sum() > 1e-6 * price)
-        partials.uses_top, partials.uses_bottom = partials.uses_top or ends, partials.uses_bottom or ends
+        partials.uses_top = partials.uses_top or ends
+        partials.uses_bottom = partials.uses_bottom or ends
     partials.uses_top |= bool(rows[pair][space.rows[pair] == 0].sum() > 1e-6)
 
 

@@ -143,12 +143,14 @@ def _by_constant(lipschitz: Lipschitz | None, slopes: Floats) -> dict[str, Any]:
             if getattr(lipschitz, f"L_reward{suffix}") is None:
                 found[f"L{suffix}"] = of_transitions + of_rewards
             else:
-                found[f"L{suffix}"], found[f"L_reward{suffix}"] = of_transitions, of_rewards
+                found[f"L{suffix}"] = of_transitions
+                found[f"L_reward{suffix}"] = of_rewards
     return found
 
 
 def _kinks(partials: Partials) -> Iterator[str]:
-    mdp, solved = partials.question.mdp, partials.question.plan
+    mdp = partials.question.mdp
+    solved = partials.question.plan
     if (tied := np.flatnonzero(solved.optimal.sum(axis=1) > 1)).size:
         yield f"optimal actions are tied at the states {mdp.state_names(tied)}, and K blows up if a tie is broken"
     if solved.optimal_classes > 1:
@@ -164,9 +166,13 @@ def _kinks(partials: Partials) -> Iterator[str]:
 
 def _vanishing_rows(result: RegretConstant) -> Iterator[str]:
     """A pair that can just reach its target gains or loses its row at the least change."""
-    question, method = result.programme.question, result.method
-    mdp, solved, lifted = question.mdp, question.plan, question.liftable
-    height, gaps = solved.span + mdp.reward_model.unit, question.gaps[lifted]
+    question = result.programme.question
+    method = result.method
+    mdp = question.mdp
+    solved = question.plan
+    lifted = question.liftable
+    height = solved.span + mdp.reward_model.unit
+    gaps = question.gaps[lifted]
     close = CLOSE * (mdp.reward_scale + np.abs(solved.heights[solved.recurrent]).max(initial=0))
     edge = np.zeros(len(lifted), dtype=bool)
     if method != "pinsker":

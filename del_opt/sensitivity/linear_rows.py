@@ -14,8 +14,10 @@ _TIGHT = 1e-7
 
 
 def add_linear_rows(partials: Partials, result: RegretConstant) -> None:
-    question, programme = partials.question, result.programme
-    rates, weights = result.rates.ravel()[question.suboptimal], programme.weights
+    question = partials.question
+    programme = result.programme
+    rates = result.rates.ravel()[question.suboptimal]
+    weights = programme.weights
     rows = entry_rows(weights.indptr)
     prices = result.row_duals[rows] * rates[weights.indices]
     terms = programme.lifted[rows][prices > 0], question.suboptimal[weights.indices][prices > 0], prices[prices > 0]
@@ -25,12 +27,14 @@ def add_linear_rows(partials: Partials, result: RegretConstant) -> None:
 
 
 def _is_degenerate(weights: sparse.csr_array, costs: Floats, rates: Floats, duals: Floats) -> bool:
-    tight_rows, tight_columns = weights @ rates <= 1 + _TIGHT, weights.T @ duals >= costs * (1 - _TIGHT)
+    tight_rows = weights @ rates <= 1 + _TIGHT
+    tight_columns = weights.T @ duals >= costs * (1 - _TIGHT)
     return not tight_rows.sum() == tight_columns.sum() == np.count_nonzero(rates) == np.count_nonzero(duals)
 
 
 def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
-    question, lipschitz = partials.question, lipschitz_in(partials.question)
+    question = partials.question
+    lipschitz = lipschitz_in(partials.question)
     height = question.plan.span + question.mdp.reward_model.unit
     of_rewards = of_transitions = np.zeros(len(lifted))
     if lipschitz is not None:
@@ -50,8 +54,12 @@ def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats
 def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
     """Each term is K_inf(dragged; the target of lifted − drag)."""
     question = partials.question
-    mdp, bias, span, laws = question.mdp, question.plan.heights, question.plan.span, question.laws
-    distances, unit = question.structure.distances(*mdp.available.shape), mdp.reward_model.unit
+    mdp = question.mdp
+    bias = question.plan.heights
+    span = question.plan.span
+    laws = question.laws
+    distances = question.structure.distances(*mdp.available.shape)
+    unit = mdp.reward_model.unit
     if distances is None:
         found = question.own_lifts_of(lifted)
     else:
@@ -63,7 +71,8 @@ def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) 
         partials.add_span(float(pushes @ distances.transitions[lifted, dragged]) / 2)
         partials.add_distances(lifted, dragged, unit * pushes, span / 2 * pushes)
     np.add.at(partials.of_rewards, dragged, -prices * _reward_slopes(laws, dragged, found))
-    layout, sums = (partials.indptr, partials.indices, partials.chances), (partials.of_entries, partials.of_bias)
+    layout = (partials.indptr, partials.indices, partials.chances)
+    sums = (partials.of_entries, partials.of_bias)
     outside = _add_rows(
         *layout, *sums, bias.copy(), dragged, prices, found.multiplier, found.floor, laws.moves, laws.keeps_support
     )
@@ -76,7 +85,8 @@ def _reward_slopes(laws: Laws, pairs: Ints, found: Lifted) -> Floats:
     """∂K_inf/∂r at a fixed target. For a coin with the floor t, it is log(t / (t + λ·width)) / width."""
     if not laws.width:
         return -found.multiplier
-    wins, steps = (laws.means[pairs] - laws.low) / laws.width, found.multiplier * laws.width
+    wins = (laws.means[pairs] - laws.low) / laws.width
+    steps = found.multiplier * laws.width
     with np.errstate(divide="ignore", invalid="ignore"):
         floors = np.where(wins > 0, wins / (wins + found.reward_lift / laws.width), np.maximum(1 - steps, 0))
         return -np.log1p(steps / floors) / laws.width
@@ -98,13 +108,18 @@ def _add_rows(
     keeps_support: bool,
 ) -> float:
     """∂K_inf/∂p(y) = log(t + λ d(y)) and ∂K_inf/∂h = −λ q. Returns the part of the latter outside p's support."""
-    outside, highest = 0.0, bias.max()
+    outside = 0.0
+    highest = bias.max()
     for term, pair in enumerate(pairs):
-        start, stop, price, multiplier = indptr[pair], indptr[pair + 1], prices[term], multipliers[term]
+        start = indptr[pair]
+        stop = indptr[pair + 1]
+        price = prices[term]
+        multiplier = multipliers[term]
         top = bias[indices[start:stop][chances[start:stop] > 0]].max() if keeps_support else highest
         left = 1.0
         for entry in range(start, stop):
-            state, tilted = indices[entry], chances[entry]
+            state = indices[entry]
+            tilted = chances[entry]
             if not moves:
                 of_entries[entry] += price * multiplier * bias[state]
             elif keeps_support and tilted == 0:

@@ -50,12 +50,14 @@ def reward_margins(mdp: MDP, *, tie_tol: float | None = None) -> RewardMargins:
     system[:, 0] = 1
     # Column x: how g (in row 0) and h (with h(0) = 0) answer the reward of the optimal action at x.
     responses = np.linalg.inv(system)
-    of_gain, responses[0] = responses[0].copy(), 0
+    of_gain = responses[0].copy()
+    responses[0] = 0
     single = solved.optimal.sum(axis=1) == 1
     others = np.flatnonzero(solved.suboptimal | (solved.optimal & ~single[:, None]))
     slopes = of_gain + responses[others // mdp.n_actions] - mdp.kernel[others] @ responses
     slopes[np.abs(slopes) <= 1e-12 * max(1.0, np.abs(responses).max())] = 0
-    gaps, sides = solved.gaps.ravel()[others, None], []
+    gaps = solved.gaps.ravel()[others, None]
+    sides = []
     for closing, of_suboptimal in ((slopes > 0, np.inf), (slopes < 0, solved.gaps)):
         ends = closing | ((gaps == 0) & (slopes != 0))
         reach = np.divide(gaps, np.abs(slopes), out=np.full(slopes.shape, np.inf), where=ends).min(

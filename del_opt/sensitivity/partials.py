@@ -38,11 +38,15 @@ class Partials:
     @classmethod
     def of_cost(cls, question: Question, rates: Floats) -> "Partials":
         """Those of Σ η δ. A dense MDP gets every entry of p, and a sparse one its support."""
-        mdp, size = question.mdp, len(question.gaps)
+        mdp = question.mdp
+        size = len(question.gaps)
         if mdp.is_sparse:
-            indptr, indices, chances = mdp.kernel.indptr.astype(np.int64), mdp.kernel.indices.copy(), mdp.kernel.data
+            indptr = mdp.kernel.indptr.astype(np.int64)
+            indices = mdp.kernel.indices.copy()
+            chances = mdp.kernel.data
         else:
-            indptr, chances = mdp.n_states * np.arange(size + 1), mdp.transitions.ravel()
+            indptr = mdp.n_states * np.arange(size + 1)
+            chances = mdp.transitions.ravel()
             indices = np.tile(np.arange(mdp.n_states, dtype=np.int32), size)
         of_gaps = np.zeros(size)
         of_gaps[question.suboptimal] = rates
@@ -70,7 +74,8 @@ class Partials:
         """d(x, x′)^α and d(a, a′)^α′, as two columns."""
         shape = self.question.mdp.available.shape
         states, actions = lipschitz.separations(*shape)
-        (x, a), (y, b) = np.divmod(first, shape[1]), np.divmod(second, shape[1])
+        x, a = np.divmod(first, shape[1])
+        y, b = np.divmod(second, shape[1])
         return np.column_stack([states[x, 0, y, 0], actions[0, a, 0, b]])
 
     def totals(self) -> tuple[Floats, Floats]:
@@ -78,7 +83,8 @@ class Partials:
 
         Call it once: dK/dp is finished in `of_entries` itself, which may be too large to copy.
         """
-        mdp, solved = self.question.mdp, self.question.plan
+        mdp = self.question.mdp
+        solved = self.question.plan
         by_state = self.of_gaps.reshape(mdp.available.shape).sum(axis=1)
         of_bias = self.of_bias + by_state - mdp.kernel.T @ self.of_gaps
         of_values = -self.of_gaps
@@ -105,14 +111,16 @@ def _finish_entries(
 
 def optimal_play(solved: Plan) -> sparse.csr_array:
     """(S, S*A): the policy that picks evenly among the optimal actions, which has one closed class if R has a state."""
-    states, pairs = np.nonzero(solved.optimal)[0], np.flatnonzero(solved.optimal)
+    states = np.nonzero(solved.optimal)[0]
+    pairs = np.flatnonzero(solved.optimal)
     shares = 1 / solved.optimal.sum(axis=1)[states]
     return sparse.csr_array((shares, (states, pairs)), shape=(len(solved.bias), solved.gaps.size))
 
 
 def extremes(bias: Floats) -> tuple[np.ndarray, np.ndarray]:
     """The states of the greatest h, and those of the least."""
-    top, bottom = bias.max(), bias.min()
+    top = bias.max()
+    bottom = bias.min()
     typical = np.median(np.abs(bias))  # not the span, which one state with a penalty can set
     return bias >= top - CLOSE * (abs(top) + typical), bias <= bottom + CLOSE * (abs(bottom) + typical)
 

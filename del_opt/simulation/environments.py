@@ -51,14 +51,17 @@ def run_in_gymnasium(
     """
     if not isinstance(env, _gymnasium().Env) or not isinstance(agent, DEL):
         raise InputError("run_in_gymnasium takes a Gymnasium environment and then a DEL")
-    states, actions = _Numbering(env.observation_space), _Numbering(env.action_space)
+    states = _Numbering(env.observation_space)
+    actions = _Numbering(env.action_space)
     if (states.size, actions.size) != (agent.n_states, agent.n_actions):
         raise InputError(f"this environment needs DEL({states.size}, {actions.size}), not {agent!r}")
     if env is env.unwrapped and isinstance(getattr(env, "mdp", None), MDP):
         agent._meet(env.mdp)
     steps = recorded_steps(checked_horizon(horizon), integer(points, "points"))
     state = states.number(env.reset(seed=integer(seed, "seed", least=0))[0])
-    totals, collected, episodes = [], 0.0, 0
+    totals = []
+    collected = 0.0
+    episodes = 0
     with progress_bar("Steps", horizon, progress) as update:
         for stretch in np.diff(steps, prepend=0).tolist():
             for _ in range(stretch):
@@ -68,7 +71,8 @@ def run_in_gymnasium(
                 next_state = restart if terminated and restart is not None else states.number(seen)
                 agent.observe(state, action, reward, next_state)
                 state = next_state if restart is None else restart
-                collected, episodes = collected + float(reward), episodes + (restart is not None)
+                collected = collected + float(reward)
+                episodes = episodes + (restart is not None)
             totals.append((collected, episodes))
             update(stretch)
     return EnvironmentRun(read_only(steps), *(read_only(np.array(column)) for column in zip(*totals, strict=True)))
@@ -79,13 +83,17 @@ class _Numbering:
 
     def __init__(self, space: Any) -> None:
         spaces = _gymnasium().spaces
-        self.space, self.parts = space, {}
+        self.space = space
+        self.parts = {}
         if isinstance(space, spaces.Discrete):
-            self.sizes, self.start = [int(space.n)], int(space.start)
+            self.sizes = [int(space.n)]
+            self.start = int(space.start)
         elif isinstance(space, spaces.MultiDiscrete):
-            self.sizes, self.start = space.nvec.ravel().tolist(), space.start
+            self.sizes = space.nvec.ravel().tolist()
+            self.start = space.start
         elif isinstance(space, spaces.MultiBinary):
-            self.sizes, self.start = [2] * prod(space.shape), 0
+            self.sizes = [2] * prod(space.shape)
+            self.start = 0
         elif isinstance(space, spaces.Tuple | spaces.Dict):
             keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
             self.parts = {key: _Numbering(part) for key, part in keyed}

@@ -14,9 +14,10 @@ from del_opt._support.arrays import integer
 from del_opt._support.parallel import run_tasks
 from del_opt._support.progress import progress_bar
 from del_opt._support.size_limits import listed_within
+from del_opt.agent.algorithm import PHASES
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP, require_mdp
-from del_opt.simulation.run import PHASES, Run, checked_horizon
+from del_opt.simulation.run import Run, checked_horizon
 from del_opt.simulation.simulate import is_agent, simulate
 
 if TYPE_CHECKING:

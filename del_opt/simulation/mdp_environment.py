@@ -14,7 +14,9 @@ class MDPEnvironment(gymnasium.Env):
     def __init__(self, mdp: MDP, start: int, render_mode: str | None = None) -> None:
         if render_mode is not None:
             raise InputError(f"an MDP has no picture, so render_mode must be None, not {render_mode!r}")
-        self.mdp, self.start, self.state = mdp, start, start
+        self.mdp = mdp
+        self.start = start
+        self.state = start
         self.observation_space = gymnasium.spaces.Discrete(mdp.n_states)
         self.action_space = gymnasium.spaces.Discrete(mdp.n_actions)
         self._world = world_of(mdp)

@@ -7,11 +7,11 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, integer, read_only
 from del_opt._support.size_limits import require_within
+from del_opt.agent.algorithm import PHASES
 from del_opt.errors import InputError
 from del_opt.model.world import Path
 from del_opt.planning.planner import Plan
 
-PHASES = ("monotonize", "estimate", "exploit", "explore")
 _LONGEST = 10**15  # floats still count such steps exactly
 
 
@@ -59,22 +59,31 @@ class Recorder:
 
     def __init__(self, solved: Plan, steps: Ints) -> None:
         require_within("dense_entries", len(steps) * solved.gaps.size, "Record fewer `points`.")
-        self.gain, self.shape, self.steps = solved.gain, solved.gaps.shape, steps
+        self.gain = solved.gain
+        self.shape = solved.gaps.shape
+        self.steps = steps
         self.gaps = np.where(np.isfinite(solved.gaps), solved.gaps, 0).ravel()
         self.by_phase = np.zeros((len(PHASES), len(self.gaps)), np.int64)
-        self.visits, self.rewards = np.zeros((len(steps), len(self.gaps)), np.int64), np.zeros(len(steps))
-        self.done, self.collected = 0, 0.0
+        self.visits = np.zeros((len(steps), len(self.gaps)), np.int64)
+        self.rewards = np.zeros(len(steps))
+        self.done = 0
+        self.collected = 0.0
 
     def add(self, path: Path) -> None:
-        pairs, n_pairs = path.states[:-1] * self.shape[1] + path.actions, len(self.gaps)
+        pairs = path.states[:-1] * self.shape[1] + path.actions
+        n_pairs = len(self.gaps)
         collected = self.collected + np.cumsum(path.rewards)
-        visits, start = self.by_phase.sum(axis=0), 0
+        visits = self.by_phase.sum(axis=0)
+        start = 0
         for point in np.flatnonzero((self.steps > self.done) & (self.steps <= self.done + len(pairs))):
             stop = self.steps[point] - self.done
             visits += np.bincount(pairs[start:stop], minlength=n_pairs)
-            self.visits[point], self.rewards[point], start = visits, collected[stop - 1], stop
+            self.visits[point] = visits
+            self.rewards[point] = collected[stop - 1]
+            start = stop
         self.by_phase += np.bincount(path.phases * n_pairs + pairs, minlength=self.by_phase.size).reshape(-1, n_pairs)
-        self.done, self.collected = self.done + len(pairs), collected[-1]
+        self.done = self.done + len(pairs)
+        self.collected = collected[-1]
 
     def run(self, seed: int, seconds: float, has_phases: bool, oracle_calls: int, oracle_failures: int) -> Run:
         phases = dict(zip(PHASES, self.by_phase, strict=True)) if has_phases else {}

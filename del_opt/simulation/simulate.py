@@ -49,18 +49,23 @@ def simulate(
     """
     require_mdp(mdp)
     require_agent(agent)
-    horizon, seed = checked_horizon(horizon), integer(seed, "seed", least=0)
+    horizon = checked_horizon(horizon)
+    seed = integer(seed, "seed", least=0)
     if start is not None and integer(start, "start", least=0) >= mdp.n_states:
         raise InputError(f"start must be a state from 0 to {mdp.n_states - 1}, not {start}")
-    world, recorder = world_of(mdp), Recorder(plan(mdp), recorded_steps(horizon, integer(points, "points")))
-    bits, state, began = np.random.PCG64(seed), start or 0, process_time()
+    world = world_of(mdp)
+    recorder = Recorder(plan(mdp), recorded_steps(horizon, integer(points, "points")))
+    bits = np.random.PCG64(seed)
+    state = start or 0
+    began = process_time()
     ours = isinstance(agent, DEL)
     with _global_generators_seeded(seed), progress_bar("Steps", horizon, progress) as update:
         if ours:
             agent._meet(mdp)
             bits.advance(2 * agent.steps)
             state = (agent._progress.state or 0) if start is None else start
-            calls, failures = agent.oracle_calls, agent.oracle_failures
+            calls = agent.oracle_calls
+            failures = agent.oracle_failures
         else:
             agent.reset(state)
         follow = agent._follow if ours else partial(_follow_outsider, agent, mdp)
@@ -85,21 +90,25 @@ def require_agent(agent: Any) -> None:
 
 
 def _follow_outsider(agent: Any, mdp: MDP, world: World, chance: Floats, path: Path) -> None:
-    state, allowed = int(path.states[0]), mdp.available.tolist()
+    state = int(path.states[0])
+    allowed = mdp.available.tolist()
     for step, (for_state, for_reward) in enumerate(chance.tolist()):
         action = agent.play(state)
         if not (isinstance(action, Integral) and 0 <= int(action) < mdp.n_actions and allowed[state][action]):
             raise InputError(f"the agent played {action!r}, which is not an available action of state {state}")
         reward, next_state = draw(world, state * mdp.n_actions + int(action), for_state, for_reward)
         agent.update(state, action, reward, next_state)
-        path.actions[step], path.rewards[step], path.states[step + 1] = action, reward, next_state
+        path.actions[step] = action
+        path.rewards[step] = reward
+        path.states[step + 1] = next_state
         state = next_state
 
 
 @contextmanager
 def _global_generators_seeded(seed: int) -> Iterator[None]:
     """Outside agents often draw from the global generators: seed them for the run, and then put them back."""
-    of_numpy, of_python = np.random.get_state(), random.getstate()
+    of_numpy = np.random.get_state()
+    of_python = random.getstate()
     own_stream = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(4)
     np.random.seed(own_stream)
     random.seed(own_stream.tobytes())

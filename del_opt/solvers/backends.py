@@ -21,7 +21,8 @@ def pyomo_model(
     import pyomo.environ as pyo
 
     model = pyo.ConcreteModel("exploration_rates")
-    model.pairs, model.alternatives = pyo.Set(initialize=variables), pyo.Set(initialize=rows)
+    model.pairs = pyo.Set(initialize=variables)
+    model.alternatives = pyo.Set(initialize=rows)
     model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals)
     rates = list(model.rate.values())
     model.regret = pyo.Objective(expr=pyo.quicksum(c * rate for c, rate in zip(costs.tolist(), rates, strict=True)))

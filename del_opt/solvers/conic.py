@@ -52,7 +52,9 @@ def solve(problem: Problem, should_stop: Callable[[], bool], **options: Any) -> 
     with stopping_on_ctrl_c(should_stop) as stop:
         solver.set_termination_callback(lambda _: stop())
         answer = solver.solve()
-    values, duals, slacks = np.array(answer.x), np.array(answer.z), np.array(answer.s)
+    values = np.array(answer.x)
+    duals = np.array(answer.z)
+    slacks = np.array(answer.s)
     if not all(np.abs(part).max(initial=0) < 1e100 for part in (values, duals, slacks)):
         return _no_solution(problem)
     if "Infeasible" in str(answer.status):
@@ -64,7 +66,9 @@ def solve(problem: Problem, should_stop: Callable[[], bool], **options: Any) -> 
 def solve_linear_part(problem: Problem, should_stop: Callable[[], bool]) -> Solution:
     """The problem without its curvature and its cones, by the simplex method, whose vertices are exact."""
     rows = np.flatnonzero(problem.cone_of < 0)
-    matrix, bound, equal = problem.matrix.tocsr()[rows], problem.bound[rows], problem.cone_of[rows] == EQUAL
+    matrix = problem.matrix.tocsr()[rows]
+    bound = problem.bound[rows]
+    equal = problem.cone_of[rows] == EQUAL
     free = np.full(len(problem.costs), np.inf)
     linear = highs.Problem(problem.costs, matrix, np.where(equal, bound, -np.inf), bound, -free, free)
     try:
@@ -83,7 +87,8 @@ def _no_solution(problem: Problem) -> Solution:
 def _cones(problem: Problem) -> list[Any]:
     starts = np.flatnonzero(np.diff(problem.cone_of, prepend=EQUAL - 1))
     sizes = np.diff(starts, append=len(problem.cone_of))
-    exponential, cones = clarabel.ExponentialConeT(), []
+    exponential = clarabel.ExponentialConeT()
+    cones = []
     for number, size in zip(problem.cone_of[starts].tolist(), sizes.tolist(), strict=True):
         if number < 0:
             cones.append(clarabel.ZeroConeT(size) if number == EQUAL else clarabel.NonnegativeConeT(size))

@@ -33,13 +33,15 @@ def solve_covering(
     n_rows, n_columns = weights.shape
     if n_rows == 0:
         return Covering(0.0, 0.0, np.zeros(n_columns), np.zeros(0))
-    rows, columns = entry_rows(weights.indptr), weights.indices
+    rows = entry_rows(weights.indptr)
+    columns = weights.indices
     yields = weights.data / costs[columns]
     best = _best_entries(yields, rows, weights.indptr)
     prices = 1 / yields[best]  # what each row would cost alone
 
     def repaired(rates: Floats, duals: Floats) -> Covering:
-        rates, duals = np.maximum(rates, 0), np.maximum(duals, 0)
+        rates = np.maximum(rates, 0)
+        duals = np.maximum(duals, 0)
         short = np.maximum(1 - weights @ rates, 0)
         np.add.at(rates, columns[best], short / weights.data[best])
         duals /= max(1.0, (np.bincount(columns, yields * duals[rows], n_columns)).max())
@@ -52,7 +54,8 @@ def solve_covering(
     kept = scaled > _NEGLIGIBLE
     indptr = np.concatenate([[0], np.cumsum(np.bincount(rows[kept], minlength=n_rows))])
     matrix = sparse.csr_array((scaled[kept], columns[kept], indptr), shape=weights.shape)
-    failure, loose = "", []
+    failure = ""
+    loose = []
     # The variables become regrets, in a unit that keeps both the cheapest and the dearest row in range if it can.
     for unit in (max(np.sqrt(prices.min()) * np.sqrt(prices.max()), prices.max() / 1e6), prices.max()):
         try:

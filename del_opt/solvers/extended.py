@@ -39,7 +39,8 @@ def _solve_pyomo(model: Any) -> tuple[float, Floats]:
     if not all(variable.is_continuous() for variable in form.columns):
         raise InputError(_NOT_LINEAR)
     if form.columns:
-        senses, sides = np.array([row.bound_type for row in form.rows]), np.array(form.rhs, dtype=float)
+        senses = np.array([row.bound_type for row in form.rows])
+        sides = np.array(form.rhs, dtype=float)
         low, high = np.array([variable.bounds for variable in form.columns], dtype=float).T
         problem = highs.Problem(
             form.c.toarray().ravel(),
@@ -63,7 +64,8 @@ def _solve_cvxpy(model: Any) -> tuple[float, Floats]:
     if not model.is_lp() or model.is_mixed_integer():
         raise InputError(_NOT_LINEAR)
     data, chain, inverses = model.get_problem_data(cp.CLARABEL)
-    sides, free = data["b"], np.full(len(data["c"]), np.inf)
+    sides = data["b"]
+    free = np.full(len(data["c"]), np.inf)
     row_low = np.where(np.arange(len(sides)) < data["dims"].zero, sides, -np.inf)
     values = _solve_checked(highs.Problem(data["c"], sparse.csr_array(data["A"]), row_low, sides, -free, free))
     # CVXPY rewrites symmetric, diagonal and other such variables, and only its own steps can undo that.
@@ -81,11 +83,13 @@ def _solve_checked(problem: highs.Problem) -> Floats:
     scaled, units = _scaled(problem)
     x, duals = highs.solve(scaled, small_matrix_value=1e-12)
     x = np.clip(x, scaled.low, scaled.high)
-    activity, size = scaled.matrix @ x, abs(scaled.matrix) @ np.abs(x)
+    activity = scaled.matrix @ x
+    size = abs(scaled.matrix) @ np.abs(x)
     if (np.maximum(scaled.row_low - activity, activity - scaled.row_high) > 1e-9 + DUALITY_GAP * size).any():
         raise SolverError("the solver's answer breaks a row of the model")
     # The duality gap is the sum of each multiplier times the slack on its side; a missing side needs a zero.
-    reduced, gap = scaled.costs - scaled.matrix.T @ duals, 0.0
+    reduced = scaled.costs - scaled.matrix.T @ duals
+    gap = 0.0
     for multipliers, values, low, high in (
         (duals, activity, scaled.row_low, scaled.row_high),
         (reduced, x, scaled.low, scaled.high),
@@ -101,7 +105,8 @@ def _scaled(problem: highs.Problem) -> tuple[highs.Problem, Floats]:
     """The problem with costs, largest row entries and typical right sides near 1, and each variable's unit."""
     matrix = problem.matrix
     units = 1 / np.where(problem.costs == 0, np.abs(problem.costs).max() or 1, np.abs(problem.costs))
-    rows, entries = entry_rows(matrix.indptr), matrix.data * units[matrix.indices]
+    rows = entry_rows(matrix.indptr)
+    entries = matrix.data * units[matrix.indices]
     tops = np.zeros(matrix.shape[0])
     np.maximum.at(tops, rows, np.abs(entries))
     tops[tops == 0] = 1

@@ -14,7 +14,7 @@ from del_opt._support.arrays import Floats, Ints
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, MethodError, StructureError
 from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Joint
+from del_opt.model.rewards import RewardModel
 from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.membership import coordinate_units, membership_tol, reward_units
 from del_opt.structures.region import LazyConstraints, Region, coordinates
@@ -122,7 +122,7 @@ def members_within(structure: Structure, mdp: MDP, listed: list[MDP] | None) -> 
     return [one for one in listed if structure.violation(mdp, one.dense_kernel(), one.rewards.ravel()) <= tol]
 
 
-def require_applies(structure: Structure, method: str, reward_model: object) -> None:
+def require_applies(structure: Structure, method: str, reward_model: RewardModel | None) -> None:
     """Refuse a structure, method and reward model that do not go together."""
     if not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Unstructured() or Lipschitz(...), not {structure!r}")
@@ -130,8 +130,9 @@ def require_applies(structure: Structure, method: str, reward_model: object) -> 
         raise MethodError(
             f"the method {method!r} does not apply to {structure.name}; use {' or '.join(map(repr, structure.methods))}"
         )
-    if isinstance(reward_model, Joint) and not structure.takes_joint_rewards:
-        low, high = reward_model.low, reward_model.high
+    if reward_model is not None and reward_model.is_joint and not structure.takes_joint_rewards:
+        low = reward_model.low
+        high = reward_model.high
         raise MethodError(
             f"{structure.name} cannot take joint rewards. To ask about Bernoulli rewards with the same means, "
             f"which is a different question, use mdp.replace(reward_model=Bernoulli({low:g}, {high:g})), "

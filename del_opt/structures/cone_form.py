@@ -22,7 +22,9 @@ def region_of(constraints: list[Any], rows: Any, means: Any) -> Region:
         raise StructureError(f"CVXPY cannot write the structure's constraints as convex cones: {error}") from error
     if data["param_prob"].is_mixed_integer():
         raise StructureError("the structure is not convex: one of its constraints needs discrete variables")
-    starts, dims, matrix = data["param_prob"].var_id_to_col, data["dims"], sparse.csc_array(data["A"])
+    starts = data["param_prob"].var_id_to_col
+    dims = data["dims"]
+    matrix = sparse.csc_array(data["A"])
     by_columns = np.arange(rows.size).reshape(rows.shape, order="F").ravel()
     own = np.concatenate([starts[rows.id] + by_columns, starts[means.id] + np.arange(means.size)])
     helpers = np.setdiff1d(np.arange(matrix.shape[1]), own)

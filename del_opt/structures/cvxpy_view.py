@@ -34,12 +34,14 @@ def solved_distance(region: "Region", x: Floats, units: Floats) -> float:
     """From x to the region, in the largest coordinate and these `units`; 0 if the solver cannot tell it from 0."""
     import cvxpy as cp
 
-    places, slack = np.unique(region.matrix.indices), region.bound - region.matrix @ x
+    places = np.unique(region.matrix.indices)
+    slack = region.bound - region.matrix @ x
     matrix = sparse.hstack([region.matrix[:, places], region.helpers], format="csr")
     units = completed_units(matrix, slack, region.cone_of, np.append(units[places], np.zeros(len(region.helper_cap))))
     sizes = row_sizes(matrix, slack, region.cone_of, units)
     sizes[sizes == 0] = 1
-    moves, distance = cp.Variable(len(units)), cp.Variable(nonneg=True)
+    moves = cp.Variable(len(units))
+    distance = cp.Variable(nonneg=True)
     scaled = sparse.diags_array(1 / sizes) @ matrix @ sparse.diags_array(units)
     near = [cp.abs(moves[: len(places)]) <= distance] if len(places) else []
     problem = cp.Problem(cp.Minimize(distance), [*_in_cones(region, slack / sizes - scaled @ moves), *near])

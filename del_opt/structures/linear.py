@@ -39,8 +39,10 @@ class _Span(Structure):
     def region(self, mdp: MDP) -> Region:
         # Well-chosen pivot coordinates fix all the others, which needs no helper variables.
         basis, places, units = self._basis(mdp, mdp.rewards)
-        order, rank = linalg.qr(basis.T, mode="r", pivoting=True)[1], basis.shape[1]
-        pivots, others = order[:rank], order[rank:]
+        order = linalg.qr(basis.T, mode="r", pivoting=True)[1]
+        rank = basis.shape[1]
+        pivots = order[:rank]
+        others = order[rank:]
         weights = np.linalg.solve(basis[pivots].T, basis[others].T).T
         weights[np.abs(weights) < 1e-14] = 0
         columns = np.column_stack([np.tile(places[pivots], (len(others), 1)), places[others]])

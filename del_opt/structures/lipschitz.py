@@ -14,9 +14,8 @@ from del_opt._support.arrays import Floats, finite, number
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, StructureError
 from del_opt.model.mdp import MDP, require_mdp
-from del_opt.model.rewards import Gaussian
 from del_opt.structures.base import METHODS, Distances, Structure
-from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges, reward_edge_units
+from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges, reward_edge_units, widest_distances
 from del_opt.structures.membership import membership_tol
 from del_opt.structures.region import LazyConstraints
 
@@ -69,7 +68,8 @@ class Lipschitz(Structure):
         for name in ("alpha", "alpha_action"):
             fields[name] = number(fields[name], name, above=0)
         for kind in ("state", "action"):
-            points, distances = f"{kind}_points", f"{kind}_distances"
+            points = f"{kind}_points"
+            distances = f"{kind}_distances"
             if (fields[points] is None) == (fields[distances] is None):
                 raise InputError(f"Lipschitz needs either {points} or {distances}, and not both")
             if fields[points] is not None:
@@ -96,7 +96,8 @@ class Lipschitz(Structure):
         require_within("lipschitz_pairs", n_states * n_actions, "Unstructured() gives an upper estimate at any size.")
         found = []
         for kind, count, exponent in (("state", n_states, self.alpha), ("action", n_actions, self.alpha_action)):
-            points, matrix = getattr(self, f"{kind}_points"), getattr(self, f"{kind}_distances")
+            points = getattr(self, f"{kind}_points")
+            matrix = getattr(self, f"{kind}_distances")
             given = len(matrix if points is None else points)
             if given != count:
                 raise StructureError(f"Lipschitz places {given} {kind}s, but the MDP has {count}")
@@ -119,7 +120,7 @@ class Lipschitz(Structure):
     def tight_pairs(self, mdp: MDP, close: float) -> tuple[int, int] | None:
         """Two pairs that `mdp` puts within `close` of as far apart as they may be, where that restricts them."""
         limits = self.distances(mdp.n_states, mdp.n_actions)
-        idle_from = np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, 2.0
+        idle_from = widest_distances(mdp)
         both = np.triu(np.outer(mdp.available, mdp.available), 1)
         excesses = _excesses(mdp, mdp.rewards, _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits)
         for excess, most, idle in zip(excesses, limits, idle_from, strict=True):
@@ -197,7 +198,8 @@ def _apart(mdp: MDP, rows: Floats, means: Floats) -> Distances:
 
 def _excesses(mdp: MDP, means: Floats, apart: Distances, limits: Distances | tuple[float, float]) -> Distances:
     """By how much every two pairs are too far apart, in the units of `membership_tol`."""
-    of_rewards, units = apart.rewards - limits[0], reward_edge_units(mdp, means)
+    of_rewards = apart.rewards - limits[0]
+    units = reward_edge_units(mdp, means)
     of_rewards /= units[0] if np.ptp(units) == 0 else np.maximum(units[:, None], units)
     return Distances(of_rewards, apart.transitions - limits[1])
 

@@ -1,12 +1,13 @@
 """The Lipschitz constraints between two pairs, as families that a solver adds when they are broken."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
 from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Gaussian
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, EQUAL, Region, differences, reward_coordinates, row_coordinates
 
@@ -17,6 +18,16 @@ _NEAREST = 4
 def reward_edge_units(mdp: MDP, means: Floats) -> Floats:
     """`reward_units`, in the units of the Lipschitz constants."""
     return reward_units(mdp, means) / mdp.reward_model.unit
+
+
+class Widest(NamedTuple):
+    rewards: float
+    transitions: float
+
+
+def widest_distances(mdp: MDP) -> Widest:
+    """How far apart any two laws can be. An ℓ of this size or more restricts nothing."""
+    return Widest(rewards=1.0 if mdp.reward_model.bounded else np.inf, transitions=2.0)
 
 
 class Edges:
@@ -60,7 +71,8 @@ class Edges:
         return np.union1d(self._best_at_each_pair(broken, -excess), self._best_at_each_pair(links, self.limits))
 
     def _best_at_each_pair(self, edges: Ints, keys: Floats) -> Ints:
-        ends, edges = np.concatenate([self.first[edges], self.second[edges]]), np.tile(edges, 2)
+        ends = np.concatenate([self.first[edges], self.second[edges]])
+        edges = np.tile(edges, 2)
         order = np.lexsort((keys[edges], ends))
         ranks = np.arange(len(order)) - np.searchsorted(ends[order], ends[order])
         return edges[order][ranks < _NEAREST]
@@ -69,9 +81,7 @@ class Edges:
 class RewardEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
-        super().__init__(
-            mdp, limits, np.inf if isinstance(mdp.reward_model, Gaussian) else 1.0, reward_edge_units(mdp, mdp.rewards)
-        )
+        super().__init__(mdp, limits, widest_distances(mdp).rewards, reward_edge_units(mdp, mdp.rewards))
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
         return np.abs(means[self.first] - means[self.second]) / self.mdp.reward_model.unit
@@ -83,7 +93,8 @@ class RewardEdges(Edges):
 
     def region(self, members: Ints) -> Region:
         first, second = (reward_coordinates(self.mdp, ends[members]) for ends in (self.first, self.second))
-        matrix, limits = differences(self.mdp, first, second) / self.mdp.reward_model.unit, self.limits[members]
+        matrix = differences(self.mdp, first, second) / self.mdp.reward_model.unit
+        limits = self.limits[members]
         apart = limits > 0
         both_ways = sparse.vstack([matrix[apart], -matrix[apart]], format="csr")
         return Region.intersection(
@@ -91,7 +102,8 @@ class RewardEdges(Edges):
         )
 
     def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
-        apart, prices = self.limits[members] > 0, np.zeros(len(members))
+        apart = self.limits[members] > 0
+        prices = np.zeros(len(members))
         prices[apart] = multipliers[: 2 * apart.sum()].reshape(2, -1).sum(axis=0)
         return prices, len(members) + apart.sum()
 
@@ -99,7 +111,7 @@ class RewardEdges(Edges):
 class TransitionEdges(Edges):
     def __init__(self, mdp: MDP, limits: Floats) -> None:
         self.all_limits = limits
-        super().__init__(mdp, limits, 2.0, np.ones(len(limits)))
+        super().__init__(mdp, limits, widest_distances(mdp).transitions, np.ones(len(limits)))
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
         return _l1_lengths(np.array(rows), self.first, self.second)
@@ -118,7 +130,8 @@ class TransitionEdges(Edges):
             for some in (members[apart], members[~apart])
         )
         halves = self.limits[members[apart]] / 2
-        size, n_states = excess.shape[0], self.mdp.n_states
+        size = excess.shape[0]
+        n_states = self.mdp.n_states
         minus_identity = -sparse.eye_array(size, format="csr")
         totals = sparse.csr_array(
             (np.ones(size), np.arange(size), n_states * np.arange(len(halves) + 1)), shape=(len(halves), size)
@@ -135,7 +148,9 @@ class TransitionEdges(Edges):
         return Region.intersection([bounded, Region.linear(same, EQUAL)])
 
     def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
-        apart, prices, n_states = self.limits[members] > 0, np.zeros(len(members)), self.mdp.n_states
+        apart = self.limits[members] > 0
+        prices = np.zeros(len(members))
+        n_states = self.mdp.n_states
         prices[apart] = multipliers[2 * n_states * apart.sum() :][: apart.sum()] / 2
         return prices, n_states * len(members) + (n_states + 1) * apart.sum()
 

@@ -15,7 +15,8 @@ from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
 from del_opt.structures.cvxpy_view import solved_distance
 
-EQUAL, AT_MOST = -2, -1
+EQUAL = -2
+AT_MOST = -1
 
 
 class Cone(NamedTuple):
@@ -72,7 +73,8 @@ class Region:
     def linear(cls, matrix: sparse.csr_array, sense: int, bound: Floats | float = 0.0) -> "Region":
         """matrix·x = bound, or ≤ bound."""
         matrix = matrix if isinstance(matrix, sparse.csr_array) else sparse.csr_array(matrix)
-        count, none = matrix.shape[0], np.zeros(0)
+        count = matrix.shape[0]
+        none = np.zeros(0)
         return cls(matrix, sparse.csr_array((count, 0)), np.zeros(count) + bound, np.full(count, sense), (), none, none)
 
     @classmethod
@@ -98,7 +100,8 @@ class Region:
 
     def tidied(self, zeros: bool = True) -> "Region":
         """The same region with no infinite bound and, if `zeros`, with no stored zero, as a mask leaves them."""
-        region, idle = self, (self.cone_of == AT_MOST) & (self.bound == np.inf)
+        region = self
+        idle = (self.cone_of == AT_MOST) & (self.bound == np.inf)
         if idle.any():
             rows = np.flatnonzero(~idle)
             parts = {name: getattr(self, name)[rows] for name in ("matrix", "helpers", "bound", "cone_of")}
@@ -113,11 +116,13 @@ class Region:
 
     def violation(self, x: Floats, units: Floats | None = None) -> float:
         """How far x is from the farthest row, in its largest coordinate. `units` are the coordinates', or 1."""
-        region, units = self.tidied(), np.ones(len(x)) if units is None else units
+        region = self.tidied()
+        units = np.ones(len(x)) if units is None else units
         if region.cones or len(region.helper_cap):
             return solved_distance(region, x, units)
         excess = region.matrix @ x - region.bound
-        excess, sizes = np.where(region.cone_of == EQUAL, np.abs(excess), excess), abs(region.matrix) @ units
+        excess = np.where(region.cone_of == EQUAL, np.abs(excess), excess)
+        sizes = abs(region.matrix) @ units
         with np.errstate(divide="ignore"):
             return float(np.divide(excess, sizes, out=np.zeros(len(sizes)), where=excess > 0).max(initial=0))
 

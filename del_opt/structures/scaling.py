@@ -10,7 +10,8 @@ def row_sizes(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Flo
     """Counting the slack keeps far constraints from loosening the solver's tolerances. A cone has one size."""
     sizes = np.abs(slack)
     np.maximum.at(sizes, entry_rows(matrix.indptr), np.abs(matrix.data) * units[matrix.indices])
-    in_cones, of_cones = cone_of >= 0, np.zeros(cone_of.max(initial=0) + 1)
+    in_cones = cone_of >= 0
+    of_cones = np.zeros(cone_of.max(initial=0) + 1)
     np.maximum.at(of_cones, cone_of[in_cones], sizes[in_cones])
     sizes[in_cones] = of_cones[cone_of[in_cones]]
     return sizes
@@ -19,7 +20,8 @@ def row_sizes(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Flo
 def completed_units(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Floats) -> Floats:
     """`units`, in which a variable of unit 0 takes the size of the smallest row that holds it."""
     while (unknown := units == 0).any():
-        found, spans = np.full(len(units), np.inf), row_sizes(matrix, slack, cone_of, units)[entry_rows(matrix.indptr)]
+        found = np.full(len(units), np.inf)
+        spans = row_sizes(matrix, slack, cone_of, units)[entry_rows(matrix.indptr)]
         telling = (spans > 0) & (matrix.data != 0)
         np.minimum.at(found, matrix.indices[telling], spans[telling] / np.abs(matrix.data[telling]))
         learnt = unknown & np.isfinite(found)

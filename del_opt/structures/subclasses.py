@@ -47,7 +47,9 @@ class Extended(Structure):
     """What `own` inherits, intersected with what it adds."""
 
     def __init__(self, own: Structure, hooks: set[str]) -> None:
-        self.own, self.methods, self.freedom = own, own.methods, own.freedom
+        self.own = own
+        self.methods = own.methods
+        self.freedom = own.freedom
         self.couples_states = own.couples_states or "couples_states" not in hooks
         parent = next(kind for kind in type(own).__mro__ if _is_ours(kind))
         # A subclass with its own membership test has replaced its parent's region; any other has added to it.
@@ -104,5 +106,6 @@ class Extended(Structure):
         regions = [self.own.region(mdp)] if self._has_region else []
         if self._has_lazy:
             regions += [family.region(np.arange(family.count)) for family in self.lazy_constraints(mdp)]
-        x, units = coordinates(rows, means), coordinate_units(mdp, means)
+        x = coordinates(rows, means)
+        units = coordinate_units(mdp, means)
         return max((region.violation(x, units) for region in regions), default=0.0)

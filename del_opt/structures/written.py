@@ -62,8 +62,10 @@ class Written:
         import cvxpy as cp
 
         require_within("cone_entries", mdp.available.size * mdp.n_states)
-        self.mdp, self.owner = mdp, owner
-        self.rows, self.means = cp.Variable(mdp.kernel.shape, name="P"), cp.Variable(mdp.available.size, name="R")
+        self.mdp = mdp
+        self.owner = owner
+        self.rows = cp.Variable(mdp.kernel.shape, name="P")
+        self.means = cp.Variable(mdp.available.size, name="R")
         self.stated = vetted(write, self.rows, self.means, owner)
         # Each with the number of its constraint. CVXPY's conic form leaves some out, as for odd powers.
         self.domains = [(number, each) for number, one in enumerate(self.stated) for each in domain_of(one)]
@@ -91,7 +93,9 @@ class Written:
 
     @one_at_a_time
     def _worst(self, rows: Floats, means: Floats) -> _Breach:
-        own, found, unsolved = {self.rows.id, self.means.id}, [_Breach(0.0, 0.0, "")], []
+        own = {self.rows.id, self.means.id}
+        found = [_Breach(0.0, 0.0, "")]
+        unsolved = []
         for place, (number, constraint) in enumerate([*self.domains, *enumerate(self.stated)]):
             if not (has_formula(constraint) and {one.id for one in constraint.variables()} <= own):
                 unsolved += [(number, constraint)] if constraint.is_dcp() else []
@@ -113,7 +117,8 @@ class Written:
         """The distance to a constraint on P and R alone, and its excess, if it fails."""
 
         def at(rows: Floats, means: Floats) -> Floats:
-            self.rows.value, self.means.value = rows, means
+            self.rows.value = rows
+            self.means.value = means
             return signed_excess(constraint)
 
         with np.errstate(all="ignore"):
@@ -133,7 +138,9 @@ def domain_of(constraint: Any) -> list[Any]:
 
 def _probes(mdp: MDP, rows: Floats, means: Floats) -> Iterator[tuple[Floats, Floats]]:
     """A few fixed points about `_PROBE` away, with no negative probability and no reward out of range."""
-    rng, model, units = np.random.default_rng(0), mdp.reward_model, reward_units(mdp, means)
+    rng = np.random.default_rng(0)
+    model = mdp.reward_model
+    units = reward_units(mdp, means)
     for _ in range(6):
         moved = means + _PROBE * units * rng.uniform(-1, 1, means.shape)
         yield np.abs(rows + _PROBE * rng.uniform(-1, 1, rows.shape)), np.clip(moved, model.low, model.high)

@@ -133,8 +133,10 @@ def resample_constant(
 
     The other arguments are those of `estimate_mdp` and `sweep`.
     """
-    resamples, seed = integer(resamples, "resamples", least=2), integer(seed, "seed", least=0)
-    level, options = number(level, "level", above=0, most=1), solver_options(tol, time_limit, backend, tie_tol)
+    resamples = integer(resamples, "resamples", least=2)
+    seed = integer(seed, "seed", least=0)
+    level = number(level, "level", above=0, most=1)
+    options = solver_options(tol, time_limit, backend, tie_tol)
     fixed = structure if isinstance(structure, Structure) else None
     tally = Tally.of(log, states, actions, fixed, columns=columns, start=start)
     estimate = _estimate(tally, reward_model)
@@ -145,8 +147,10 @@ def resample_constant(
     running: dict[str, Any] = {"store": store, "workers": workers, "client": client, "progress": progress}
     table = sweep(build, {"resample": range(resamples)}, method, **running, **options)
     table["policy_change"] = table.policy != policy_name(constant.plan)
-    alike, share = table.kind == constant.kind, float(table.policy_change.mean())
-    lows, highs = table.value.where(alike, table.lower.fillna(0)), table.value.where(alike, table.upper.fillna(np.inf))
+    alike = table.kind == constant.kind
+    share = float(table.policy_change.mean())
+    lows = table.value.where(alike, table.lower.fillna(0))
+    highs = table.value.where(alike, table.upper.fillna(np.inf))
     # Order statistics, since a value between a finite one and inf means nothing.
     interval = (
         float(np.quantile(lows, (1 - level) / 2, method="lower")),

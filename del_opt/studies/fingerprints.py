@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 
 from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Gaussian
 from del_opt.structures.base import Intersection, Structure
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.region import Region
@@ -76,8 +75,9 @@ def _content(structure: Structure, mdp: MDP) -> Any:
 def _region(structure: Structure, mdp: MDP) -> Region:
     """Stores hold codes of this, so its form is part of their format, whatever form the solvers prefer."""
     if type(structure).region is Convex.region:
-        written, model = written_out(structure, mdp), mdp.reward_model
-        step = float(np.ptp(mdp.rewards) or 1) if isinstance(model, Gaussian) else model.unit
+        written = written_out(structure, mdp)
+        model = mdp.reward_model
+        step = model.unit if model.bounded else float(np.ptp(mdp.rewards) or 1)
         return written.region_of(written.stated, step)
     only_in_cvxpy = type(structure).region is Structure.region
     return (in_full(structure) if only_in_cvxpy else structure).region(mdp)

@@ -93,7 +93,8 @@ class PointSolver:
             return Outcome(question="", policy="", rows=rows)
         question = question_fingerprint(mdp, structures) if self.fingerprints else ""
         done = {(row["structure"], row["method"]): row for row in known if row["status"] != FAILED}
-        rows, solved = [], None
+        rows = []
+        solved = None
         for name, method in product(structures, self.methods):
             row = done.get((name, method))
             if row is None:
@@ -123,7 +124,8 @@ def _named(built: Any) -> tuple[MDP, dict[str, Structure]]:
     if not isinstance(mdp, MDP):
         raise InputError(f"the function must return an MDP or (MDP, structures), not {type(mdp).__name__}")
     if isinstance(given, Mapping):
-        names, structures = list(map(str, given)), list(given.values())
+        names = list(map(str, given))
+        structures = list(given.values())
     else:
         structures = list(given) if isinstance(given, list | tuple) else [Unstructured() if given is None else given]
         names = [getattr(structure, "name", "") for structure in structures]
@@ -161,7 +163,8 @@ def _lines(points: list[Point]) -> list[list[int]]:
     keys = {name: list(map(grouping_key, column)) for name, column in columns.items()}
 
     def runs(fixed: Iterable[str]) -> list[list[int]]:
-        found, held = defaultdict(list), [keys[name] for name in fixed]
+        found = defaultdict(list)
+        held = [keys[name] for name in fixed]
         for place in range(len(points)):
             found[tuple(column[place] for column in held)].append(place)
         return [run for run in found.values() if len(run) > 1]

@@ -19,7 +19,8 @@ from del_opt.errors import InputError
 from del_opt.studies.cells import BLANK_ROW
 from del_opt.studies.fingerprints import digest
 
-FORMAT, VERSION = "del_opt.sweep", 1
+FORMAT = "del_opt.sweep"
+VERSION = 1
 _NUMBERS = [name for name, blank in BLANK_ROW.items() if isinstance(blank, float)]
 _SYNC_SECONDS = 1.0
 
@@ -33,7 +34,8 @@ class Store:
     def __init__(self, path: str | os.PathLike[str], study: dict[str, Any]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"store must be the path of a file, such as 'study.jsonl', not {path!r}")
-        self.path, self.study = Path(path), study
+        self.path = Path(path)
+        self.study = study
         self._name = json.dumps(study, sort_keys=True).encode()
         self._synced = monotonic()
 

@@ -61,7 +61,8 @@ def sweep(
     1   0.4   4.97           True
     2   0.6   4.90           True
     """
-    listed, chosen = listed_points(points), _listed_methods(methods)
+    listed = listed_points(points)
+    chosen = _listed_methods(methods)
     options = solver_options(tol, time_limit, backend, tie_tol)
     require_takes(build, listed[0])
     require_engine(workers, client)
@@ -137,7 +138,8 @@ def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
     # A point that could not be built has a failed row for each structure that the others have.
     seen = dict.fromkeys(row["structure"] for record in records for row in record["rows"])
     names = [name for name in seen if name is not None] or [""]
-    rows, failed = [], []
+    rows = []
+    failed = []
     for point, record, changed in zip(points, records, changes, strict=True):
         own = record["rows"]
         if own[0]["structure"] is None:

@@ -53,7 +53,8 @@ def export_table(
         raise InputError(f"expected a DataFrame, not {type(table).__name__}; results have a to_frame() method")
     if format is None:
         format = "markdown" if path is None else table_format(path)
-    format, digits = choice(format, "format", _FORMAT_OF_SUFFIX.values()), integer(digits, "digits")
+    format = choice(format, "format", _FORMAT_OF_SUFFIX.values())
+    digits = integer(digits, "digits")
     flat = _flattened(table)
     text = _csv(flat) if format == "csv" else (_markdown if format == "markdown" else _latex)(flat, digits)
     if path is not None:

@@ -119,7 +119,9 @@ def _is_pair_by_pair(structure: Structure) -> bool:
 
 def _without_loose_end(log: pd.DataFrame) -> pd.DataFrame:
     """A trajectory can stop at a state that it has never left, about which nothing is known."""
-    states, next_states, end = log.state.to_numpy(), log.next_state.to_numpy(), len(log)
+    states = log.state.to_numpy()
+    next_states = log.next_state.to_numpy()
+    end = len(log)
     exits = Counter(log.state.value_counts().to_dict())
     while end and not exits[next_states[end - 1]]:
         end -= 1

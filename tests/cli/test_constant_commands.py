@@ -82,7 +82,7 @@ def test_check_finds_a_structure_that_does_not_hold(tmp_path, capsys):
         (["bound", "missing.json"], "cannot read missing.json"),
         (["bound", MODEL, "-s", "smooth"], "no structure 'smooth'"),
         (["bound", MODEL, "-s", "tied", "-m", "pinsker"], "does not apply"),
-        (["bound", MODEL, "--rewards", "poisson"], "a reward model is"),
+        (["bound", MODEL, "--rewards", "cauchy"], "a reward model is"),
         (["bound", MODEL, "--plot", "k.doc"], "cannot save a plot"),
         (["compare", MODEL, "--tol", "-1"], "tol must be above 0"),
         (["--limit", "cone_pairs=4", "bound", MODEL, "-s", "lipschitz"], "the limit is 4"),

@@ -47,7 +47,8 @@ def contradiction(knowledge: Knowledge, samples: Samples, available: Bools, rewa
 
 
 def _radii(samples: Samples, reward_model: RewardModel) -> _Radii:
-    counts, (n_pairs, n_states) = np.maximum(samples.counts.ravel(), 1e-3), samples.moves.shape
+    counts = np.maximum(samples.counts.ravel(), 1e-3)
+    n_pairs, n_states = samples.moves.shape
 
     def radius(log_events: float) -> Floats:
         """For variables in [0, 1], and so many one-sided events for each pair."""
@@ -84,11 +85,14 @@ def _against_known(knowledge: Knowledge, model: Model, radii: _Radii, samples: S
 
 def _against_distances(limits: Distances, model: Model, radii: _Radii) -> str | None:
     pairs = np.flatnonzero(model.sizes)
-    means, rows, unit = model.rewards.ravel()[pairs], model.transitions[pairs], model.reward_model.unit
+    means = model.rewards.ravel()[pairs]
+    rows = model.transitions[pairs]
+    unit = model.reward_model.unit
     apart = Distances(np.abs(means[:, None] - means) / unit, squareform(pdist(rows, "cityblock")))
     slacks = radii.reward[pairs] / unit, radii.row[pairs]
     for kind, found, slack, limit in zip(Distances._fields, apart, slacks, limits, strict=True):
-        least, allowed = found - slack[:, None] - slack, limit[np.ix_(pairs, pairs)]
+        least = found - slack[:, None] - slack
+        allowed = limit[np.ix_(pairs, pairs)]
         if (least > allowed).any():
             first, second = np.unravel_index((least - allowed).argmax(), least.shape)
             return (
@@ -118,7 +122,8 @@ def _has_member(structure: Structure, model: Model, radii: _Radii) -> bool:
 def _meets_box(structure: Structure, mdp: MDP, model: Model, radii: _Radii) -> bool:
     import cvxpy as cp
 
-    rows, means = cp.Variable(model.transitions.shape), cp.Variable(mdp.available.size)
+    rows = cp.Variable(model.transitions.shape)
+    means = cp.Variable(mdp.available.size)
     tried = np.flatnonzero(model.sizes)
     box = [
         cp.abs(rows[tried] - model.transitions[tried]) <= radii.chance[tried, None],

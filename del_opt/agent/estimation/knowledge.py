@@ -83,7 +83,8 @@ class Knowledge:
         estimate = model.to_mdp()
         if (members := self.structure.members(estimate)) is not None:
             best = max(members, key=lambda member: log_likelihoods(member, samples).sum())
-            rows, means = best.dense_kernel(), best.rewards
+            rows = best.dense_kernel()
+            means = best.rewards
         else:
             counts = samples.counts.ravel().astype(np.float64)
             try:
@@ -104,11 +105,13 @@ def _where_available(model: Model, new: Floats, old: Floats) -> Floats:
 
 def log_likelihoods(member: MDP, samples: Samples) -> Floats:
     """The log-likelihood of each pair's samples, up to terms that are the same for every MDP."""
-    model, (counts, sums, moves) = member.reward_model, samples
+    model = member.reward_model
+    counts, sums, moves = samples
     if isinstance(model, Gaussian):
         of_rewards = member.rewards * (sums - counts * member.rewards / 2) / model.sigma**2
     else:
-        wins, chance = (sums - counts * model.low) / model.unit, (member.rewards - model.low) / model.unit
+        wins = (sums - counts * model.low) / model.unit
+        chance = (member.rewards - model.low) / model.unit
         of_rewards = wins * _log(chance) + (counts - wins) * _log(1 - chance)
     return of_rewards.ravel() + (moves * _log(member.dense_kernel())).sum(axis=1)
 

@@ -42,18 +42,25 @@ def pooled(samples: Samples, neighbours: Neighbours) -> Samples:
 def _pool(
     counts: Ints, reward_sums: Floats, moves: Floats, pairs: Ints, distances: Floats, variance: float
 ) -> tuple[Floats, Floats, Floats]:
-    sizes, sums, rows = np.zeros(len(counts)), np.zeros(len(counts)), np.zeros_like(moves)
+    sizes = np.zeros(len(counts))
+    sums = np.zeros(len(counts))
+    rows = np.zeros_like(moves)
     for pair in range(len(counts)):
-        reach, first_moment, second_moment, lenders = 1.0, 0.0, variance, 0
+        reach = 1.0
+        first_moment = 0.0
+        second_moment = variance
+        lenders = 0
         while lenders < len(counts) and distances[pair, lenders] < reach:
-            distance, count = distances[pair, lenders], counts[pairs[pair, lenders]]
+            distance = distances[pair, lenders]
+            count = counts[pairs[pair, lenders]]
             first_moment += count * distance
             second_moment += count * distance**2
             if first_moment > 0:
                 reach = min(1.0, second_moment / first_moment)
             lenders += 1
         for rank in range(lenders):
-            lender, weight = pairs[pair, rank], 1 - distances[pair, rank] / reach
+            lender = pairs[pair, rank]
+            weight = 1 - distances[pair, rank] / reach
             if counts[lender] > 0:
                 sizes[pair] += weight * counts[lender]
                 sums[pair] += weight * reward_sums[lender]

@@ -25,11 +25,13 @@ def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -
         scale = 0.0  # of the rewards that the policy collects, and not of a penalty that it avoids
         for state in range(n_states):
             scale = max(scale, abs(rewards[state, policy[state]]))
-        noise, settled = 1e-13 * (scale + bias.max()), True
+        noise = 1e-13 * (scale + bias.max())
+        settled = True
         for state in range(n_states):
             for action in range(n_actions):
                 if allowed[state, action] and values[state, action] > values[state, policy[state]] + noise:
-                    policy[state], settled = action, False
+                    policy[state] = action
+                    settled = False
         if settled:
             break
     return bias, values
@@ -61,11 +63,13 @@ def _evaluate(transitions: Floats, rewards: Floats, policy: Ints) -> Floats:
         for column in range(size - 1):
             system[state, column] = (LEAK - 1) * transitions[state * n_actions + policy[state], column]
         system[state, state] += 1
-        system[state, size - 1], system[state, size] = 1.0, rewards[state, policy[state]]
+        system[state, size - 1] = 1.0
+        system[state, size] = rewards[state, policy[state]]
     for pivot in range(size - 1):
         source = system[pivot, pivot + 1 :]
         for row in range(pivot + 1, size):
-            factor, target = system[row, pivot] / system[pivot, pivot], system[row, pivot + 1 :]
+            factor = system[row, pivot] / system[pivot, pivot]
+            target = system[row, pivot + 1 :]
             if factor != 0:
                 for column in range(len(source)):
                     target[column] -= factor * source[column]

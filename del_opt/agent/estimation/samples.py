@@ -53,7 +53,8 @@ class Model:
 
     def laws(self, freedom: Freedom) -> Laws:
         """The form that `k_inf` reads."""
-        model, (n_pairs, n_states) = self.reward_model, self.transitions.shape
+        model = self.reward_model
+        n_pairs, n_states = self.transitions.shape
         rows: Any = self.outcomes or (*_dense_layout(n_pairs, n_states), self.transitions.ravel(), np.zeros(0))
         return Laws(
             *Outcomes(*rows),
@@ -97,10 +98,12 @@ def estimate_model(
     """
     sizes, reward_sums, moves = samples
     if optimism:
-        made_up, made_up_reward = np.full(sizes.shape, optimism), reward_model.high
+        made_up = np.full(sizes.shape, optimism)
+        made_up_reward = reward_model.high
     else:
         # A trace of every known successor stays in the estimate, so that K_inf may move mass there.
-        made_up, made_up_reward = np.where(sizes == 0, 1, 0.0 if support is None else 1e-12), reward_model.low
+        made_up = np.where(sizes == 0, 1, 0.0 if support is None else 1e-12)
+        made_up_reward = reward_model.low
     if isinstance(reward_model, Gaussian):
         means = (reward_sums[sizes > 0] / sizes[sizes > 0]).tolist()
         made_up_reward = max(means, default=0) + 2 * reward_model.sigma if optimism else 0.0
@@ -119,7 +122,8 @@ def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) ->
     rows = np.empty_like(moves)
     n_pairs, n_states = moves.shape
     for pair in range(n_pairs):
-        each, scale = jumps[pair] / n_states, 1 / (sizes[pair] + jumps[pair])
+        each = jumps[pair] / n_states
+        scale = 1 / (sizes[pair] + jumps[pair])
         if support is not None:
             rows[pair] = (moves[pair] + support[pair] * jumps[pair] / support[pair].sum()) * scale
         else:
@@ -131,7 +135,8 @@ def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) ->
 def _joint_laws(
     seen: Mapping[tuple[int, int, float], int], made_up_moves: Floats, made_up_reward: float, totals: Floats
 ) -> Outcomes:
-    real, (padded, targets) = np.array(list(seen), dtype=np.float64).reshape(-1, 3), np.nonzero(made_up_moves)
+    real = np.array(list(seen), dtype=np.float64).reshape(-1, 3)
+    padded, targets = np.nonzero(made_up_moves)
     pairs = np.concatenate([real[:, 0].astype(np.int64), padded])
     next_states = np.concatenate([real[:, 1], targets]).astype(np.int32)
     rewards = np.concatenate([real[:, 2], np.full(len(padded), made_up_reward)])

@@ -25,10 +25,12 @@ class ConvexRule(AllocationOracle):
     """A convex structure or a union of them: a cone programme tests each row, and cutting planes find the rates."""
 
     def __init__(self, structure: Structure, backend: str) -> None:
-        self.structure, self.backend = structure, backend
+        self.structure = structure
+        self.backend = backend
 
     def _question(self, estimate: Estimate) -> Question:
-        gaps, tol = np.where(estimate.gaps > 0, estimate.gaps - estimate.zeta, 0), 1e3 * room_tol(estimate)
+        gaps = np.where(estimate.gaps > 0, estimate.gaps - estimate.zeta, 0)
+        tol = 1e3 * room_tol(estimate)
         solved = Plan(
             gain=float(np.mean(estimate.values[np.arange(len(gaps)), gaps.argmin(axis=1)] - estimate.bias)),
             bias=estimate.bias,
@@ -44,7 +46,8 @@ class ConvexRule(AllocationOracle):
         return Question(estimate.mdp, self.structure, solved)
 
     def enough(self, estimate: Estimate) -> bool:
-        attained, pairs = estimate.attained.ravel(), estimate.suboptimal
+        attained = estimate.attained.ravel()
+        pairs = estimate.suboptimal
         if (attained[pairs] >= 1 / own_divergences(estimate, self.structure.freedom)).all():
             return True
         question = self._question(estimate)
@@ -71,7 +74,8 @@ class FiniteRule(AllocationOracle):
     """
 
     def __init__(self, members: list[MDP], backend: str) -> None:
-        self.members, self.backend = members, backend
+        self.members = members
+        self.backend = backend
 
     def _shortfalls(self, estimate: Estimate) -> tuple[Ints, Floats]:
         """The confusing members that are not yet ruled out, and the evidence that each lacks."""
@@ -90,10 +94,12 @@ class FiniteRule(AllocationOracle):
         return not len(self._shortfalls(estimate)[0])
 
     def rates(self, estimate: Estimate) -> Floats:
-        (short, lacking), model = self._shortfalls(estimate), estimate.model
+        short, lacking = self._shortfalls(estimate)
+        model = estimate.model
         weights = np.zeros((len(short), estimate.gaps.size))
         for row, member in enumerate(self.members[number] for number in short):
-            old, new = (model.transitions, model.rewards.ravel()), (member.dense_kernel(), member.rewards.ravel())
+            old = (model.transitions, model.rewards.ravel())
+            new = (member.dense_kernel(), member.rewards.ravel())
             weights[row] = np.fmin(pair_divergences(model.reward_model, *old, *new), _MOST_DIVERGENCE)
         weights[weights < 1e-12] = 0
         return estimate.attained + cheapest_top_up(estimate, weights, lacking, short, self.backend)

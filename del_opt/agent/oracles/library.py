@@ -50,7 +50,8 @@ class Oracle(AllocationOracle):
         return self._rules[estimate.gaps.shape]
 
     def _new_rule(self, estimate: Estimate) -> AllocationOracle:
-        structure, pinsker = self.knowledge.structure, self.knowledge.method == "pinsker"
+        structure = self.knowledge.structure
+        pinsker = self.knowledge.method == "pinsker"
         if self.knowledge.needs_member:
             from del_opt.agent.oracles.exact_rules import ConvexRule, FiniteRule
 

@@ -17,7 +17,8 @@ _KNOTS = 16
 @lru_cache(maxsize=1)  # `enough` and `rates` ask in turn
 def own_divergences(estimate: Estimate, freedom: Freedom) -> Floats:
     """K_inf of each suboptimal pair at its own target, which ζ lowers."""
-    pairs, model = estimate.suboptimal, estimate.model
+    pairs = estimate.suboptimal
+    model = estimate.model
     lifts = estimate.gaps.ravel()[pairs] - estimate.zeta
     return k_inf(model.laws(freedom), estimate.bias, pairs, lifts, room_tol(estimate)).cost
 
@@ -32,7 +33,8 @@ def cheapest_top_up(estimate: Estimate, weights: Floats, needs: Floats, rows: In
 
     A row that no suboptimal pair can help is left out: exploiting is all that can meet it.
     """
-    columns, rates = estimate.suboptimal, np.zeros(estimate.gaps.shape)
+    columns = estimate.suboptimal
+    rates = np.zeros(estimate.gaps.shape)
     short = (needs > 0) & weights[:, columns].any(axis=1)
     if short.any():
         weights = weights[short] / needs[short, None]
@@ -50,7 +52,9 @@ class SeparateRule(AllocationOracle):
     """Each row has one pair: the exact set of a structure that ties no pairs together, or F_un."""
 
     def __init__(self, freedom: Freedom, pinsker: bool, backend: str) -> None:
-        self.freedom, self.pinsker, self.backend = freedom, pinsker, backend
+        self.freedom = freedom
+        self.pinsker = pinsker
+        self.backend = backend
 
     def _weights(self, estimate: Estimate) -> Floats:
         if not self.pinsker:
@@ -62,11 +66,14 @@ class SeparateRule(AllocationOracle):
         return bool((estimate.attained.ravel()[estimate.suboptimal] >= 1 / self._weights(estimate)).all())
 
     def rates(self, estimate: Estimate) -> Floats:
-        weights, pairs, rates = self._weights(estimate), estimate.suboptimal, np.zeros(estimate.gaps.shape)
+        weights = self._weights(estimate)
+        pairs = estimate.suboptimal
+        rates = np.zeros(estimate.gaps.shape)
         if self.backend == "highs":
             rates.flat[pairs] = 1 / weights
             return rates
-        pairs, weights = pairs[np.isfinite(weights)], weights[np.isfinite(weights)]
+        pairs = pairs[np.isfinite(weights)]
+        weights = weights[np.isfinite(weights)]
         rows = weights[:, None] * (pairs[:, None] == np.arange(rates.size))
         return cheapest_top_up(estimate, rows, np.ones(len(pairs)), pairs, self.backend)
 
@@ -75,10 +82,12 @@ class PinskerRule(AllocationOracle):
     """F_lip."""
 
     def __init__(self, distances: Distances, backend: str) -> None:
-        self.apart, self.backend = np.maximum(*distances), backend
+        self.apart = np.maximum(*distances)
+        self.backend = backend
 
     def _weights(self, estimate: Estimate) -> Floats:
-        rows, unit = estimate.suboptimal, estimate.model.reward_model.unit
+        rows = estimate.suboptimal
+        unit = estimate.model.reward_model.unit
         weights = pinsker_weights(estimate.gaps.ravel()[rows, None], estimate.span, unit, self.apart[rows])
         return weights * estimate.model.available.ravel()
 
@@ -98,15 +107,20 @@ class EnvelopeRule(AllocationOracle):
     """
 
     def __init__(self, distances: Distances, freedom: Freedom, backend: str) -> None:
-        self.distances, self.freedom, self.backend = distances, freedom, backend
+        self.distances = distances
+        self.freedom = freedom
+        self.backend = backend
 
     def _weights(self, estimate: Estimate, rows: Ints, columns: Ints) -> Floats:
-        model, values, tol = estimate.model, estimate.values.ravel(), room_tol(estimate)
+        model = estimate.model
+        values = estimate.values.ravel()
+        tol = room_tol(estimate)
         targets = values[rows] + estimate.gaps.ravel()[rows] - estimate.zeta
         near = Distances(*(each[rows][:, columns] for each in self.distances))
         lifts = targets[:, None] - values[columns] - drags(near, estimate.span, model.reward_model.unit)
         lifts[lifts <= tol] = 0
-        laws, own = model.laws(self.freedom), np.nonzero(rows[:, None] == columns)
+        laws = model.laws(self.freedom)
+        own = np.nonzero(rows[:, None] == columns)
         crowded = np.count_nonzero(lifts, axis=0) > 2 * _KNOTS
         weights = envelope_weights(laws, estimate.bias, lifts * ~crowded, columns, tol)
         if crowded.any():
@@ -117,7 +131,8 @@ class EnvelopeRule(AllocationOracle):
     @lru_cache(maxsize=1)  # noqa: B019
     def _short_rows(self, estimate: Estimate) -> Ints:
         """The rows that the counts do not meet. Most pairs have no count, or meet their rows alone."""
-        attained, rows = estimate.attained.ravel(), estimate.suboptimal
+        attained = estimate.attained.ravel()
+        rows = estimate.suboptimal
         rows = rows[attained[rows] < 1 / own_divergences(estimate, self.freedom)]
         tried = np.flatnonzero(attained)
         return rows[self._weights(estimate, rows, tried) @ attained[tried] < 1] if len(rows) else rows

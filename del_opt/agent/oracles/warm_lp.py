@@ -24,7 +24,8 @@ def cheapest_cover(
         solver.setOptionValue("presolve", "off")
         highs.load(solver, highs.Problem.covering(costs, matrix, needs))
         # Taken out, so that the second try of `solve_covering` after a failure starts cold.
-        used, tight = np.isin(columns, memory.pop("used_columns", [])), np.isin(rows, memory.pop("tight_rows", []))
+        used = np.isin(columns, memory.pop("used_columns", []))
+        tight = np.isin(rows, memory.pop("tight_rows", []))
         # Rows and columns come and go, and a basis needs as many used columns as tight rows.
         if size := min(used.sum(), tight.sum()):
             basis = highspy.HighsBasis()

@@ -9,17 +9,23 @@ from del_opt.model.mdp import MDP
 
 
 def confusing_members(question: Question, members: list[MDP]) -> list[Witness]:
-    mdp, lifted, tolerances = question.mdp, question.liftable, question.rooms.tolerances
-    old_rows, old_means, optimal = mdp.dense_kernel(), mdp.rewards.ravel(), question.gaps == 0
+    mdp = question.mdp
+    lifted = question.liftable
+    tolerances = question.rooms.tolerances
+    old_rows = mdp.dense_kernel()
+    old_means = mdp.rewards.ravel()
+    optimal = question.gaps == 0
     steps = question.plan.heights - question.plan.heights[lifted // mdp.n_actions, None]
     found = []
     for member in members if len(lifted) else []:
-        rows, means = member.dense_kernel(), member.rewards.flatten()
+        rows = member.dense_kernel()
+        means = member.rewards.flatten()
         rounding = 16 * max(mdp.precision, member.precision)
         same_rows = np.allclose(rows[optimal], old_rows[optimal], rtol=rounding, atol=0)
         if not (same_rows and np.allclose(means[optimal], old_means[optimal], rounding, rounding * mdp.reward_scale)):
             continue
-        rows[optimal], means[optimal] = old_rows[optimal], old_means[optimal]
+        rows[optimal] = old_rows[optimal]
+        means[optimal] = old_means[optimal]
         # From the member's own numbers, since a difference from a penalty would keep none of their digits.
         excess = means[lifted] - question.plan.gain + (rows[lifted] * steps).sum(axis=1) - tolerances[lifted]
         witness = Witness.between(int(lifted[excess.argmax()]), (old_rows, old_means), rows, means)

@@ -46,7 +46,10 @@ class _Cut:
 
 class CuttingPlanes:
     def __init__(self, question: Question, tol: float, deadline: float, backend: str) -> None:
-        self.question, self.tol, self.deadline, self.backend = question, tol, deadline, backend
+        self.question = question
+        self.tol = tol
+        self.deadline = deadline
+        self.backend = backend
         self.costs = question.gaps[question.suboptimal]
         lifted, envelope = envelope_rows(question)
         self.subproblems = subproblems_of(question, lifted)
@@ -68,9 +71,12 @@ class CuttingPlanes:
             try:
                 status, why = self._search(pool, update)
             except KeyboardInterrupt:
-                self.interrupted, status, why = True, Status.INTERRUPTED, ""
+                self.interrupted = True
+                status = Status.INTERRUPTED
+                why = ""
             except SolverError as error:
-                status, why = Status.STALLED, f"A step failed: {error}."
+                status = Status.STALLED
+                why = f"A step failed: {error}."
         found = self.best
         if found.lower > found.upper * (1 + 1e-6):
             raise SolverError(
@@ -100,13 +106,15 @@ class CuttingPlanes:
         return Status.SOLVED, ""
 
     def _round(self, pool: ThreadPoolExecutor, report: Callable[[int, int], None]) -> None:
-        lower, upper = self.best.lower, self.best.upper
+        lower = self.best.lower
+        upper = self.best.upper
         looseness = max(self.tol, min(1 - lower / upper, 1e-2))
         query = _VERTEX_SHARE * self.vertex + (1 - _VERTEX_SHARE) * self.best.rates if self.cuts else self.best.rates
         weights = positive_weights(self.question, query, looseness / 10)
         query = weights[self.question.suboptimal]
         enough = min(1.05, float(self.costs @ query) / lower) if lower else 1.05
-        information, known = self.envelope @ query, dict.fromkeys(self.subproblems, np.inf)
+        information = self.envelope @ query
+        known = dict.fromkeys(self.subproblems, np.inf)
         for cut in self.cuts:
             known[cut.source] = min(known[cut.source], float(cut.row @ query))
         due = []

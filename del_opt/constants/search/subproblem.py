@@ -47,7 +47,10 @@ class Subproblem:
     """It keeps what it learns between solves: the lazy constraints that matter, and its last half-space."""
 
     def __init__(self, question: Question, space: Alternatives, pair: int, branch: Region) -> None:
-        self.question, self.space, self.pair, self.branch = question, space, pair, branch
+        self.question = question
+        self.space = space
+        self.pair = pair
+        self.branch = branch
         self.lift = Lift(pair, question.plan.heights, float(question.gaps[pair]), float(question.gap_errors[pair]))
         self.room_tol = float(question.rooms.tolerances[pair])
         self.active = [np.zeros(family.count, dtype=bool) for family in space.families]
@@ -82,8 +85,12 @@ class Subproblem:
         `weights` is flat and positive, in a scale in which f_j = 1 matters.
         """
         self._start()
-        self._lower, upper, nearest, settled = 0.0, np.inf, None, False
-        margin, guess = self.lift.gap * min(accuracy, 1e-2) / 8 + 4 * self.lift.error, self._guess
+        self._lower = 0.0
+        upper = np.inf
+        nearest = None
+        settled = False
+        margin = self.lift.gap * min(accuracy, 1e-2) / 8 + 4 * self.lift.error
+        guess = self._guess
         for options in _ATTEMPTS:
             if self.room is not None:
                 # With no proved room there is no witness to find, but the lower estimate is still wanted.
@@ -92,7 +99,8 @@ class Subproblem:
             if solved is None:
                 break
             programme, solution, _ = solved
-            deviation, error = programme.deviation(solution), programme.error(solution)
+            deviation = programme.deviation(solution)
+            error = programme.error(solution)
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
             if self.room is None and (witness is None or witness.excess(self.question) <= self.room_tol):
                 self._measure_room(programme, should_stop)
@@ -102,7 +110,8 @@ class Subproblem:
             if witness is not None:
                 self._greatest_excess = max(self._greatest_excess, witness.excess(self.question))
                 if (cost := float(weights[witness.pairs] @ witness.divergences(self.question.mdp))) < upper:
-                    upper, nearest = cost, witness
+                    upper = cost
+                    nearest = witness
                 price = programme.multipliers(solution)[1]
                 margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300) + 4 * self.lift.error)
             if settled := self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
@@ -115,7 +124,8 @@ class Subproblem:
             alone = strict_witness(self.question, self.pair)
             cost = float(weights[alone.pairs] @ alone.divergences(self.question.mdp))
             if cost < upper and not alone.flaw(self.question):
-                upper, nearest = cost, alone
+                upper = cost
+                nearest = alone
         if self._guess is not None and nearest is not None:
             self._guess = self._deviation_of(nearest)
         return Nearest(np.inf) if self.empty else Nearest(self._lower, upper, nearest)
@@ -134,11 +144,14 @@ class Subproblem:
             programme = self._current()
             solution = conic.solve(programme.nearest(weights, margin, guess), should_stop, **options)
             solved = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
-            half_space, deviation = self._learn(programme, solution), programme.deviation(solution)
+            half_space = self._learn(programme, solution)
+            deviation = programme.deviation(solution)
             # The multipliers of an infeasible problem come at no particular scale.
             scales = [1.0] if deviation is not None or self.empty else np.logspace(-6, 12, 19)
             if (lower := max(half_space.information(weights, scale) for scale in scales)) > self._lower:
-                self._lower, self._half_space, self.last = lower, half_space, solved
+                self._lower = lower
+                self._half_space = half_space
+                self.last = solved
             if deviation is None or not self._activate(deviation):
                 return None if self.empty else solved
             if self._lower >= enough:
@@ -148,7 +161,8 @@ class Subproblem:
     def _start(self) -> None:
         """Begin from the nearest model with no constraints, which shows what is likely to bind."""
         if not self._started:
-            self._started, alone = True, tilted_witness(self.question, self.pair)
+            self._started = True
+            alone = tilted_witness(self.question, self.pair)
             self._activate(self._deviation_of(alone))
             if alone.divergences(self.question.mdp).max() < _SMALL_DIVERGENCE:
                 self._guess = self._deviation_of(alone)
@@ -185,7 +199,8 @@ class Subproblem:
 
     def _witness(self, deviation: Floats) -> Witness | None:
         """The solver's point as a confusing MDP, if it is one beyond doubt."""
-        space, old = self.space, (self.space.rows, self.space.means)
+        space = self.space
+        old = (self.space.rows, self.space.means)
         moved = coordinates(*space.arrays(deviation)) - space.origin
         excess = Witness.between(self.pair, old, *space.arrays(moved)).excess(self.question)
         if not excess > 0:
@@ -209,7 +224,8 @@ def positive_weights(question: Question, rates: Floats, floor: float) -> Floats:
 
     A pair of rate 0 would move for free, and the solver would leave it anywhere.
     """
-    weights, costs = np.ones(len(question.gaps)), question.gaps[question.suboptimal]
+    weights = np.ones(len(question.gaps))
+    costs = question.gaps[question.suboptimal]
     weights[question.suboptimal] = np.maximum(rates, floor * (costs @ rates or 1) / max(1, len(costs)) / costs)
     return weights
 
@@ -223,7 +239,8 @@ def nearest_witness(question: Question, pair: int, rates: Floats, tol: float) ->
     size = envelope[lifted == pair][0] @ positive_weights(question, rates, 0.01)[question.suboptimal]
     weights = positive_weights(question, rates, tol / 100) / size
     found = [Nearest(np.inf), *(each.solve(weights, tol) for each in subproblems_of(question, np.array([pair])))]
-    lower, best = min(each.lower for each in found), min(found, key=lambda each: each.upper)
+    lower = min(each.lower for each in found)
+    best = min(found, key=lambda each: each.upper)
     if lower < np.inf and not best.upper - lower <= 10 * tol * max(1, lower):
         raise SolverError(
             f"the nearest confusing model of {question.mdp.pair_name(pair)} was not found: its divergence is only "
