@@ -8,14 +8,14 @@ from .agent.oracles.protocol import AllocationOracle as AllocationOracle
 from .agent.oracles.protocol import Estimate as Estimate
 from .agent.settings import Settings as Settings
 from .constants.certificate import Certificate as Certificate
+from .constants.claims import Kind as Kind
+from .constants.claims import Status as Status
 from .constants.explicit import cone_model as cone_model
+from .constants.explicit import linear_programme as linear_programme
 from .constants.explicit import nearest_model_programme as nearest_model_programme
 from .constants.paper import paper_bounds as paper_bounds
-from .constants.regret import linear_programme as linear_programme
 from .constants.regret import regret_constant as regret_constant
-from .constants.result import Kind as Kind
 from .constants.result import RegretConstant as RegretConstant
-from .constants.result import Status as Status
 from .constants.verification import verify as verify
 from .converters.noise import make_ergodic as make_ergodic
 from .converters.restarts import restart as restart

@@ -11,9 +11,11 @@ def kl_terms(old: Floats, new: Floats) -> Floats:
     """p log(p / q) − p + q, entry by entry, accurate when q is near p. Over a law they sum to KL(p ‖ q)."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         x = (new - old) / old
-        near = old * x * x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x / 5)))
-        far = new - old + old * (np.log(old) - np.log(new))
-    return np.where(old == 0, new, np.where(np.abs(x) < 1e-3, near, far))
+        # Each term is p (x − log(1 + x)). Near x = 0 the two cancel, and far from it 1 + x has lost its digits.
+        series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x * (1 / 7 - x * (1 / 8 - x / 9))))))
+        logs = np.where((x > -0.99) & (x < 1e100), np.log1p(x), np.log(new) - np.log(old))
+        terms = np.where(np.abs(x) < 0.01, old * x * x * series, new - old - old * logs)
+    return np.where(old == 0, new, terms)
 
 
 def floored_log(chances: Floats) -> Floats:

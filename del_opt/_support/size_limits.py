@@ -22,6 +22,7 @@ DEFAULTS: dict[str, tuple[float, str]] = {
     "cone_pairs": (1_000, "pairs in the exact method's cone programmes"),
     "cone_entries": (250_000, "transition probabilities in the exact method's cone programmes"),
     "union_parts": (256, "convex parts in a union"),
+    "symbolic_entries": (1e6, "rows times pairs in a model with mutable parameters"),
     "tasks": (5e6, "points, resamples or runs in one study"),
     "irreducibility_states": (20_000, "states to test for irreducibility"),
 }

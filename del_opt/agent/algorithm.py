@@ -1,4 +1,18 @@
-"""The body of Algorithm S1's loop, compiled: choose by the four phases, and count what follows."""
+"""Algorithm S1, DEL(γ), in the order of the paper's pseudo-code. At each step t, in the state x:
+
+    C_t(x) = {a : N(x, a) ≥ log² N(x)};  h′_t and δ_t come from φ_t restricted to C_t           `estimate_at`
+    test whether N / γ_t is in F_Φ, and if not, solve P(δ_t, F_t) for η_t                       `allocation`
+
+    if   every optimal action has N(x, a) < log² N(x) + 1:            monotonize                `choose`
+    elif some action has N(x, a) < log N(x) / (1 + log log N(x)):     estimate
+    elif N / γ_t is in F_Φ:                                           exploit
+    else:                                                             explore, where N(x, a) ≤ η_t(x, a) γ_t
+
+    play the action, and count what follows                                                     `play`
+
+`Settings` has ζ_t and γ_t. The first two steps are costly, so their result is kept as `Advice` until it is due.
+Two numbers here are not the paper's, and are neutral under its presets: `patience` is 1 and `borrowed` is 0.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,7 +21,10 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
-from del_opt.agent.estimation.samples import Samples
+from del_opt.agent.estimation.replanning import replan
+from del_opt.agent.estimation.samples import Model, Samples, record
+from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
+from del_opt.formulations.rounding import EstimateTolerances
 from del_opt.model.world import Path, World, draw
 
 PHASES = ("monotonize", "estimate", "exploit", "explore")
@@ -37,58 +54,90 @@ def log(value: float) -> float:
     return math.log(value) if value >= 1 else 0.0
 
 
+def well_sampled(counts: Ints, visits: Ints, available: Bools, patience: float) -> Bools:
+    """C_t(x), given N_t(x, a) and N_t(x)."""
+    needed = np.log(np.maximum(visits / patience, 1)) ** 2
+    # The most played action always belongs: DEL's own play sees to that, but play that it only observes may not.
+    needed = np.minimum(needed, counts.max(axis=1))
+    return available & (counts >= needed[:, None])
+
+
+def estimate_at(
+    t: int,
+    model: Model,
+    samples: Samples,
+    allowed: Bools,
+    zeta: float,
+    threshold: Floats | float,
+    policy: Ints,
+    memory: dict[str, np.ndarray],
+) -> Estimate:
+    """h′_t, δ_t and O(x; φ′_t), where φ′_t is `model` restricted to the `allowed` actions C_t. `threshold` is γ_t."""
+    bias, values = replan(model.transitions, model.rewards, allowed, policy)
+    best = values.max(axis=1, where=allowed, initial=-np.inf, keepdims=True)
+    gaps = best - values
+
+    tie = EstimateTolerances.of(model.reward_model, bias.max()).tie
+    optimal = allowed & (gaps <= tie)
+    gaps[gaps <= zeta + tie] = 0
+    gaps[~model.available] = np.inf
+
+    attained = samples.counts / threshold
+    paid = attained * (gaps == 0)
+    return Estimate(t, model, samples, attained, paid, bias, values, gaps, optimal, zeta, memory)
+
+
+def allocation(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
+    """None if N / γ_t is in F_Φ. Otherwise η_t, the solution of P(δ_t, F_t), which is 0 if F_t is empty."""
+    if oracle.enough(estimate):
+        return None
+    rates = oracle.rates(estimate)
+    return np.zeros(estimate.gaps.shape) if rates is None else rates
+
+
+def quotas_of(estimate: Estimate, rates: Floats | None, threshold: Floats | float) -> Floats:
+    """η_t γ_t, with η_t = ∞ where δ_t = 0."""
+    quotas = 0.0 if rates is None else rates * threshold
+    return np.where(estimate.gaps == 0, np.inf, quotas)
+
+
 @compiled()
 def choose(counts: Ints, advice: Advice, state: int) -> tuple[int, int]:
-    """The action and its phase. Each arg min takes the first of several actions with equal counts."""
-    available = advice.available
-    optimal = advice.optimal
-    quotas = advice.quotas
-    borrowed = advice.borrowed
-    visits = 1
-    most_optimal = 0
+    """A_t and its phase."""
+    # One pass finds what the four phases ask for. Each arg min takes the first of several equal actions.
+    visits = 1  # N_t(x) counts the present visit.
+    most_on_optimal = 0
     least_optimal = least_known = least_wanted = -1
+    fewest_optimal = fewest_known = fewest_wanted = np.inf
     for action in range(counts.shape[1]):
-        if available[state, action]:
-            count = counts[state, action]
-            visits += count
-            if least_known < 0 or (
-                count + borrowed[state, action] < counts[state, least_known] + borrowed[state, least_known]
-            ):
-                least_known = action
-            if count <= quotas[state, action] and (least_wanted < 0 or count < counts[state, least_wanted]):
-                least_wanted = action
-            if optimal[state, action]:
-                most_optimal = max(most_optimal, count)
-                if least_optimal < 0 or count < counts[state, least_optimal]:
-                    least_optimal = action
+        if not advice.available[state, action]:
+            continue
+        count = counts[state, action]
+        known = count + advice.borrowed[state, action]
+        visits += count
+        if advice.optimal[state, action]:
+            most_on_optimal = max(most_on_optimal, count)
+            if count < fewest_optimal:
+                least_optimal = action
+                fewest_optimal = count
+        if known < fewest_known:
+            least_known = action
+            fewest_known = known
+        if count <= advice.quotas[state, action] and count < fewest_wanted:
+            least_wanted = action
+            fewest_wanted = count
 
-    if most_optimal < log(visits / advice.patience) ** 2 + 1:
+    if most_on_optimal < log(visits / advice.patience) ** 2 + 1:
         return least_optimal, MONOTONIZE
-    if counts[state, least_known] + borrowed[state, least_known] < log(visits) / (1 + log(log(visits))):
+    if fewest_known < log(visits) / (1 + log(log(visits))):
         return least_known, ESTIMATE
     if advice.enough:
         return least_optimal, EXPLOIT
     return least_wanted, EXPLORE
 
 
-@compiled(inline="always")
-def is_due(counts: Ints, advice: Advice, state: int, t: int) -> bool:
-    """Whether the time, or a count at this state, has grown enough since the last solve."""
-    due = t >= advice.due_step
-    for action in range(counts.shape[1]):
-        due |= counts[state, action] >= advice.due_counts[state, action]
-    return due
-
-
-@compiled(inline="always")
-def record(samples: Samples, state: int, action: int, reward: float, next_state: int) -> None:
-    samples.counts[state, action] += 1
-    samples.reward_sums[state, action] += reward
-    samples.moves[state * samples.counts.shape[1] + action, next_state] += 1
-
-
 @compiled()
-def play_until_due(samples: Samples, advice: Advice, t: int, world: World, chance: Floats, path: Path, at: int) -> int:
+def play(samples: Samples, advice: Advice, t: int, world: World, chance: Floats, path: Path, at: int) -> int:
     """Fill `path` from position `at`, which is step `t`, until it is full or a solve is due. Returns the position."""
     counts = samples.counts
     for step in range(at, len(path.actions)):
@@ -98,6 +147,7 @@ def play_until_due(samples: Samples, advice: Advice, t: int, world: World, chanc
         action, phase = choose(counts, advice, state)
         reward, next_state = draw(world, state * counts.shape[1] + action, chance[step, 0], chance[step, 1])
         record(samples, state, action, reward, next_state)
+
         path.actions[step] = action
         path.phases[step] = phase
         path.rewards[step] = reward
@@ -105,8 +155,10 @@ def play_until_due(samples: Samples, advice: Advice, t: int, world: World, chanc
     return len(path.actions)
 
 
-def first_advice(n_states: int, n_actions: int) -> Advice:
-    """Advice that is due at once, and so is never followed."""
-    every = np.ones((n_states, n_actions), dtype=bool)
-    nothing = np.zeros((n_states, n_actions))
-    return Advice(every, every, True, nothing, nothing, 1.0, nothing.astype(np.int64), 0)
+@compiled(inline="always")
+def is_due(counts: Ints, advice: Advice, state: int, t: int) -> bool:
+    """Whether the time, or a count at this state, has grown enough since the last solve. In the paper it always has."""
+    due = t >= advice.due_step
+    for action in range(counts.shape[1]):
+        due |= counts[state, action] >= advice.due_counts[state, action]
+    return due

@@ -1,15 +1,4 @@
-"""DEL, the Directed Exploration Learning of Ok, Proutiere and Tranos (Algorithm S1 of their supplement).
-
-At each step t, in the state x:
-
-    estimate φ_t, plan on its well-sampled actions, and ask the oracle        advising.py
-    monotonize   if no optimal action has log² N(x) + 1 samples               phases.py
-    estimate     else if some action has under log N(x) / (1 + log log N(x))
-    exploit      else if the oracle finds N / γ_t enough
-    explore      else, among the actions with N(x, a) ≤ η(x, a) γ_t
-
-Each phase takes the least played of its actions, and the first of those.
-"""
+"""DEL as users hold it: its arguments checked, its progress kept, saved and loaded. algorithm.py has its steps."""
 
 from dataclasses import replace
 from math import isfinite
@@ -20,23 +9,25 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, integer, numeric
 from del_opt._support.size_limits import require_within
-from del_opt.agent import algorithm as phases
-from del_opt.agent import storage
-from del_opt.agent.advising import Adviser, Progress
+from del_opt.agent import algorithm, storage
+from del_opt.agent.advising import Adviser
 from del_opt.agent.algorithm import PHASES
-from del_opt.agent.estimation.samples import Samples
+from del_opt.agent.estimation.samples import record
 from del_opt.agent.oracles.library import Oracle
 from del_opt.agent.oracles.protocol import AllocationOracle
+from del_opt.agent.progress import Progress, first_advice
 from del_opt.agent.settings import Settings, settings_of
 from del_opt.errors import InputError
 from del_opt.files.documents import FilePath
 from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Bernoulli, Joint, RewardModel
+from del_opt.model.rewards import RewardModel, checked_reward_model
 from del_opt.model.world import Path, World
 
 
 class DEL:
-    """A learner that explores at the rates which its oracle prescribes. States and actions are positions.
+    """Directed Exploration Learning (Algorithm S1), which explores at the rates that its oracle prescribes.
+
+    States and actions are positions. `phase` is the phase of the last action.
 
     Args:
         oracle: `Oracle()`, exact and unstructured, unless given.
@@ -66,20 +57,21 @@ class DEL:
         literal: bool = False,
         **options: Any,
     ) -> None:
-        self.n_states, self.n_actions = shape = integer(n_states, "n_states"), integer(n_actions, "n_actions")
+        self.n_states = integer(n_states, "n_states")
+        self.n_actions = integer(n_actions, "n_actions")
+        shape = (self.n_states, self.n_actions)
         require_within("dense_entries", n_states * n_actions * n_states, "The agent keeps a dense estimate.")
         if not isinstance(oracle, AllocationOracle | None):
             raise InputError(f"oracle must be Oracle(structure, ...) or your own AllocationOracle, not {oracle!r}")
-        if not isinstance(reward_model, RewardModel | None):
-            raise InputError(f"reward_model must be Bernoulli(...), Gaussian(...) or Joint(...), not {reward_model!r}")
+        self.reward_model = _checked_model(reward_model)
         self.oracle = Oracle() if oracle is None else oracle
-        self.settings = settings_of(preset, options | ({"growth": 0.0} if literal else {}))
-        self.reward_model = reward_model or Bernoulli()
+        if literal:
+            options["growth"] = 0.0
+        self.settings = settings_of(preset, options)
         self.available = np.ones(shape, dtype=bool) if available is None else _checked_mask(available, shape)
         self.phase: str | None = None
-        """The phase of the last action."""
         self._undeclared = {"reward_model": reward_model is None, "available": available is None}
-        self._progress = Progress(Samples.none(*shape), phases.first_advice(*shape), np.zeros(n_states, np.int64))
+        self._progress = Progress.none(*shape)
         self._adviser: Adviser | None = None
         self.oracle.knowledge.structure.distances(*shape)  # refuses a structure of another size at once
 
@@ -87,9 +79,9 @@ class DEL:
         """The action to take in `state`."""
         state = self._position(state, self.n_states, "state")
         progress = self._progress
-        if phases.is_due(progress.samples.counts, progress.advice, state, progress.t):
+        if algorithm.is_due(progress.samples.counts, progress.advice, state, progress.t):
             self._solve(state)
-        action, phase = phases.choose(progress.samples.counts, progress.advice, state)
+        action, phase = algorithm.choose(progress.samples.counts, progress.advice, state)
         self.phase = PHASES[phase]
         return action
 
@@ -109,8 +101,8 @@ class DEL:
                 "DEL(..., reward_model=Bernoulli(low, high)), or use Gaussian(sigma)"
             )
         progress = self._progress
-        phases.record(progress.samples, state, action, float(reward), next_state)
-        if isinstance(model, Joint):
+        record(progress.samples, state, action, float(reward), next_state)
+        if model.is_joint:
             progress.outcome_counts[state * self.n_actions + action, next_state, float(reward)] += 1
         progress.t = progress.t + 1
         progress.state = next_state
@@ -132,10 +124,12 @@ class DEL:
 
     @property
     def oracle_calls(self) -> int:
+        """How many solves the agent has made."""
         return self._progress.oracle_calls
 
     @property
     def oracle_failures(self) -> int:
+        """In how many of them the unstructured rates stood in for those of its oracle."""
         return self._progress.oracle_failures
 
     @property
@@ -183,7 +177,7 @@ class DEL:
                 f"but the MDP has {mdp.n_states} and {mdp.n_actions}"
             )
         fresh = self.steps == 0
-        model = mdp.reward_model if fresh and self._undeclared["reward_model"] else self.reward_model
+        model = _checked_model(mdp.reward_model) if fresh and self._undeclared["reward_model"] else self.reward_model
         available = mdp.available.copy() if fresh and self._undeclared["available"] else self.available
         if (available > mdp.available).any():
             pair = mdp.pair_name(int((available > mdp.available).argmax()))
@@ -194,15 +188,15 @@ class DEL:
         self.available = available
         self._adviser = self._new_adviser(mdp)
         if fresh:
-            self._progress.advice = phases.first_advice(*available.shape)
+            self._progress.advice = first_advice(*available.shape)
 
     def _follow(self, world: World, chance: Floats, path: Path) -> None:
         """`act` and `observe` for a whole stretch, in compiled code between solves."""
         progress = self._progress
         at = 0
         while True:
-            stop = phases.play_until_due(progress.samples, progress.advice, progress.t, world, chance, path, at)
-            if isinstance(self.reward_model, Joint):
+            stop = algorithm.play(progress.samples, progress.advice, progress.t, world, chance, path, at)
+            if self.reward_model.is_joint:
                 pairs = path.states[at:stop] * self.n_actions + path.actions[at:stop]
                 columns = (pairs, path.states[at + 1 : stop + 1], path.rewards[at:stop])
                 progress.outcome_counts.update(zip(*(column.tolist() for column in columns), strict=True))
@@ -227,6 +221,12 @@ class DEL:
 def _name_of(oracle: AllocationOracle) -> str:
     """A name for the oracle that is the same in every process."""
     return f"{type(oracle).__name__}({oracle.knowledge.structure.name}, {oracle.knowledge.method})"
+
+
+def _checked_model(reward_model: RewardModel | None) -> RewardModel:
+    model = checked_reward_model(reward_model)
+    model.form_for("The agent")
+    return model
 
 
 def _checked_mask(available: Any, shape: tuple[int, int]) -> Bools:

@@ -13,27 +13,31 @@ from del_opt.errors import InputError
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are Algorithm S1 as printed, but for `growth`. Each is a keyword of `DEL`."""
+    """DEL's options. The defaults are Algorithm S1 as printed, but for `growth`. Each is a keyword of `DEL`.
+
+    Attributes:
+        gamma: γ, the margin on the threshold.
+        zeta: ζ_t: a number, a function of t, or "printed" for 1 / (1 + log log t). Gaps up to it count as ties.
+        growth: solve again once t, or a count at the present state, has grown by this share. 0 solves at every step.
+        threshold: γ_t / (1 + γ). "printed" is 1 + log t; "share" is s² / (s + easing), s = log(1 + N(x) / N(x, a)).
+        easing: see `threshold`.
+        patience: an action is well sampled from log²(N(x) / patience) samples on.
+        optimism: how many made-up samples with the top reward each estimate starts from.
+        trust_leaders: whether an action with no gap counts as optimal before it is well sampled.
+        pooling: whether estimates borrow the samples of pairs that the structure says are near.
+        top_up: whether the rates start from the samples already taken, and not from none.
+    """
 
     gamma: float = 1.0
-    """γ, the margin on the threshold."""
     zeta: float | str | Callable[[int], float] = "printed"
-    """ζ_t: a number, a function of t, or "printed" for 1 / (1 + log log t). Gaps up to it count as ties."""
     growth: float = 0.1
-    """Solve again once t, or a count at the present state, has grown by this share. 0 solves at every step."""
     threshold: str = "printed"
-    """γ_t / (1 + γ): "printed" is 1 + log t. "share" is s² / (s + `easing`), with s = log(1 + N(x) / N(x, a))."""
     easing: float = 0.0
     patience: float = 1.0
-    """An action is well sampled from log²(N(x) / patience) samples on."""
     optimism: float = 0.0
-    """How many made-up samples with the top reward each estimate starts from."""
     trust_leaders: bool = False
-    """Whether an action with no gap counts as optimal before it is well sampled."""
     pooling: bool = False
-    """Whether estimates borrow the samples of pairs that the structure says are near."""
     top_up: bool = False
-    """Whether the rates start from the samples already taken, and not from none."""
 
     def __post_init__(self) -> None:
         for name in ("gamma", "growth", "easing", "optimism"):
@@ -49,9 +53,12 @@ class Settings:
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
 
     def zeta_at(self, t: int) -> float:
+        """ζ_t."""
         if callable(self.zeta):
             return number(self.zeta(t), f"zeta({t})", least=0)
-        return 1 / (1 + log(log(float(t)))) if isinstance(self.zeta, str) else self.zeta
+        if isinstance(self.zeta, str):
+            return 1 / (1 + log(log(float(t))))
+        return self.zeta
 
     def threshold_at(self, t: int, sizes: Floats) -> Floats | float:
         """γ_t, given how many samples stand behind each pair's estimate."""

@@ -1,20 +1,20 @@
 """A learner's progress as an NPZ archive of plain numbers."""
 
 from collections import Counter
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Bools, integer
-from del_opt.agent.advising import Progress
 from del_opt.agent.algorithm import Advice
 from del_opt.agent.estimation.samples import Samples
+from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings, settings_of
 from del_opt.errors import InputError
 from del_opt.files.archives import read_archive, write_archive
 from del_opt.files.documents import FilePath, as_path, check_format, check_keys, reading
-from del_opt.model.rewards import RewardModel, reward_model_from
+from del_opt.model.rewards import RewardModel, reward_model_from, reward_model_text
 
 _FORMAT = "del_opt agent"
 _VERSION = 1
@@ -42,20 +42,21 @@ class Saved(NamedTuple):
 
 def write(path: FilePath, saved: Saved) -> None:
     progress = saved.progress
-    model = saved.reward_model
     settings = {each.name: getattr(saved.settings, each.name) for each in fields(Settings)}
     memory = {str(name): np.asarray(value) for name, value in progress.memory.items()}
     if any(array.dtype.hasobject for array in memory.values()):
         raise InputError(
             "the oracle's `estimate.memory` must hold arrays of numbers only, or the agent cannot be saved"
         )
+    if callable(settings["zeta"]):
+        settings["zeta"] = _FUNCTION
     advice = {name: value for name, value in progress.advice._asdict().items() if name != "patience"}
     document = {
         "format": _FORMAT,
         "version": _VERSION,
         "oracle": saved.oracle,
-        "settings": settings | ({"zeta": _FUNCTION} if callable(settings["zeta"]) else {}),
-        "reward_model": f"{type(model).__name__.lower()}:{','.join(map(repr, asdict(model).values()))}",
+        "settings": settings,
+        "reward_model": reward_model_text(saved.reward_model),
         **{name: getattr(progress, name) for name in (*_COUNTERS, "policy", "state", "contradiction")},
         **progress.samples._asdict(),
         **advice,
@@ -91,7 +92,8 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
             raise InputError(f"{name!r} must be an array of {np.dtype(kind)} with the shape {shape}")
         return np.ascontiguousarray(found)
 
-    n_states, n_actions = shape = (*np.shape(document["available"]), 0, 0)[:2]
+    shape = (*np.shape(document["available"]), 0, 0)[:2]  # two numbers, even from a damaged file
+    n_states, n_actions = shape
     tables = {name: array(name, kind, shape) for name, kind in _TABLES.items()}
     moves = array("moves", np.float64, (n_states * n_actions, n_states))
     samples = Samples(tables.pop("counts"), tables.pop("reward_sums"), moves)

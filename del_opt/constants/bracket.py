@@ -1,12 +1,12 @@
-"""What every method hands back: two ends, with the rates and the duals that prove them."""
+"""What every route hands back: two ends, with the rates and the duals that prove them."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
-from del_opt.constants.result import Status
+from del_opt._support.arrays import Floats, entry_rows
+from del_opt.constants.claims import Status
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness
@@ -20,33 +20,35 @@ class Bracket:
     lower: float
     upper: float
     rates: Floats
-    """Feasible rates of the suboptimal pairs, which cost `upper`."""
+    """Feasible rates of the programme's columns, which cost `upper`."""
     programme: LinearProgramme
     duals: Floats
     """Feasible duals of `programme`, which sum to `lower`."""
     cuts: tuple[Witness, ...] | None = None
+    """The confusing MDP behind each row, where the rows are made from those."""
     status: Status = Status.SOLVED
     why: str = ""
+    """The reason for a status that needs one."""
 
     @classmethod
     def of(cls, programme: LinearProgramme, backend: str, cuts: tuple[Witness, ...] | None = None) -> "Bracket":
         solution = programme.cover(backend)
         return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, cuts)
 
-    def with_gap_errors(self) -> "Bracket":
+    def with_gap_errors(self, row_shares: Floats | float = 1.0) -> "Bracket":
         """The ends that hold for any gaps within their errors.
 
-        The rates already guard against the least lifts, and cuts pass the greatest. The costs δ are left.
+        The rates already guard against the least lifts, and cuts pass the greatest. The costs δ are left, and rows
+        that are not cuts, of whose duals only `row_shares` can be kept.
         """
-        question = self.programme.question
-        weights = self.programme.weights
-        costs = self.programme.costs
-        shares = question.gap_errors[question.suboptimal] / costs + _ARITHMETIC
-        worst = np.zeros(len(self.duals))
-        np.maximum.at(worst, entry_rows(weights.indptr), shares[weights.indices])
-        kept = 1 - worst
-        if self.cuts is None and question.structure.splits:
-            kept *= _least_over_greatest(question, self.programme.lifted)
+        programme = self.programme
+        costs = programme.costs
+        errors = programme.question.rounding.gap_errors[programme.columns]
+        shares = np.divide(errors, costs, out=np.zeros(len(costs)), where=costs > 0) + _ARITHMETIC
+
+        worst_in_row = np.zeros(len(self.duals))
+        np.maximum.at(worst_in_row, entry_rows(programme.weights.indptr), shares[programme.weights.indices])
+        kept = (1 - worst_in_row) * row_shares
         return replace(
             self,
             lower=max(0.0, self.lower - float(self.duals @ (1 - kept))),
@@ -56,18 +58,7 @@ class Bracket:
         )
 
 
-def _least_over_greatest(question: Question, lifted: Ints) -> Floats:
-    """A closed form's rows are K_inf at the least lift, where the lower end needs it at the greatest."""
-    least = question.own_lifts_of(lifted)
-    errors = question.rooms.errors[lifted]
-    greatest = least.cost + 2.1 * errors * least.multiplier
-    bent = errors > 1e-3 * least.give
-    if bent.any():
-        greatest[bent] = np.maximum(question.lift(lifted[bent], errors[bent]).cost, least.cost[bent])
-    return least.cost / greatest
-
-
 def master_programme(question: Question, cuts: list[Witness], rows: list[Floats]) -> LinearProgramme:
     """The LP with one row for each confusing MDP. Its value is at most K."""
     weights = sparse.csr_array(np.reshape(rows, (len(rows), len(question.suboptimal))))
-    return LinearProgramme(question, weights, np.array([cut.lifted for cut in cuts], dtype=int))
+    return LinearProgramme.of(question, weights, np.array([cut.lifted for cut in cuts], dtype=int))

@@ -10,7 +10,7 @@ from del_opt.errors import InputError
 from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness, strict_witness
+from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 
@@ -22,18 +22,24 @@ _WITNESS_KEYS = ("lifted", "weight", "pairs", "rows", "means")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
-    """The claim `lower` ≤ K_Φ(`mdp`) ≤ `upper`, with all that `verify` needs to check it."""
+    """The claim `lower` ≤ K_Φ(`mdp`) ≤ `upper`, with all that `verify` needs to check it.
+
+    Attributes:
+        mdp: φ.
+        structure: Φ; None when loaded from a file that could not hold it, as for `Convex`.
+        tie_tol: gaps at or below this were taken as ties.
+        lower, upper: the two ends.
+        rates: feasible rates as (S, A), with 0 at optimal pairs. They prove `upper`.
+        witnesses: confusing MDPs, whose weights prove `lower`.
+    """
 
     mdp: MDP
     structure: Structure | None
-    """None when loaded from a file that could not hold it, as for `Convex`."""
     tie_tol: float
     lower: float
     upper: float
     rates: Floats
-    """Feasible rates as (S, A), with 0 at optimal pairs. They prove `upper`."""
     witnesses: tuple[Witness, ...]
-    """Confusing MDPs, whose weights prove `lower`."""
 
     def save(self, path: FilePath) -> None:
         """Write it as JSON. A structure that is code is left out, and must be handed to `verify`."""
@@ -41,13 +47,22 @@ class Certificate:
             structure = None if self.structure is None else structure_to_dict(self.structure)
         except InputError:
             structure = None
-        witnesses = [{key: getattr(witness, key) for key in _WITNESS_KEYS} for witness in self.witnesses]
-        upper = self.upper if np.isfinite(self.upper) else None
-        values = (FORMAT, VERSION, self.lower, upper, self.tie_tol, self.rates, witnesses, structure)
-        write_json(path, dict(zip(_KEYS, (*values, mdp_to_dict(self.mdp)), strict=True)))
+        document = {
+            "format": FORMAT,
+            "version": VERSION,
+            "lower": self.lower,
+            "upper": self.upper if np.isfinite(self.upper) else None,
+            "tie_tol": self.tie_tol,
+            "rates": self.rates,
+            "witnesses": [{key: getattr(witness, key) for key in _WITNESS_KEYS} for witness in self.witnesses],
+            "structure": structure,
+            "model": mdp_to_dict(self.mdp),
+        }
+        write_json(path, document)
 
     @classmethod
     def load(cls, path: FilePath) -> "Certificate":
+        """The certificate in a file that `save` wrote. It is read, and not verified."""
         document = read_json(path)
         with located(path):
             check_format(document, FORMAT, VERSION)
@@ -70,9 +85,7 @@ class Certificate:
 
 
 def certificate_of(question: Question, witnesses: tuple[Witness, ...], upper: float, rates: Floats) -> Certificate:
-    if question.structure.splits:
-        # A closed form's witness only reaches its target.
-        witnesses = tuple(replace(strict_witness(question, each.lifted), weight=each.weight) for each in witnesses)
+    """The certificate, with each weight shrunk by as much as the pairs that it changes are overloaded."""
     overloads = np.ones(len(question.gaps))
     overloads[question.suboptimal] = loads(question, witnesses)
     witnesses = tuple(replace(each, weight=each.weight / overloads[each.pairs].max(initial=1)) for each in witnesses)
@@ -86,7 +99,7 @@ def loads(question: Question, witnesses: tuple[Witness, ...]) -> Floats:
     totals = np.zeros(len(question.gaps))
     for witness in witnesses:
         totals[witness.pairs] += witness.weight * witness.divergences(question.mdp)
-    return totals[question.suboptimal] / question.least_gaps[question.suboptimal]
+    return totals[question.suboptimal] / question.targets.least_gaps[question.suboptimal]
 
 
 def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
@@ -101,7 +114,8 @@ def _witness(document: Any, name: str, mdp: MDP) -> Witness:
     with located(name):
         if not isinstance(document["pairs"], list) or not document["pairs"]:
             raise InputError('"pairs" must be a list of one or more indices')
-        lifted, *pairs = (integer(pair, "a pair", least=0) for pair in (document["lifted"], *document["pairs"]))
+        lifted = integer(document["lifted"], "a pair", least=0)
+        pairs = [integer(pair, "a pair", least=0) for pair in document["pairs"]]
         if max(lifted, *pairs) >= mdp.available.size:
             raise InputError(f"the model has no pair {max(lifted, *pairs)}")
         rows = _shaped(document["rows"], '"rows"', (len(pairs), mdp.n_states))

@@ -1,4 +1,4 @@
-"""The cone programmes behind the exact method, open to users."""
+"""The explicit models, open to users: the linear programmes, and the cone programmes behind the exact method."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,18 +6,36 @@ from typing import Any
 import numpy as np
 
 from del_opt._support.arrays import Floats, integer, number, numeric
-from del_opt._support.size_limits import require_within
+from del_opt.constants.routes import route_of
 from del_opt.constants.search.subproblem import nearest_witness
-from del_opt.errors import InputError, MethodError
-from del_opt.formulations.alternatives import Alternatives
-from del_opt.formulations.cone_views import nearest_cvxpy, nearest_pyomo, split_cone_problem
-from del_opt.formulations.nearest import Lift
+from del_opt.errors import InputError
+from del_opt.formulations.cones.alternatives import Alternatives
+from del_opt.formulations.cones.nearest import Lift
+from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.relaxations import split_programme
+from del_opt.formulations.views.nearest import nearest_cvxpy, nearest_pyomo
 from del_opt.model.mdp import MDP
 from del_opt.model.validation import Label
 from del_opt.structures.base import Structure
 from del_opt.structures.region import Region
+
+
+def linear_programme(
+    mdp: MDP, structure: Structure | None = None, method: str = "exact", *, tie_tol: float | None = None
+) -> LinearProgramme:
+    """The `LinearProgramme` behind `regret_constant`, unsolved: min Σ η δ, subject to one row for each pair j.
+
+        "exact", for a structure that splits:   η(j) K_inf(j; target_j) ≥ 1
+        "envelope":                             Σ_i η(i) K_inf(i; target_j − ℓ_r − (H/2) ℓ_p) ≥ 1
+        "pinsker", F_un:                        η(j) (δ(j) / (H + 1))² ≥ 2
+        "pinsker", F_lip:                       Σ_i η(i) [δ(j) / (H + 1) − 2 ℓ(i, j)]₊² ≥ 2
+
+    >>> model = linear_programme(MDP([[[1.0], [1.0]]], [[0.75, 0.5]]), method="pinsker").to_pyomo()
+    >>> print(model.information[0, 1].expr)
+    2  <=  (gap[0,1]/(span + 1))**2*rate[0,1]
+    """
+    question = Question.checked(mdp, structure, method, tie_tol)
+    return route_of(question, method).programme(question)
 
 
 def cone_model(mdp: MDP, structure: Structure | None = None, *, tie_tol: float | None = None) -> Any:
@@ -27,17 +45,17 @@ def cone_model(mdp: MDP, structure: Structure | None = None, *, tie_tol: float |
     gaps below about 1e-3 and still report success, so quote `regret_constant`, not this.
     """
     question = Question.checked(mdp, structure, "exact", tie_tol)
-    if not question.structure.splits:
-        raise MethodError(
-            f"{question.structure.name} has one cone programme for each pair: use nearest_model_programme"
-        )
-    require_within("cone_entries", mdp.kernel.nnz, "linear_programme gives the same problem as an LP.")
-    return split_cone_problem(split_programme(question))
+    return route_of(question, "exact").cone_problem(question)
 
 
 @dataclass(frozen=True, eq=False)
 class NearestModel:
-    """The nearest confusing MDP and its Σ η KL; None and inf if there is none."""
+    """The solution of a `NearestModelProgramme`.
+
+    Attributes:
+        value: Σ η KL of `model`; inf if there is none.
+        model: the nearest confusing MDP, or None.
+    """
 
     value: float
     model: MDP | None
@@ -45,12 +63,17 @@ class NearestModel:
 
 @dataclass(frozen=True, eq=False)
 class NearestModelProgramme:
-    """min Σ η KL over the ψ in Φ that equal φ on the optimal pairs, and in which one pair reaches its target."""
+    """min Σ η KL over the ψ in Φ that equal φ on the optimal pairs, and in which one pair reaches its target.
+
+    Attributes:
+        question: the MDP, its structure and its plan.
+        pair: the pair x*A + a that is lifted.
+        weights: η, flat.
+    """
 
     question: Question
     pair: int
     weights: Floats
-    """η, flat."""
 
     @property
     def parts(self) -> int:
@@ -58,10 +81,11 @@ class NearestModelProgramme:
         return len(self._branches())
 
     def solve(self, tol: float = 1e-6) -> NearestModel:
-        """Solve it with our scaling and checks."""
+        """The `NearestModel`, found with our scaling and checks."""
         question = self.question
         rates = self.weights[self.question.suboptimal]
-        if (witness := nearest_witness(question, self.pair, rates, number(tol, "tol", above=0))) is None:
+        witness = nearest_witness(question, self.pair, rates, number(tol, "tol", above=0))
+        if witness is None:
             return NearestModel(np.inf, None)
         return NearestModel(float(witness.information(question) @ rates), witness.to_mdp(question.mdp))
 
@@ -95,13 +119,13 @@ def nearest_model_programme(
     *,
     tie_tol: float | None = None,
 ) -> NearestModelProgramme:
-    """The programme for the nearest confusing MDP in which (`state`, `action`) reaches its target.
+    """The `NearestModelProgramme` of f_j(η): min Σ η KL over the ψ in which j = (`state`, `action`) is confusing.
 
     `rates` is η as (S, A), such as a result's; it is 1 unless given, and is ignored at optimal pairs.
     """
     question = Question.checked(mdp, structure, "exact", tie_tol)
-    if mdp.outcomes is not None or question.structure.members(mdp) is not None:
-        raise MethodError("joint rewards and finite structures have no such programme; see a result's confusing_model")
+    route_of(question, "exact").require_nearest_programmes()
+    mdp.reward_model.form_for("nearest_model_programme", "See a result's confusing_model.")
     table = np.ones(mdp.available.shape) if rates is None else numeric(rates, "rates")
     if table.shape != mdp.available.shape:
         raise InputError(f"rates must have the shape {mdp.available.shape}, not {table.shape}")

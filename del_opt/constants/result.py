@@ -1,21 +1,19 @@
 """What `regret_constant` returns."""
 
 import json
-from dataclasses import dataclass, field, replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from enum import StrEnum
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, read_only
-from del_opt._support.size_limits import require_within
-from del_opt.constants.search.subproblem import nearest_witness
+from del_opt.constants.claims import MEANINGS, Kind, Status, outwards
+from del_opt.constants.routes import route_of
+from del_opt.constants.routes.base import Route
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
-from del_opt.formulations.relaxations import split_lifts
-from del_opt.formulations.witness import Witness, tilted_joint_model, tilted_witness
+from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import Label
@@ -31,82 +29,65 @@ if TYPE_CHECKING:
 RESULT_VERSION = 1
 
 
-class Kind(StrEnum):
-    """What `value` is."""
-
-    EXACT = "exact"
-    """K_Φ, to within `lower` and `upper`."""
-    UPPER_ESTIMATE = "upper estimate"
-    """At least K_Φ: a rate that DEL can attain, and no lower bound on regret."""
-    PARTIAL_BOUND = "partial bound"
-    """A lower bound on regret that need not be tight, to within `lower`."""
-    UNPROVED = "unproved"
-    """The value of a programme, which proves nothing about K_Φ."""
-
-
-class Status(StrEnum):
-    """How the solve ended. `lower` and `upper` hold whichever it is."""
-
-    SOLVED = "solved"
-    TIME_LIMIT = "time limit"
-    INTERRUPTED = "interrupted"
-    STALLED = "stalled"
-    """Rounding in the gaps or the cone solver did not allow `tol`, or left open whether a confusing MDP exists."""
-
-
-_MEANINGS = {
-    Kind.EXACT: "K: every uniformly good learner has regret of at least K log T, asymptotically",
-    Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL can attain; it does not bound regret from below",
-    Kind.PARTIAL_BOUND: "a partial bound: it bounds regret from below, and K may be larger",
-    Kind.UNPROVED: "the programme's value only; it proves nothing about K",
-}
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class RegretConstant:
-    """The value of a programme for K_Φ(φ), its rates, and what they prove."""
+    """The value of a programme for K_Φ(φ), its rates, and what they prove.
+
+    Attributes:
+        value: Σ η δ for `rates`, in units of reward.
+        lower, upper: what is proved: `lower` ≤ K_Φ ≤ `upper`.
+        kind: what `value` is, as a `Kind`.
+        status: how the solve ended, as a `Status`.
+        method: the method that was asked for.
+        rates: η* as (S, A): inf on the optimal pairs of R, and 0 on other optimal pairs and unavailable ones.
+        diagnosis: which bound the MDP admits.
+        notes: what else a reader of the number should know.
+        programme: the LP that was solved; for the exact method by cutting planes, the final master LP.
+        row_duals: the dual of each row of `programme`, for a right side of 1.
+        cuts: the confusing MDP behind each row of a master LP, and otherwise None.
+    """
 
     value: float
-    """Σ η δ for `rates`, in units of reward."""
     lower: float
     upper: float
-    """What is proved: `lower` ≤ K_Φ ≤ `upper`."""
     kind: Kind
     status: Status
     method: str
     rates: Floats
-    """η* as (S, A): inf on the optimal pairs of R, and 0 on other optimal pairs and unavailable ones."""
     diagnosis: Diagnosis
     notes: tuple[str, ...]
     programme: LinearProgramme
-    """The LP that was solved; for the exact method by cutting planes, the final master LP."""
     row_duals: Floats
-    """The dual of each row of `programme`."""
-    cuts: tuple[Witness, ...] | None = field(default=None)
-    """The confusing MDP behind each row of a master LP."""
+    cuts: tuple[Witness, ...] | None = None
 
     @property
     def mdp(self) -> MDP:
+        """φ."""
         return self.programme.question.mdp
 
     @property
     def structure(self) -> Structure:
+        """Φ."""
         return self.programme.question.stated or self.programme.question.structure
 
     @property
     def plan(self) -> Plan:
+        """The gain, the bias and the gaps of φ."""
         return self.programme.question.plan
 
     @property
     def reward_model(self) -> RewardModel:
+        """The family of reward laws that the number is about."""
         return self.mdp.reward_model
 
     @property
     def case(self) -> Case:
+        """Which states optimal play returns to."""
         return self.diagnosis.case
 
     @property
     def least_gap(self) -> float:
+        """δ_min."""
         return self.plan.least_gap
 
     @cached_property
@@ -129,58 +110,42 @@ class RegretConstant:
     @cached_property
     def witnesses(self) -> tuple[Witness, ...]:
         """The confusing MDPs that bind, with their dual weights. `witness.to_mdp(k.mdp)` is the MDP itself."""
-        self._require_exact()
-        if self.mdp.outcomes is not None:
-            raise MethodError("under joint rewards, ask for one pair at a time with confusing_model(state, action)")
         binding = np.flatnonzero(self.row_duals > 0)
-        if self.cuts is None:
-            require_within("dense_entries", len(binding) * self.mdp.n_states, "confusing_model gives one at a time.")
-        return tuple(replace(self._witness(row), weight=float(self.row_duals[row])) for row in binding.tolist())
+        found = self._route.witnesses(self.programme, binding.tolist(), self.cuts)
+        weights = self.row_duals[binding].tolist()
+        return tuple(replace(witness, weight=weight) for witness, weight in zip(found, weights, strict=True))
 
     def confusing_model(self, state: Label, action: Label) -> MDP | None:
         """The MDP in Φ with the least Σ η* KL in which this pair reaches its target; None if none is confusing."""
-        self._require_exact()
         question = self.programme.question
-        pair = question.suboptimal_pair(state, action)
-        rates = self.rates.ravel()[question.suboptimal]
-        if question.structure.splits:
-            if pair not in split_lifts(question)[0]:
-                return None
-            if self.mdp.outcomes is not None:
-                return tilted_joint_model(question, pair)
-            witness: Witness | None = tilted_witness(question, pair)
-        elif question.structure.members(self.mdp) is None:
-            witness = nearest_witness(question, pair, rates, 1e-6)
-        else:
-            cuts = [replace(cut, lifted=pair) for cut in self.cuts or () if pair in question.liftable]
-            confusing = [cut for cut in cuts if cut.excess(question) > question.rooms.tolerances[pair]]
-            witness = min(confusing, key=lambda cut: cut.information(question) @ rates, default=None)
-        return None if witness is None else witness.to_mdp(self.mdp)
+        return self._route.nearest(question, question.suboptimal_pair(state, action), self.rates.ravel())
 
     def certificate(self) -> "Certificate":
         """The evidence for `lower` and `upper`, to `save` and to `verify`."""
         from del_opt.constants.certificate import certificate_of
 
-        if self.mdp.outcomes is not None:
+        if self.reward_model.is_joint:
             raise MethodError("joint rewards have no certificate; confusing_model(state, action) gives each witness")
-        witnesses = self.witnesses if self.method == "exact" else ()
-        return certificate_of(self.programme.question, witnesses, self.upper, self.rates)
+        question = self.programme.question
+        witnesses = self.witnesses if self._route.proves_lower else ()
+        evidence = tuple(self._route.evidence(question, witness) for witness in witnesses)
+        return certificate_of(question, evidence, self.upper, self.rates)
 
-    def _witness(self, row: int) -> Witness:
-        if self.cuts is not None:
-            return self.cuts[row]
-        return tilted_witness(self.programme.question, int(self.programme.lifted[row]))
-
-    def _require_exact(self) -> None:
-        if self.method != "exact":
-            raise MethodError(f"the method {self.method!r} finds no confusing models; use method='exact'")
+    @cached_property
+    def _route(self) -> Route:
+        return route_of(self.programme.question, self.method)
 
     def _pair_columns(self) -> dict[str, Any]:
         pairs = np.flatnonzero(self.mdp.available)
         states, actions = zip(*map(self.mdp.pair_labels, pairs), strict=True)
-        tables = {"gap": self.plan.gaps, "rate": self.rates, "regret": self.regrets, "share": self.shares}
-        numbers = {name: table.ravel()[pairs] for name, table in (tables | {"dual": self.duals}).items()}
-        return {"state": states, "action": actions, **numbers}
+        tables = {
+            "gap": self.plan.gaps,
+            "rate": self.rates,
+            "regret": self.regrets,
+            "share": self.shares,
+            "dual": self.duals,
+        }
+        return {"state": states, "action": actions} | {name: table.ravel()[pairs] for name, table in tables.items()}
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each available pair: state, action, gap, rate, regret, share and dual."""
@@ -206,6 +171,7 @@ class RegretConstant:
         }
 
     def to_json(self) -> str:
+        """`to_dict` as strict JSON."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
     def __repr__(self) -> str:
@@ -217,17 +183,18 @@ class RegretConstant:
     def __str__(self) -> str:
         solved = self.plan
         lines = [
-            f"Value      {self.value:.7g}, which is {_MEANINGS[self.kind]}",
+            f"Value      {self.value:.7g}, which is {MEANINGS[self.kind]}",
             f"Proved     {outwards(self.lower, self.upper)}",
             f"Question   {self.structure.name}, rewards {self.reward_model}",
             f"Method     {self.method}, {self.status}",
             f"MDP        gain {solved.gain:.6g}, span {solved.span:.6g}, least gap {solved.least_gap:.6g} "
             f"(ties up to {solved.tie_tol:.2g}), {self.case}",
         ]
-        largest = [pair for pair in np.argsort(-self.regrets, axis=None, kind="stable")[:5] if self.regrets.flat[pair]]
-        for place, pair in enumerate(largest):
+        dearest = [pair for pair in np.argsort(-self.regrets, axis=None, kind="stable")[:5] if self.regrets.flat[pair]]
+        for place, pair in enumerate(dearest):
+            heading = "" if place else "Dearest"
             lines.append(
-                f"{'' if place else 'Dearest':11}{self.mdp.pair_name(pair)}: rate {self.rates.flat[pair]:.5g}, "
+                f"{heading:11}{self.mdp.pair_name(pair)}: rate {self.rates.flat[pair]:.5g}, "
                 f"gap {solved.gaps.flat[pair]:.5g}, {self.shares.flat[pair]:.1%}"
             )
         return "\n".join(lines + [f"Note       {note}" for note in self.notes])
@@ -236,13 +203,3 @@ class RegretConstant:
 def without_infinity(values: Any) -> Any:
     """A number or nested lists of numbers, with None for what is not finite."""
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
-
-
-def rounded(value: float, rounding: str) -> str:
-    """Seven digits, rounded the given way once the noise in the last bits is gone."""
-    return f"{float(Context(prec=7, rounding=rounding).create_decimal(f'{value:.12g}')):.7g}"
-
-
-def outwards(lower: float, upper: float) -> str:
-    """A bracket on K as text that still holds."""
-    return f"{rounded(lower, ROUND_FLOOR)} <= K <= {rounded(upper, ROUND_CEILING)}"

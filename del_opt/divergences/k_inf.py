@@ -1,50 +1,15 @@
-"""KL divergences between pairs, and K_inf: the least KL that lifts u = r + p·h by a given amount.
+"""K_inf: the least KL at one pair that lifts its u = r + p·h by a given amount."""
 
-With a multiplier λ on the lift, each finite law (the next state, a Bernoulli reward, or their joint law)
-is tilted on its own. Let a value v lie at depth d = ceiling − v. Then
-
-    q = p / (t + λ d),   with the least t ≥ 0 for which q sums to at most 1,
-
-and what is missing goes to the ceiling, outside p's support. The lift grows with λ, so one root gives
-K_inf. We return the dual value, whose error is of second order in that of the root, and we work with
-deviations from the mean throughout, so that a lift of 1e-12 keeps its digits. Each pair is solved in a
-unit of its own, a power of two, so that no square leaves the range of floating point.
-"""
-
-from math import frexp, ldexp
 from typing import NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.compiled import compiled
-from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Bernoulli, Gaussian, RewardModel
+from del_opt.divergences.laws import Laws
+from del_opt.divergences.tilts import PackedLaws, lift_pairs
+from del_opt.model.rewards.base import Form
 
-_SUMS_IN_ANY_ORDER = {"reassoc", "contract"}
-
-
-class Laws(NamedTuple):
-    """The pairs' laws and what an alternative may change in them, in the form that compiled code reads."""
-
-    indptr: Ints
-    next_states: Ints
-    probabilities: Floats
-    """CSR rows, which may hold zeros."""
-    outcome_rewards: Floats
-    """The reward of each entry under the joint model, and otherwise empty."""
-    means: Floats
-    """The mean reward of each pair."""
-    low: float
-    high: float
-    """The reward range."""
-    width: float
-    """The width of the range if Bernoulli rewards may move, and otherwise 0."""
-    sigma: float
-    """σ if Gaussian rewards may move, and otherwise 0."""
-    moves: bool
-    """Whether the rows may move."""
-    keeps_support: bool
+_ALL_OF_IT = 80.0  # the log-odds of a share that differs from 1 by nothing that counts
 
 
 class Lifted(NamedTuple):
@@ -59,40 +24,12 @@ class Lifted(NamedTuple):
     reward_lift: Floats
     """The part of the lift that comes from a reward that is independent of the next state."""
     reward_room: Floats
-    """How far that leaves a Bernoulli mean below the top of its range."""
+    """How far that leaves a coin's mean below the top of its range."""
     give: Floats
-    """The slope of the lift in log λ: K_inf is near linear over changes far smaller than this."""
+    """The slope of the lift in log λ: K_inf is near linear over changes far smaller than this. 0 if not known."""
 
-
-class _Tilt(NamedTuple):
-    floor: float
-    drop: float
-    """t and 1 − t, since either may be far too small to be found from the other."""
-    lift: float
-    left: float
-    """By how much the mean depth falls, and what is left of it."""
-    slope: float
-    """That of the lift in λ."""
-
-
-def laws_of(mdp: MDP, *, rewards: bool = True, transitions: bool = True, support: bool = True) -> Laws:
-    """The laws of `mdp`; the flags say what an alternative is free to change."""
-    model = mdp.reward_model
-    kernel = mdp.kernel
-    indptr, next_states, chances, paid = mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, kernel.data[:0])
-    return Laws(
-        indptr,
-        next_states,
-        chances,
-        paid,
-        means=mdp.rewards.ravel(),
-        low=model.low,
-        high=model.high,
-        width=model.unit if rewards and isinstance(model, Bernoulli) else 0.0,
-        sigma=model.sigma if rewards and isinstance(model, Gaussian) else 0.0,
-        moves=transitions,
-        keeps_support=not support,
-    )
+    def at(self, queries: Ints | np.integer) -> "Lifted":
+        return Lifted(*(field[queries] for field in self))
 
 
 def k_inf(
@@ -104,268 +41,100 @@ def k_inf(
     towards that edge, so rounding would otherwise decide between inf and a modest number. `rooms` says by how
     much the finite laws can exceed each, where the caller knows that to more digits than the lift shows, or is NaN.
 
-    >>> bandit = MDP([[[1.0]]], [[0.5]])
-    >>> k_inf(laws_of(bandit), np.zeros(1), np.array([0, 0]), np.array([0.4, 0.5])).cost.round(6)
+    >>> from del_opt import MDP, Unstructured
+    >>> laws = Laws.of(MDP([[[1.0]]], [[0.5]]), Unstructured.freedom)
+    >>> k_inf(laws, np.zeros(1), np.array([0, 0]), np.array([0.4, 0.5])).cost.round(6)
     array([0.510826,      inf])
     """
+    form = laws.reward_form
+    if form is not None:
+        return _by_tilting(laws, form, bias, pairs, lifts, room_tol, rooms)
+    found = _by_tilting(laws, Form(), bias, pairs, np.zeros(len(pairs)))
+    rising = np.flatnonzero(lifts > 0)
+    shared = _by_sharing(laws, bias, pairs[rising], lifts[rising], np.broadcast_to(room_tol, len(pairs))[rising])
+    for field, values in zip(found, shared, strict=True):
+        field[rising] = values
+    return found
+
+
+def _by_tilting(
+    laws: Laws,
+    form: Form,
+    bias: Floats,
+    pairs: Ints,
+    lifts: Floats,
+    room_tol: Floats | float = 0.0,
+    rooms: Floats | float = np.nan,
+) -> Lifted:
+    """One multiplier tilts the row and a reward of this `form` together."""
+    packed = PackedLaws(
+        *laws.rows,
+        means=laws.means,
+        low=laws.reward_model.low,
+        high=laws.reward_model.high,
+        width=form.width,
+        sigma=form.sigma,
+        moves=laws.freedom.transitions,
+        keeps_support=not laws.freedom.support,
+    )
     # Fresh writable copies give the compiled function one signature.
     queries = np.empty((3, len(pairs)))
     queries[0] = lifts
     queries[1] = rooms
     queries[2] = room_tol
-    return Lifted(*_lift_pairs(laws, np.array(bias, dtype=np.float64), np.array(pairs, dtype=np.int64), queries))
+    return Lifted(*lift_pairs(packed, np.array(bias, dtype=np.float64), np.array(pairs, dtype=np.int64), queries))
 
 
-@compiled(error_model="numpy")
-def _lift_pairs(laws: Laws, bias: Floats, pairs: Ints, queries: Floats) -> Floats:
-    """The fields of `Lifted` as the rows of one array."""
-    result = np.zeros((6, len(pairs)))
-    longest = max(1, np.diff(laws.indptr).max())
-    chances = np.ones(longest)
-    depths = np.zeros(longest)
-    coin = np.array([1.0, 0.0])
-    coin_depths = np.zeros(2)
-    top_bias = bias.max()
-    loaded = -1
-    size = 1
-    unit = 1.0
-    for query, pair in enumerate(pairs):
-        lift = queries[0, query]
-        room = queries[1, query]
-        room_tol = queries[2, query]
-        if lift <= 0:
-            result[2, query] = 1.0
-            continue
-        if pair != loaded:
-            loaded = pair
-            largest = max(laws.width, laws.sigma)
-            if laws.moves:
-                size = _load_row(laws, pair, bias, top_bias, chances, depths)
-            for atom in range(size):
-                largest = max(largest, depths[atom])
-            unit = ldexp(1.0, frexp(largest)[1])
-            for atom in range(size):
-                depths[atom] /= unit
-            if laws.width > 0:
-                coin[0] = max(0.0, (laws.means[pair] - laws.low) / laws.width)
-                coin[1] = max(0.0, (laws.high - laws.means[pair]) / laws.width)
-                coin_depths[1] = laws.width / unit
-        first = int(coin[0] == 0)
-        last = 1 + int(coin[1] > 0)
-        cost, multiplier, floor, reward_lift, reward_room, give = _cheapest_lift(
-            chances[:size], depths[:size], coin[first:last], coin_depths[first:last], (laws.sigma / unit) ** 2,
-            lift / unit, room / unit, room_tol / unit,
-        )  # fmt: skip
-        result[:, query] = cost, multiplier / unit, floor, reward_lift * unit, reward_room * unit, give * unit
-    return result
+def _by_sharing(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: Floats) -> Lifted:
+    """For a reward that is known only by its KL: share each lift between the reward and the row.
 
-
-@compiled(error_model="numpy")
-def _load_row(laws: Laws, pair: int, bias: Floats, top_bias: float, chances: Floats, depths: Floats) -> int:
-    """Write the pair's support into `chances` and `depths`, the shallowest atom first; return its size."""
-    start = laws.indptr[pair]
-    stop = laws.indptr[pair + 1]
-    if laws.keeps_support:
-        top_bias = -np.inf
-        for entry in range(start, stop):
-            if laws.probabilities[entry] > 0:
-                top_bias = max(top_bias, bias[laws.next_states[entry]])
-    joint = len(laws.outcome_rewards) > 0
-    size = 0
-    for entry in range(start, stop):
-        if laws.probabilities[entry] > 0:
-            chances[size] = laws.probabilities[entry]
-            depths[size] = top_bias - bias[laws.next_states[entry]]
-            if joint:
-                depths[size] += laws.high - laws.outcome_rewards[entry]
-            size += 1
-    _shallowest_first(chances[:size], depths[:size])
-    return size
-
-
-@compiled()
-def _shallowest_first(chances: Floats, depths: Floats) -> None:
-    top = depths.argmin()
-    chances[0], chances[top] = chances[top], chances[0]
-    depths[0], depths[top] = depths[top], depths[0]
-
-
-@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
-def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
-    mean = variance = 0.0
-    for atom in range(len(chances)):
-        mean += chances[atom] * (depths[atom] - depths[0])  # so that equal depths have exactly that mean
-    mean += depths[0]
-    for atom in range(len(chances)):
-        variance += chances[atom] * (depths[atom] - mean) ** 2
-    return mean, variance
-
-
-@compiled(error_model="numpy")
-def _cheapest_lift(
-    chances: Floats,
-    depths: Floats,
-    coin: Floats,
-    coin_depths: Floats,
-    variance: float,
-    lift: float,
-    room: float,
-    room_tol: float,
-) -> tuple[float, float, float, float, float, float]:
-    """The fields of `Lifted` for one row, one coin and one Gaussian reward, any of which may be rigid.
-
-    `room` is the depth of the row and the coin less the lift, and no depth is above 1.
+    Both costs are convex, so the cheapest share is the one at which their slopes are equal.
     """
-    depth, row_variance = _moments(chances, depths)
-    coin_depth, coin_variance = _moments(coin, coin_depths)
-    if np.isnan(room):
-        room = depth + coin_depth - lift
-    if variance == 0 and room <= room_tol:
-        return np.inf, np.inf, 0.0, 0.0, 0.0, 0.0
-    # Near the ceiling, the depth that is left has the digits that the lift lacks.
-    deep = abs(room) < lift
-    low = min(lift / 8, 0.25)
-    high = lift / variance if variance > 0 else 2 / room
-    multiplier = min(max(lift / (row_variance + coin_variance + variance), low), high)
-    previous = np.inf
-    for _ in range(200):
-        row = _tilt(chances, depths, depth, multiplier)
-        side = _tilt(coin, coin_depths, coin_depth, multiplier)
-        normal = multiplier * variance
-        missing = row.left + side.left - room - normal if deep else lift - row.lift - side.lift - normal
-        size = abs(room) + normal if deep else lift
-        slope = row.slope + side.slope + variance
-        # The second test is on what the dual could still gain, which matters where the lift is flat in λ.
-        if abs(missing) <= 1e-11 * size and (missing / size) ** 2 <= max(1e-17 * multiplier * slope / size, 1e-30):
-            break
-        low, high = (multiplier, high) if missing > 0 else (low, multiplier)
-        if high - low <= 5e-16 * high:
-            if multiplier == low:  # The lift jumps between neighbouring floats, and the lower one loses least.
-                break
-            multiplier = low
-            continue
-        # Newton's step on lift / room, which is near linear in λ both at 0 and at the ceiling.
-        step = missing / slope * (1 + missing / room if variance == 0 else 1)
-        if low < multiplier + step < high and abs(missing) < 0.4 * previous:
-            multiplier = multiplier + step
-            previous = abs(missing)
-        else:
-            multiplier = np.sqrt(low) * np.sqrt(high)
-            previous = np.inf
-    if deep:
-        cost = _deep_dual(chances, depths, row, multiplier) + _deep_dual(coin, coin_depths, side, multiplier)
-        cost -= multiplier * (room + normal / 2)
-    else:
-        cost = multiplier * (lift - normal / 2)
-        cost -= _surplus(chances, depths, row, multiplier) + _surplus(coin, coin_depths, side, multiplier)
-    return cost, multiplier, row.floor, side.lift + normal, side.left, multiplier * slope
+    from scipy.optimize.elementwise import find_root
+    from scipy.special import expit
 
+    model = laws.reward_model
 
-@compiled(error_model="numpy")
-def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _Tilt:
-    """One law of mean depth `depth`, with its shallowest atom first, under the multiplier λ."""
-    if depth == 0:
-        return _Tilt(1.0, 0.0, 0.0, 0.0, 0.0)
-    # Start left of the root, where Newton's method on 1 / Σq rises to it without overshooting.
-    least = max(0.0, chances[0] - multiplier * depths[0], 1e-150 if depths[0] == 0 else 0.0)
-    floor = 1 - multiplier * depth
-    drop = multiplier * depth
-    if floor < least:
-        floor = least
-        drop = 1 - least
-    for _ in range(100):
-        excess, moved, weight, spread, weighted_spread, left = _tilt_sums(chances, depths, floor, drop, multiplier)
-        if floor == 0 and excess <= 0:
-            return _Tilt(0.0, 1.0, depth - 1 / multiplier, 1 / multiplier, 1 / multiplier**2)
-        step = excess * (1 + excess) / weight
-        if abs(excess) <= 1e-14 * moved or abs(step) <= 2e-16 * min(floor, abs(drop)):
-            break
-        if drop - step < 0.5:
-            floor = 1 - (drop - step)
-            drop = drop - step
-        else:
-            floor = max(floor + step, floor / 2)
-            drop = 1 - floor
-    return _Tilt(floor, drop, spread / multiplier, left, weighted_spread / weight / multiplier / multiplier)
+    def of_row(pairs: Ints, lifts: Floats) -> Lifted:
+        return _by_tilting(laws, Form(), bias, pairs, lifts)
 
+    def reward_slopes(pairs: Ints, lifts: Floats) -> Floats:
+        means = laws.means[pairs]
+        return np.where(lifts < model.high - means, model.divergence_slope(means, lifts), np.inf)
 
-@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
-def _tilt_sums(
-    chances: Floats, depths: Floats, floor: float, drop: float, multiplier: float
-) -> tuple[float, float, float, float, float, float]:
-    """With x = p / q − 1: the sums of q times −x, which is Σq − 1, |x|, 1 / (1 + x), x², x² / (1 + x) and d."""
-    excess = moved = weight = spread = weighted_spread = left = 0.0
-    for atom in range(len(chances)):
-        x = multiplier * depths[atom] - drop
-        ratio = 1 / (floor + multiplier * depths[atom])
-        tilted = chances[atom] * ratio
-        change = tilted * x
-        excess -= change
-        moved += abs(change)
-        weight += tilted * ratio
-        spread += change * x
-        weighted_spread += change * (ratio * x)
-        left += tilted * depths[atom]
-    return excess, moved, weight, spread, weighted_spread, left
+    def imbalance(log_odds: Floats, pairs: Ints, lifts: Floats) -> Floats:
+        """How much dearer the reward's last step is than the row's, at these log-odds of the reward's share."""
+        ratios = reward_slopes(pairs, lifts * expit(log_odds)) / of_row(pairs, lifts * expit(-log_odds)).multiplier
+        return np.nan_to_num(np.log(ratios), nan=0, posinf=1e3, neginf=-1e3)
 
-
-@compiled(error_model="numpy")
-def _surplus(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
-    """max over q of λ · lift − KL: the mean of x − log(1 + x), where 1 + x = t + λ d."""
-    total = 0.0
-    for atom in range(len(chances)):
-        x = multiplier * depths[atom] - tilt.drop
-        if abs(x) < 0.01:
-            series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x * (1 / 7 - x * (1 / 8 - x / 9))))))
-            total += chances[atom] * x * x * series
-        else:
-            total += chances[atom] * (x - _log_ratio(x, tilt.floor + multiplier * depths[atom]))
-    return total
-
-
-@compiled(error_model="numpy")
-def _deep_dual(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
-    """min over q of KL + λ · depth, the form of the dual that keeps its digits near the ceiling."""
-    total = tilt.drop
-    for atom in range(len(chances)):
-        scaled = multiplier * depths[atom]
-        total += chances[atom] * _log_ratio(scaled - tilt.drop, tilt.floor + scaled)
-    return total
-
-
-@compiled(error_model="numpy", inline="always")
-def _log_ratio(x: float, one_plus_x: float) -> float:
-    return np.log1p(x) if abs(x) < 0.5 else np.log(one_plus_x)
-
-
-@compiled(error_model="numpy")
-def surpluses(laws: Floats, values: Floats) -> Floats:
-    """For each dense row p of `laws`, max over laws q of values·(q − p) − KL(p ‖ q). A value may be −inf."""
-    result = np.zeros(len(laws))
-    for row in range(len(laws)):
-        support = laws[row] > 0
-        chances = laws[row][support]
-        depths = values[row].max() - values[row][support]
-        _shallowest_first(chances, depths)
-        depth, _ = _moments(chances, depths)
-        result[row] = _surplus(chances, depths, _tilt(chances, depths, depth, 1.0), 1.0)
-    return result
-
-
-def kl_terms(old: Floats, new: Floats) -> Floats:
-    """p log(p / q) − p + q, entry by entry, accurate when q is near p. Over a law they sum to KL(p ‖ q)."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        x = (new - old) / old
-        near = old * x * x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x / 5)))
-        far = new - old + old * (np.log(old) - np.log(new))
-    return np.where(old == 0, new, np.where(np.abs(x) < 1e-3, near, far))
+        ends = (-_ALL_OF_IT, _ALL_OF_IT)
+        root = find_root(imbalance, ends, args=(pairs, lifts), tolerances={"xatol": 1e-16, "fatol": 1e-10})
+        row_alone = root.f_bracket[0] > 1e-10
+        reward_alone = root.f_bracket[1] < -1e-10
+        log_odds = np.select([row_alone, reward_alone], ends, root.x)
+        # Where the slopes jump past each other at the row's ceiling, stay on the side that the row can reach.
+        log_odds = np.where(root.success & (root.f_x <= -1e3), root.bracket[1], log_odds)
 
+        reward_lifts = np.where(row_alone, 0, lifts * expit(log_odds))
+        slopes = reward_slopes(pairs, reward_lifts)
+        row = of_row(pairs, lifts * expit(-log_odds))
 
-def pair_divergences(model: RewardModel, rows: Floats, means: Floats, new_rows: Floats, new_means: Floats) -> Floats:
-    """KL from φ to ψ at each pair, given dense rows and mean rewards under Bernoulli or Gaussian rewards."""
-    if isinstance(model, Gaussian):
-        of_reward = ((means - new_means) / model.sigma) ** 2 / 2
-    else:
-        wins = kl_terms(means - model.low, new_means - model.low)
-        of_reward = (wins + kl_terms(model.high - means, model.high - new_means)) / model.unit
-    return kl_terms(rows, new_rows).sum(axis=-1) + of_reward
+        means = laws.means[pairs]
+        new_means = np.minimum(means + reward_lifts, model.high)
+        lost_to_rounding = reward_lifts - (new_means - means)
+        reward_costs = model.divergence(means, new_means) + slopes * lost_to_rounding
+        costs = np.where(row_alone, 0, reward_costs) + np.where(reward_alone, 0, row.cost)
+        # A row that stays put has one value at a depth d, and its first step would have the slope 1 / d.
+        floors = np.where(reward_alone, 1 - slopes / row.multiplier, row.floor)
+
+    left_for_row = lifts + room_tol - (model.high - means)
+    blocked = (left_for_row >= 0) & np.isinf(of_row(pairs, np.maximum(left_for_row, 1e-300)).cost)
+    return Lifted(
+        cost=np.where(blocked | np.isnan(costs), np.inf, costs),
+        multiplier=np.where(reward_alone, slopes, row.multiplier),
+        floor=floors,
+        reward_lift=reward_lifts,
+        reward_room=model.high - new_means,
+        give=np.zeros(len(pairs)),
+    )

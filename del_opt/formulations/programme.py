@@ -1,11 +1,12 @@
-"""A linear programme over exploration rates, and its Pyomo, CVXPY and file views."""
+"""A linear programme over exploration rates: the form that every route ends in."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,41 +16,95 @@ from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.formulations.question import Question
 from del_opt.model.validation import Label
-from del_opt.solvers import backends, highs
-from del_opt.solvers.covering import Covering, solve_covering
+from del_opt.solvers import highs
+from del_opt.solvers.covering import Covering, covering_problem, solve_covering
 from del_opt.solvers.extended import solve_extended
+
+
+class Shape(Enum):
+    """How a programme's weights are made, which is how Pyomo and CVXPY show its rows."""
+
+    OWN_KL = auto()
+    """η(j) kl(j) ≥ 1."""
+    KL = auto()
+    """Σ_i η(i) kl(i, j) ≥ 1."""
+    F_UN = auto()
+    F_LIP = auto()
+
+    @property
+    def bound(self) -> int:
+        """The right side of each row, as it is written."""
+        return 2 if self in (Shape.F_UN, Shape.F_LIP) else 1
+
+
+class Flow(NamedTuple):
+    """Equality rows on the rates: matrix @ η = 0."""
+
+    matrix: sparse.csr_array
+    labels: tuple[Label, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Allocation:
-    """A checked solution of a `LinearProgramme`, or of a model made from one."""
+    """A checked solution of a `LinearProgramme`, or of a model made from one.
+
+    Attributes:
+        value: the least Σ η δ, or the value of your own objective.
+        rates: η as (S, A), with inf on the optimal pairs of R.
+        duals: the dual of every row by its name, in the units in which the row was written. For a Pyomo model,
+            each is the slope of `value` in the row's right side: a number, or a dict by index. For a CVXPY problem
+            the name is a constraint's label, or else its position, and the dual is its `dual_value`.
+    """
 
     value: float
     rates: Floats
-    """η as (S, A), with inf on the optimal pairs of R."""
+    duals: dict[Any, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class LinearProgramme:
-    """min costs·η over η ≥ 0, subject to weights @ η ≥ 1, with one variable for each suboptimal pair.
+    """min Σ η δ over η ≥ 0, subject to weights @ η ≥ 1, and to the `flow` rows if there are any.
 
-    In the views, each row is divided by its largest weight, since solvers drop tiny coefficients.
-    The variables keep their meaning: they are rates.
+    Attributes:
+        question: the MDP, its structure and its plan.
+        weights: a sparse row for each alternative, and a column for each variable.
+        lifted: for each row, the pair (x*A + a) whose rise above its target the row guards against.
+        columns: for each variable, the pair whose rate it is, in rising order. A pair with no gap costs nothing.
+        shape: how the weights are made. The models write F_un and F_lip as the paper does, with both sides doubled.
+        flow: equality rows on the rates, or None.
     """
 
     question: Question
     weights: sparse.csr_array
     lifted: Ints
-    """For each row, the pair (x*A + a) whose rise above its target the row guards against."""
+    columns: Ints
+    shape: Shape = Shape.KL
+    flow: Flow | None = None
+
+    @classmethod
+    def of(
+        cls, question: Question, weights: sparse.csr_array, lifted: Ints, shape: Shape = Shape.KL
+    ) -> "LinearProgramme":
+        """The programme with one variable for each suboptimal pair."""
+        return cls(question, weights, lifted, question.suboptimal, shape)
+
+    @classmethod
+    def of_own_rows(cls, question: Question, lifted: Ints, weights: Floats, shape: Shape) -> "LinearProgramme":
+        """The programme in which each of `lifted` has a row to itself, with one of `weights`."""
+        columns = np.searchsorted(question.suboptimal, lifted)
+        starts = np.arange(len(lifted) + 1)
+        matrix = sparse.csr_array((weights, columns, starts), shape=(len(lifted), len(question.suboptimal)))
+        return cls.of(question, matrix, lifted, shape)
 
     @property
     def costs(self) -> Floats:
-        return self.question.gaps[self.question.suboptimal]
+        """δ of each variable."""
+        return self.question.gaps[self.columns]
 
     @property
     def variables(self) -> list[tuple[Label, Label]]:
         """The (state, action) labels of each variable."""
-        return [self.question.mdp.pair_labels(pair) for pair in self.question.suboptimal]
+        return [self.question.mdp.pair_labels(pair) for pair in self.columns]
 
     @property
     def rows(self) -> list[tuple[Label, ...]]:
@@ -65,49 +120,66 @@ class LinearProgramme:
         return numbered
 
     def cover(self, backend: str = "highs") -> Covering:
-        """The checked solution, with its duals, in the order of `variables` and `rows`."""
-        return solve_covering(self.costs, self.weights, backend)
+        """The checked solution and its duals, in the order of `variables` and `rows`, for right sides of 1."""
+        return solve_covering(self.costs, self.weights, backend, balance=self._balance)
 
     def solve(self, model: Any = None, *, backend: str = "highs") -> Allocation:
-        """Solve this programme, or a `model` from `to_pyomo` or `to_cvxpy` to which you added linear rows.
+        """The `Allocation` that solves this programme, or a `model` from `to_pyomo` or `to_cvxpy`.
 
-        Either way it is scaled first, and checked for feasibility and duality gap afterwards.
+        You may have changed the model's parameters, and added linear rows and variables. It is scaled for the solver,
+        the answer is checked for feasibility and duality gap, and the model's variables get their values.
         """
-        if model is None:
+        if model is not None:
+            value, rates, duals = solve_extended(model)
+        else:
             solution = self.cover(backend)
             value = solution.value
             rates = solution.rates
-        else:
-            value, rates = solve_extended(model)
-        return Allocation(value, read_only(self.question.rates_table(rates)))
+            duals = {"information": dict(zip(self.rows, (solution.duals / self.shape.bound).tolist(), strict=True))}
+            if self.flow is not None:
+                duals["flow"] = dict(zip(self.flow.labels, solution.potentials.tolist(), strict=True))
+        return Allocation(value, read_only(self.question.rates_table(rates, self.columns)), duals)
 
     def to_pyomo(self) -> Any:
-        """A `ConcreteModel` with `rate[state, action]`, the rows `information[...]` and the objective `regret`."""
-        return backends.pyomo_model(self.costs, *self._scaled_rows(), self.variables, self.rows)
+        """A `ConcreteModel` with the variables `rate[state, action]`, the objective `regret` and rows `information`.
+
+        Its mutable Params are `gap` (δ) and, as the rows need them, `span` (H), `distance` (ℓ) or `kl`.
+        """
+        from del_opt.formulations.views.linear_pyomo import pyomo_model
+
+        return pyomo_model(self)
 
     def to_cvxpy(self) -> Any:
-        """A `Problem` in the vector `problem.var_dict["rate"]`, ordered as `variables`.
+        """A `Problem` in the vector `problem.var_dict["rate"]`, which is ordered as `variables`.
 
-        `problem.constraints[0]`, labelled "information", holds the rows.
+        `problem.constraints[0]`, labelled "information", holds the rows. `problem.param_dict` has the Parameters
+        "gap" (δ) and, as the rows need them, "span" (H), "distance" (ℓ) or "kl".
         """
-        return backends.cvxpy_problem(self.costs, *self._scaled_rows())
+        from del_opt.formulations.views.linear_cvxpy import cvxpy_problem
+
+        return cvxpy_problem(self)
 
     def write(self, path: str | PathLike[str]) -> None:
-        """Write a .lp or .mps file."""
+        """Write a .lp or .mps file. Each row is divided by its largest weight, since solvers drop tiny ones."""
         if Path(path).suffix not in (".lp", ".mps"):
             raise InputError(f"a programme is written as .lp or .mps, not as {Path(path).name!r}")
-        problem = highs.Problem.covering(self.costs, *self._scaled_rows())
+        needs = 1 / self.weights.max(axis=1).toarray() if len(self.lifted) else np.zeros(0)
+        scaled = (sparse.diags_array(needs) @ self.weights).tocsr()
+        problem = covering_problem(self.costs, scaled, needs, self._balance)
+        row_names = _file_names("information", self.rows)
+        if self.flow is not None:
+            row_names += _file_names("flow", [(label,) for label in self.flow.labels])
         with replacing(path) as temporary:
-            highs.write(problem, temporary, _file_names("rate", self.variables), _file_names("information", self.rows))
+            highs.write(problem, temporary, _file_names("rate", self.variables), row_names)
 
-    def _scaled_rows(self) -> tuple[sparse.csr_array, Floats]:
-        if not len(self.lifted):
-            return self.weights, np.zeros(0)
-        needs = 1 / self.weights.max(axis=1).toarray()
-        return (sparse.diags_array(needs) @ self.weights).tocsr(), needs
+    @property
+    def _balance(self) -> sparse.csr_array | None:
+        return None if self.flow is None else self.flow.matrix
 
 
 def _file_names(stem: str, labels: list[Any]) -> list[str]:
     """Names that LP and MPS readers accept, numbered if dropping characters made two alike."""
     names = [re.sub(r"[^A-Za-z0-9]", "_", "_".join(map(str, (stem, *label))))[:200] for label in labels]
-    return names if len(set(names)) == len(names) else [f"{name}_{at}" for at, name in enumerate(names)]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name}_{at}" for at, name in enumerate(names)]

@@ -1,4 +1,4 @@
-"""What every programme starts from: an MDP in a structure, and its plan."""
+"""What `regret_constant` starts from: an MDP in a structure, and its plan."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,18 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, choice
-from del_opt.divergences.k_inf import Laws, Lifted, k_inf, laws_of
+from del_opt.divergences.laws import Laws
 from del_opt.errors import InputError
-from del_opt.formulations.rounding import Rooms, rooms_of
+from del_opt.formulations.rounding import Rounding
+from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.validation import Label
 from del_opt.planning.planner import Plan, plan
-from del_opt.structures.base import METHODS, Structure, require_applies
+from del_opt.structures.base import METHODS, Distances, Structure, require_applies
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
 
+# The range of gaps, in units of the reward model's scale.
 _LEAST = 1e-60
-_GREATEST = 1e150  # gaps, in units of the reward model's scale
+_GREATEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,49 +53,37 @@ class Question:
 
     @cached_property
     def suboptimal(self) -> Ints:
-        """The pairs whose rates are the programme's variables."""
+        """The pairs that cost regret."""
         return np.flatnonzero(self.plan.suboptimal)
 
     @cached_property
     def liftable(self) -> Ints:
         """The suboptimal pairs at states of R: lifting one of them raises the gain."""
-        return np.flatnonzero(self.plan.suboptimal & self.plan.recurrent[:, None])
-
-    @property
-    def laws(self) -> Laws:
-        return laws_of(self.mdp, **self.structure.freedom._asdict())
+        return self.suboptimal[self.plan.recurrent[self.suboptimal // self.mdp.n_actions]]
 
     @cached_property
-    def gap_errors(self) -> Floats:
-        return self.plan.gap_errors.ravel()
+    def rounding(self) -> Rounding:
+        return Rounding.of_plan(self.mdp, self.plan, self.structure.freedom)
 
     @cached_property
-    def least_gaps(self) -> Floats:
-        """What the gaps are at least. Rates that guard against lifts of this size are surely feasible."""
-        return self.gaps - self.gap_errors
+    def targets(self) -> Targets:
+        return Targets(
+            laws=Laws.of(self.mdp, self.structure.freedom),
+            bias=self.plan.heights,
+            span=self.plan.span,
+            gaps=self.gaps,
+            levels=np.repeat(self.plan.heights, self.mdp.n_actions),
+            lifts=self.gaps - self.rounding.gap_errors,
+            liftable=self.liftable,
+            rounding=self.rounding,
+        )
 
-    @cached_property
-    def rooms(self) -> Rooms:
-        return rooms_of(self.mdp, self.plan, self.structure.freedom)
+    def distances(self) -> Distances | None:
+        """The structure's ℓ. They are large, so a result that keeps its question does not keep them."""
+        return self.structure.distances(self.mdp.n_states, self.mdp.n_actions)
 
-    def lift(self, pairs: Ints, beyond: Floats | float = 0.0) -> Lifted:
-        """The cheapest way for each pair alone to end `beyond` above its target."""
-        lifts = self.gaps[pairs] + beyond
-        rooms = self.rooms.known[pairs] - beyond
-        return k_inf(self.laws, self.plan.heights, pairs, lifts, rooms=rooms)
-
-    @cached_property
-    def own_lifts(self) -> Lifted:
-        """The cheapest way for each of `liftable` to reach its target alone, taken at its lowest."""
-        pairs = self.liftable
-        rooms = self.rooms
-        known = rooms.known[pairs] + rooms.errors[pairs]
-        return k_inf(self.laws, self.plan.heights, pairs, self.least_gaps[pairs], rooms.tolerances[pairs], known)
-
-    def own_lifts_of(self, pairs: Ints | int) -> Lifted:
-        """`own_lifts` for some of the liftable pairs."""
-        at = np.searchsorted(self.liftable, pairs)
-        return Lifted(*(field[at] for field in self.own_lifts))
+    def classes(self) -> Ints | None:
+        return self.structure.classes(self.mdp.n_states, self.mdp.n_actions)
 
     @cached_property
     def own_violation(self) -> float:
@@ -106,18 +96,22 @@ class Question:
             raise InputError(f"{self.mdp.pair_name(pair)} is optimal or unavailable, so it has no confusing model")
         return pair
 
-    def rates_table(self, rates: Floats) -> Floats:
-        """Rates of the suboptimal pairs as (S, A), with inf on the optimal pairs of R."""
+    def rates_table(self, rates: Floats, pairs: Ints | None = None) -> Floats:
+        """The rates of `pairs`, by default the suboptimal ones, as (S, A). Other optimal pairs of R get inf."""
         table = np.where(self.plan.optimal & self.plan.recurrent[:, None], np.inf, 0.0)
-        table.flat[self.suboptimal] = rates
+        table.flat[self.suboptimal if pairs is None else pairs] = rates
         return table
 
 
 def _require_comparable(mdp: MDP, solved: Plan) -> None:
     """A divergence is about the square of a gap over the reward model's scale, and must be a number."""
     gaps = solved.gaps[solved.suboptimal]
+    if not gaps.size:
+        return
     model = mdp.reward_model
-    if gaps.size and (gaps.min() / model.scale < _LEAST or max(gaps.max(), solved.span) / _GREATEST > model.scale):
+    too_small = gaps.min() / model.scale < _LEAST
+    too_large = max(gaps.max(), solved.span) / _GREATEST > model.scale
+    if too_small or too_large:
         raise InputError(
             f"the gaps run from {gaps.min():.3g} to {gaps.max():.3g}, and the rewards are {model}: the divergences "
             "would leave the range of double precision. Check the units of both."

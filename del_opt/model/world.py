@@ -8,9 +8,6 @@ from scipy.special import ndtri
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.compiled import compiled
 from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Bernoulli, Gaussian
-
-_BERNOULLI, _GAUSSIAN, _JOINT = range(3)
 
 
 class World(NamedTuple):
@@ -22,10 +19,11 @@ class World(NamedTuple):
     """The running sum of each pair's probabilities."""
     rewards: Floats
     """The mean of each pair or, under the joint model, the reward of each outcome."""
-    kind: int
+    is_joint: bool
     low: float
     high: float
     sigma: float
+    """That of a normal reward, and 0 for a coin."""
 
 
 class Path(NamedTuple):
@@ -43,25 +41,26 @@ class Path(NamedTuple):
 
 def world_of(mdp: MDP) -> World:
     model = mdp.reward_model
+    form = model.form_for("Simulation")
     kernel = mdp.kernel
     indptr, next_states, chances, rewards = mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, mdp.rewards)
     totals = np.concatenate([[0], np.cumsum(chances)])
     return World(
-        indptr.astype(np.int64),
-        next_states.astype(np.int64),
-        totals[1:] - totals[indptr[entry_rows(indptr)]],
-        rewards.flatten(),
-        _BERNOULLI if isinstance(model, Bernoulli) else _GAUSSIAN if isinstance(model, Gaussian) else _JOINT,
-        model.low,
-        model.high,
-        model.sigma if isinstance(model, Gaussian) else 0.0,
+        indptr=indptr.astype(np.int64),
+        next_states=next_states.astype(np.int64),
+        cumulative=totals[1:] - totals[indptr[entry_rows(indptr)]],
+        rewards=rewards.flatten(),
+        is_joint=model.is_joint,
+        low=model.low,
+        high=model.high,
+        sigma=form.sigma,
     )
 
 
 def chance_for(world: World, generator: np.random.Generator, steps: int) -> Floats:
     """The random numbers of some steps, as (steps, 2): one for the next state and one for the reward."""
     chance = generator.random((steps, 2))
-    if world.kind == _GAUSSIAN:
+    if world.sigma:
         chance[:, 1] = ndtri(np.maximum(chance[:, 1], 2.0**-54))
     return chance
 
@@ -77,10 +76,11 @@ def draw(world: World, pair: int, for_state: float, for_reward: float) -> tuple[
             last = middle
         else:
             entry = middle + 1
-    if world.kind == _JOINT:
+    if world.is_joint:
         reward = world.rewards[entry]
-    elif world.kind == _GAUSSIAN:
+    elif world.sigma > 0:
         reward = world.rewards[pair] + world.sigma * for_reward
     else:
-        reward = world.high if for_reward * (world.high - world.low) < world.rewards[pair] - world.low else world.low
+        wins = for_reward * (world.high - world.low) < world.rewards[pair] - world.low
+        reward = world.high if wins else world.low
     return reward, world.next_states[entry]

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from del_opt._support.arrays import Floats
+from del_opt._support.arrays import Floats, entry_rows
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.search.subproblem import Subproblem, positive_weights, subproblems_of
 from del_opt.errors import SolverError
-from del_opt.formulations.relaxations import envelope_rows
+from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.witness import Witness
-from del_opt.model.rewards import Gaussian
+from del_opt.model.rewards.base import Form
 from del_opt.sensitivity.partials import Partials
-from del_opt.structures.lipschitz_edges import Edges
+from del_opt.structures.lipschitz_edges import Edges, RewardEdges
 
 
 def add_cone_rows(partials: Partials, result: RegretConstant, tol: float) -> None:
@@ -38,45 +38,56 @@ def add_cone_rows(partials: Partials, result: RegretConstant, tol: float) -> Non
 def _add_subproblem(partials: Partials, subproblem: Subproblem, witness: Witness, weights: Floats, dual: float) -> None:
     assert subproblem.last is not None
     space = subproblem.space
-    programme, solution, members = subproblem.last
-    mdp = space.mdp
     pair = subproblem.pair
-    source = programme.part.source
-    multipliers = np.zeros(len(source.bound))
-    multipliers[programme.part.source_rows], price = programme.multipliers(solution)
-    rows, means = witness.arrays(mdp)
+    programme, solution, members = subproblem.last
+    part = programme.part
+    multipliers = np.zeros(len(part.source.bound))
+    multipliers[part.source_rows], price = programme.multipliers(solution)
+    rows, means = witness.arrays(space.mdp)
+
+    # Through the lift: r_ψ + p_ψ·h ≥ g + h(x).
     partials.add_targets(np.array([pair]), np.array([-dual * price]))
     partials.of_bias += dual * price * rows[pair]
-    # A pinned coordinate of ψ moves with φ's; a free one changes only its KL.
-    pinned = source.matrix.T @ multipliers
-    of_rows = pinned[: rows.size].reshape(rows.shape)
-    of_means = pinned[rows.size :]
-    of_rows[pair] -= price * subproblem.lift.bias
-    of_means[pair] -= price
-    model = mdp.reward_model
-    if isinstance(model, Gaussian):
-        free_means = (space.means - means) / model.sigma / model.sigma
-    else:
-        wins, misses = (
-            (sign * (space.means - end), sign * (means - end)) for sign, end in ((1, model.low), (-1, model.high))
-        )
-        free_means = (_log_ratios(*wins) - _log_ratios(*misses)) / model.unit
-    linked = np.isin(space.block, space.block[programme.part.places])
-    of_rows = np.where(
-        linked[: rows.size].reshape(rows.shape), weights[:, None] * _log_ratios(space.rows, rows), of_rows
-    )
-    partials.of_rewards -= dual * np.where(linked[rows.size :], weights * free_means, of_means)
-    partials.of_entries -= dual * of_rows[np.repeat(np.arange(len(rows)), np.diff(partials.indptr)), partials.indices]
+    partials.uses_top |= bool(rows[pair][space.rows[pair] == 0].sum() > 1e-6)
+
+    # A pinned coordinate of ψ moves with φ's, and so pulls on the constraints.
+    pulls = part.source.matrix.T @ multipliers
+    pinned_rows = pulls[: rows.size].reshape(rows.shape)
+    pinned_means = pulls[rows.size :]
+    pinned_rows[pair] -= price * subproblem.lift.bias
+    pinned_means[pair] -= price
+
+    # A free one changes only its KL.
+    is_free = np.isin(space.block, space.block[part.places])
+    free_rows = weights[:, None] * _log_ratios(space.rows, rows)
+    free_means = weights * _reward_slopes(space.reward_form, space.means, means)
+    of_rows = np.where(is_free[: rows.size].reshape(rows.shape), free_rows, pinned_rows)
+    partials.of_rewards -= dual * np.where(is_free[rows.size :], free_means, pinned_means)
+    partials.of_entries -= dual * of_rows[entry_rows(partials.indptr), partials.indices]
+
+    # Through the Lipschitz constraints, whose rows come last.
     start = len(space.base.bound) + len(subproblem.branch.bound)
-    for kind, (family, edges) in enumerate(zip(space.families, members, strict=True)):
+    for family, edges in zip(space.families, members, strict=True):
         assert isinstance(family, Edges)
         prices, used = family.limit_prices(edges, multipliers[start:])
         start += used
-        partials.add_distances(family.first[edges], family.second[edges], *np.outer(np.eye(2)[kind], dual * prices))
-        ends = bool(kind and prices.sum() > 1e-6 * price)
-        partials.uses_top = partials.uses_top or ends
-        partials.uses_bottom = partials.uses_bottom or ends
-    partials.uses_top |= bool(rows[pair][space.rows[pair] == 0].sum() > 1e-6)
+        ends = (family.first[edges], family.second[edges])
+        if isinstance(family, RewardEdges):
+            partials.add_distances(*ends, of_rewards=dual * prices, of_transitions=np.zeros(len(prices)))
+        else:
+            partials.add_distances(*ends, of_rewards=np.zeros(len(prices)), of_transitions=dual * prices)
+            if prices.sum() > 1e-6 * price:  # Mass moves between the states of least and greatest h.
+                partials.uses_top = partials.uses_bottom = True
+
+
+def _reward_slopes(form: Form, means: Floats, new_means: Floats) -> Floats:
+    """∂KL/∂r, with ψ's rewards held."""
+    slopes = np.zeros(len(means))
+    for side in form.sides:
+        slopes += _log_ratios(side.chance(means), side.chance(new_means)) / side.width
+    if form.sigma:
+        slopes += (means - new_means) / form.sigma / form.sigma
+    return slopes
 
 
 def _log_ratios(old: Floats, new: Floats) -> Floats:

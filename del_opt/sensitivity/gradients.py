@@ -5,7 +5,7 @@ gaps, the targets and the span depend on the laws through g and h, and one trans
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,17 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, read_only
+from del_opt.constants.claims import Status
 from del_opt.constants.regret import regret_constant
-from del_opt.constants.result import RegretConstant, Status
+from del_opt.constants.result import RegretConstant
+from del_opt.constants.routes import ClosedForm, ConvexSearch, Envelope, Pinsker, route_of
 from del_opt.errors import DelOptWarning, MethodError, SolverError
-from del_opt.formulations.relaxations import drags, envelope_lifts
+from del_opt.formulations.envelope import overshoots
+from del_opt.formulations.pinsker import pinsker_distances
+from del_opt.formulations.programme import LinearProgramme, Shape
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.sensitivity.cone_rows import add_cone_rows
-from del_opt.sensitivity.linear_rows import add_linear_rows
+from del_opt.sensitivity.linear_rows import add_kl_rows, add_pinsker_rows
 from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
 from del_opt.structures.base import Structure
 from del_opt.structures.known import PairByPair
@@ -29,26 +33,39 @@ from del_opt.structures.subclasses import in_full
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_BY_ROUTE: dict[type, Callable[[Partials, RegretConstant, float], None]] = {
+    ClosedForm: add_kl_rows,
+    Envelope: add_kl_rows,
+    Pinsker: add_pinsker_rows,
+    ConvexSearch: add_cone_rows,
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gradient:
-    """The derivatives of `constant.value`."""
+    """The derivatives of `constant.value`.
+
+    Attributes:
+        rewards: dK/dr as (S, A); 0 at unavailable pairs.
+        transitions: dK/dp, shaped as `mdp.transitions`: the slope as a pair's law p moves to
+            (1 − t) p + t·(all on y). Moving mass from y to y′ has the slope [x, a, y′] − [x, a, y].
+            A sparse MDP gets the y of its support.
+        L, L_action: dK/dL and dK/dL′, each with the other held. The rewards' constants move too, unless they
+            were given.
+        L_reward, L_reward_action: the derivatives in the rewards' own constants, where those were given.
+        differentiable: if False, `notes` says why, and the numbers are those of one of the smooth pieces that meet
+            here, or a mix.
+        notes: what else a reader of the numbers should know.
+        constant: the `RegretConstant` itself.
+    """
 
     rewards: Floats
-    """dK/dr as (S, A); 0 at unavailable pairs."""
     transitions: Any
-    """dK/dp, shaped as `mdp.transitions`: the slope as a pair's law p moves to (1 − t) p + t·(all on y).
-
-    Moving mass from y to y′ has the slope [x, a, y′] − [x, a, y]. A sparse MDP gets the y of its support.
-    """
     L: float | None
     L_action: float | None
-    """dK/dL and dK/dL′, each with the other held. The rewards' constants move too, unless they were given."""
     L_reward: float | None
     L_reward_action: float | None
-    """The derivatives in the rewards' own constants, where those were given."""
     differentiable: bool
-    """If False, `notes` says why, and the numbers are those of one of the smooth pieces that meet here, or a mix."""
     notes: tuple[str, ...]
     constant: RegretConstant
 
@@ -82,6 +99,7 @@ def gradient(
 ) -> Gradient:
     """How the value of `regret_constant` moves with every reward, transition and Lipschitz constant.
 
+    Returns a `Gradient`: the derivative of the Lagrangian Σ η δ + Σ μ_j (1 − f_j(η)) at the solution and its duals.
     It takes no structure, known rewards, transitions or support, and one `Lipschitz`, with any method. Where K
     is not differentiable it warns. An exact Lipschitz gradient is good to about √`tol`.
 
@@ -96,12 +114,12 @@ def gradient(
         raise SolverError("K was not found to `tol`, so its duals give no gradient; try a larger `tol`")
     question = result.programme.question
     partials = Partials.of_cost(question, result.rates.ravel()[question.suboptimal])
-    if result.cuts is None:
-        add_linear_rows(partials, result)
-    else:
-        add_cone_rows(partials, result, tol)
+    add_rows = _ROWS_BY_ROUTE.get(type(route_of(question, method)))
+    if add_rows is None:
+        raise MethodError(f"gradient does not cover the way in which K is found for {result.structure.name} here")
+    add_rows(partials, result, tol)
     of_rewards, of_entries = partials.totals()
-    kinks = [*_kinks(partials), *_vanishing_rows(result), *partials.kinks]
+    kinks = [*_kinks(partials), *_vanishing_rows(result.programme), *partials.kinks]
     notes = [f"K may not be differentiable here: {'; '.join(kinks)}."] if kinks else []
     if kinks:
         warnings.warn(notes[0], DelOptWarning, stacklevel=2)
@@ -110,10 +128,14 @@ def gradient(
             "Where a probability is 0 or a reward is at the end of its range, the slope is one-sided. It is "
             "infinite at some of those, or NaN if it is not known."
         )
-    layout = read_only(of_entries), partials.indices, partials.indptr
+    of_transitions: Any = read_only(of_entries)
+    if mdp.is_sparse:
+        of_transitions = sparse.csr_array((of_transitions, partials.indices, partials.indptr), mdp.kernel.shape)
+    else:
+        of_transitions = of_transitions.reshape(mdp.transitions.shape)
     return Gradient(
-        read_only(of_rewards.reshape(mdp.available.shape)),
-        sparse.csr_array(layout, mdp.kernel.shape) if mdp.is_sparse else of_entries.reshape(mdp.transitions.shape),
+        rewards=read_only(of_rewards.reshape(mdp.available.shape)),
+        transitions=of_transitions,
         **_by_constant(lipschitz_in(question), partials.of_constants),
         differentiable=not kinks,
         notes=(*notes, *result.notes),
@@ -123,7 +145,7 @@ def gradient(
 
 def _require_covered(mdp: MDP, structure: Structure | None) -> None:
     require_mdp(mdp)
-    if mdp.outcomes is not None:
+    if mdp.reward_model.is_joint:
         raise MethodError(
             "joint rewards have no gradient in the mean reward; for Bernoulli rewards with the same means, "
             "use mdp.replace(reward_model=Bernoulli(low, high))"
@@ -151,41 +173,50 @@ def _by_constant(lipschitz: Lipschitz | None, slopes: Floats) -> dict[str, Any]:
 def _kinks(partials: Partials) -> Iterator[str]:
     mdp = partials.question.mdp
     solved = partials.question.plan
-    if (tied := np.flatnonzero(solved.optimal.sum(axis=1) > 1)).size:
+    tied = np.flatnonzero(solved.optimal.sum(axis=1) > 1)
+    if tied.size:
         yield f"optimal actions are tied at the states {mdp.state_names(tied)}, and K blows up if a tie is broken"
     if solved.optimal_classes > 1:
         yield "several classes of states are optimal"
-    uses = partials.uses_top, partials.uses_bottom
-    for used, states, name in zip(uses, extremes(solved.heights), ("greatest", "least"), strict=True):
+
+    top, bottom = extremes(solved.heights)
+    for used, states, name in ((partials.uses_top, top, "greatest"), (partials.uses_bottom, bottom, "least")):
         if used and states.sum() > 1:
             yield f"the states {mdp.state_names(np.flatnonzero(states))} tie for the {name} bias h"
-    if (lipschitz := lipschitz_in(partials.question)) and (ends := lipschitz.tight_pairs(mdp, CLOSE)):
+
+    lipschitz = lipschitz_in(partials.question)
+    ends = None if lipschitz is None else lipschitz.tight_pairs(mdp, CLOSE)
+    if ends:
         names = " and ".join(map(mdp.pair_name, ends))
         yield f"the MDP is on the edge of its structure, which some changes leave: see {names}"
 
 
-def _vanishing_rows(result: RegretConstant) -> Iterator[str]:
+def _vanishing_rows(programme: LinearProgramme) -> Iterator[str]:
     """A pair that can just reach its target gains or loses its row at the least change."""
-    question = result.programme.question
-    method = result.method
+    question = programme.question
     mdp = question.mdp
-    solved = question.plan
-    lifted = question.liftable
-    height = solved.span + mdp.reward_model.unit
-    gaps = question.gaps[lifted]
-    close = CLOSE * (mdp.reward_scale + np.abs(solved.heights[solved.recurrent]).max(initial=0))
+    targets = question.targets
+    lifted = targets.liftable
+    close = CLOSE * (mdp.reward_scale + np.abs(targets.bias[question.plan.recurrent]).max(initial=0))
+    has_kl_weights = programme.shape in (Shape.OWN_KL, Shape.KL)
+
+    # At its own ceiling.
     edge = np.zeros(len(lifted), dtype=bool)
-    if method != "pinsker":
-        rowless = ~np.isin(lifted, result.programme.lifted)
-        at, below = (question.lift(lifted[rowless], by).cost for by in (close, -close))
-        edge[rowless] = np.isinf(at) & np.isfinite(below)
-    if (distances := question.structure.distances(*mdp.available.shape)) is not None:
-        optimal = np.flatnonzero(solved.optimal)
-        if method == "pinsker":
-            pulls = gaps[:, None] - 2 * height * np.maximum(*distances)[np.ix_(lifted, optimal)]
+    if has_kl_weights:
+        rowless = ~np.isin(lifted, programme.lifted)
+        cannot_pass = np.isinf(targets.lift(lifted[rowless], close).cost)
+        comes_near = np.isfinite(targets.lift(lifted[rowless], -close).cost)
+        edge[rowless] = cannot_pass & comes_near
+
+    # Where it begins to drag an optimal pair.
+    distances = question.distances()
+    if distances is not None:
+        if has_kl_weights:
+            pulls = overshoots(targets, distances, lifted, targets.optimal)
         else:
-            drag = drags(distances, solved.span, mdp.reward_model.unit)
-            pulls = envelope_lifts(solved.heights, question.gaps, drag, lifted, optimal)
-        edge = (edge & (pulls.max(axis=1) <= close)) | (np.abs(pulls.max(axis=1)) <= close)
+            apart = pinsker_distances(distances, lifted)[:, targets.optimal]
+            pulls = targets.gaps[lifted, None] - 2 * (targets.span + mdp.reward_model.unit) * apart
+        strongest = pulls.max(axis=1)
+        edge = (edge & (strongest <= close)) | (np.abs(strongest) <= close)
     if edge.any():
         yield f"{mdp.pair_name(lifted[edge.argmax()])} is on the point of having a confusing model, or losing it"

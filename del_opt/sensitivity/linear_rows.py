@@ -1,29 +1,48 @@
 """The partial derivatives of the LPs' rows: closed form, envelope and Pinsker."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.compiled import compiled
 from del_opt.constants.result import RegretConstant
-from del_opt.divergences.k_inf import Laws, Lifted, k_inf
-from del_opt.formulations.relaxations import drags
+from del_opt.divergences.k_inf import k_inf
+from del_opt.formulations.envelope import drags
 from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
+from del_opt.structures.base import Distances
 
 _TIGHT = 1e-7
 
 
-def add_linear_rows(partials: Partials, result: RegretConstant) -> None:
-    question = partials.question
+class _Terms(NamedTuple):
+    """The weights of the LP that count: those of an explored pair in a row that binds."""
+
+    lifted: Ints
+    dragged: Ints
+    prices: Floats
+    """The row's dual times the pair's rate."""
+
+
+def add_kl_rows(partials: Partials, result: RegretConstant, tol: float) -> None:
+    _add_k_inf(partials, *_terms(partials, result))
+
+
+def add_pinsker_rows(partials: Partials, result: RegretConstant, tol: float) -> None:
+    _add_pinsker(partials, *_terms(partials, result))
+
+
+def _terms(partials: Partials, result: RegretConstant) -> _Terms:
     programme = result.programme
-    rates = result.rates.ravel()[question.suboptimal]
     weights = programme.weights
-    rows = entry_rows(weights.indptr)
-    prices = result.row_duals[rows] * rates[weights.indices]
-    terms = programme.lifted[rows][prices > 0], question.suboptimal[weights.indices][prices > 0], prices[prices > 0]
-    (_add_pinsker if result.method == "pinsker" else _add_k_inf)(partials, *terms)
+    rates = result.rates.ravel()[programme.columns]
     if _is_degenerate(weights, programme.costs, rates, result.row_duals):
         partials.kinks.append("the LP is degenerate, so its rates or its duals may not be unique")
+    rows = entry_rows(weights.indptr)
+    prices = result.row_duals[rows] * rates[weights.indices]
+    counts = prices > 0
+    return _Terms(programme.lifted[rows[counts]], programme.columns[weights.indices[counts]], prices[counts])
 
 
 def _is_degenerate(weights: sparse.csr_array, costs: Floats, rates: Floats, duals: Floats) -> bool:
@@ -33,6 +52,7 @@ def _is_degenerate(weights: sparse.csr_array, costs: Floats, rates: Floats, dual
 
 
 def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
+    """Each term is [δ(lifted) / (H + 1) − 2 ℓ]² / 2."""
     question = partials.question
     lipschitz = lipschitz_in(partials.question)
     height = question.plan.span + question.mdp.reward_model.unit
@@ -53,43 +73,38 @@ def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats
 
 def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
     """Each term is K_inf(dragged; the target of lifted − drag)."""
-    question = partials.question
-    mdp = question.mdp
-    bias = question.plan.heights
-    span = question.plan.span
-    laws = question.laws
-    distances = question.structure.distances(*mdp.available.shape)
-    unit = mdp.reward_model.unit
+    targets = partials.question.targets
+    laws = targets.laws
+    distances = partials.question.distances()
     if distances is None:
-        found = question.own_lifts_of(lifted)
+        found = targets.own_lifts_of(lifted)
     else:
-        lifts = bias[lifted // mdp.n_actions] - bias[dragged // mdp.n_actions] + question.gaps[dragged]
-        found = k_inf(laws, bias, dragged, lifts - drags(distances, span, unit)[lifted, dragged])
+        apart = Distances(distances.rewards[lifted, dragged], distances.transitions[lifted, dragged])
+        lifts = targets.levels[lifted] - targets.levels[dragged] + targets.gaps[dragged] - drags(targets, apart)
+        found = k_inf(laws, targets.bias, dragged, lifts)
+
+    # Through the level that each pair must reach, in which K_inf has the slope λ.
     pushes = prices * found.multiplier
     partials.add_targets(lifted, -pushes)
     if distances is not None:
-        partials.add_span(float(pushes @ distances.transitions[lifted, dragged]) / 2)
-        partials.add_distances(lifted, dragged, unit * pushes, span / 2 * pushes)
-    np.add.at(partials.of_rewards, dragged, -prices * _reward_slopes(laws, dragged, found))
-    layout = (partials.indptr, partials.indices, partials.chances)
-    sums = (partials.of_entries, partials.of_bias)
+        partials.add_span(float(pushes @ apart.transitions) / 2)
+        partials.add_distances(lifted, dragged, laws.reward_model.unit * pushes, targets.span / 2 * pushes)
+
+    # Through the pair's own reward, which only lifts it if it is known.
+    slopes = -found.multiplier
+    if laws.freedom.rewards:
+        slopes = laws.reward_model.k_inf_slope(laws.means[dragged], found.reward_lift, found.multiplier)
+    np.add.at(partials.of_rewards, dragged, -prices * slopes)
+
+    # Through its row, and the bias.
     outside = _add_rows(
-        *layout, *sums, bias.copy(), dragged, prices, found.multiplier, found.floor, laws.moves, laws.keeps_support
-    )
-    top = extremes(bias)[0]
+        partials.indptr, partials.indices, partials.chances, partials.of_entries, partials.of_bias,
+        targets.bias.copy(), dragged, prices, found.multiplier, found.floor,
+        laws.freedom.transitions, not laws.freedom.support,
+    )  # fmt: skip
+    top, _ = extremes(targets.bias)
     partials.of_bias[top] += outside / top.sum()
     partials.uses_top |= bool(outside)
-
-
-def _reward_slopes(laws: Laws, pairs: Ints, found: Lifted) -> Floats:
-    """∂K_inf/∂r at a fixed target. For a coin with the floor t, it is log(t / (t + λ·width)) / width."""
-    if not laws.width:
-        return -found.multiplier
-    wins = (laws.means[pairs] - laws.low) / laws.width
-    steps = found.multiplier * laws.width
-    with np.errstate(divide="ignore", invalid="ignore"):
-        floors = np.where(wins > 0, wins / (wins + found.reward_lift / laws.width), np.maximum(1 - steps, 0))
-        return -np.log1p(steps / floors) / laws.width
 
 
 @compiled(error_model="numpy")

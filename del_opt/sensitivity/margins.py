@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, read_only
+from del_opt._support.arrays import Bools, Floats, read_only
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
@@ -18,13 +18,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class RewardMargins:
-    """Each is (S, A): inf if no move that way changes the policy, and 0 at a tie. The reward range is ignored."""
+    """How far each mean reward can move alone. The reward range is ignored.
+
+    Attributes:
+        down, up: as (S, A); inf if no move that way changes the policy, and 0 at a tie.
+        mdp: the MDP that they are about.
+    """
 
     down: Floats
     up: Floats
     mdp: MDP
 
     def to_frame(self) -> "pd.DataFrame":
+        """One row for each available pair: state, action, reward, down and up."""
         import pandas as pd
 
         pairs = np.flatnonzero(self.mdp.available)
@@ -36,7 +42,7 @@ class RewardMargins:
 def reward_margins(mdp: MDP, *, tie_tol: float | None = None) -> RewardMargins:
     """How far each pair's reward alone can fall or rise before the set of optimal actions changes.
 
-    The gaps are linear in the rewards until then, so the margins are exact.
+    Returns `RewardMargins`. The gaps are linear in the rewards until then, so the margins are exact.
 
     >>> margins = reward_margins(MDP([[[1.0], [1.0]]], [[0.75, 0.5]]))
     >>> margins.down, margins.up
@@ -57,11 +63,12 @@ def reward_margins(mdp: MDP, *, tie_tol: float | None = None) -> RewardMargins:
     slopes = of_gain + responses[others // mdp.n_actions] - mdp.kernel[others] @ responses
     slopes[np.abs(slopes) <= 1e-12 * max(1.0, np.abs(responses).max())] = 0
     gaps = solved.gaps.ravel()[others, None]
-    sides = []
-    for closing, of_suboptimal in ((slopes > 0, np.inf), (slopes < 0, solved.gaps)):
+
+    def margins(closing: Bools, of_suboptimal: Floats | float) -> Floats:
+        """One way's margins, given which gaps shrink that way. A tie is broken by a move either way."""
         ends = closing | ((gaps == 0) & (slopes != 0))
-        reach = np.divide(gaps, np.abs(slopes), out=np.full(slopes.shape, np.inf), where=ends).min(
-            axis=0, initial=np.inf
-        )
-        sides.append(read_only(np.where(solved.optimal, np.where(single, reach, 0)[:, None], of_suboptimal)))
-    return RewardMargins(sides[0], sides[1], mdp)
+        reaches = np.divide(gaps, np.abs(slopes), out=np.full(slopes.shape, np.inf), where=ends)
+        of_optimal = np.where(single, reaches.min(axis=0, initial=np.inf), 0)
+        return read_only(np.where(solved.optimal, of_optimal[:, None], of_suboptimal))
+
+    return RewardMargins(down=margins(slopes > 0, np.inf), up=margins(slopes < 0, solved.gaps), mdp=mdp)

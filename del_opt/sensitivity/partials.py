@@ -50,8 +50,16 @@ class Partials:
             indices = np.tile(np.arange(mdp.n_states, dtype=np.int32), size)
         of_gaps = np.zeros(size)
         of_gaps[question.suboptimal] = rates
-        zeros = np.zeros(len(chances)), np.zeros(size)
-        return cls(question, indptr, indices, chances, *zeros, of_gaps, np.zeros(mdp.n_states))
+        return cls(
+            question,
+            indptr,
+            indices,
+            chances,
+            of_entries=np.zeros(len(chances)),
+            of_rewards=np.zeros(size),
+            of_gaps=of_gaps,
+            of_bias=np.zeros(mdp.n_states),
+        )
 
     def add_targets(self, pairs: Ints, slopes: Floats) -> None:
         """Through the targets g + h(x) of `pairs`."""
@@ -67,7 +75,8 @@ class Partials:
 
     def add_distances(self, first: Ints, second: Ints, of_rewards: Floats, of_transitions: Floats) -> None:
         """Through ℓ_r and ℓ_p between these pairs."""
-        if (lipschitz := lipschitz_in(self.question)) is not None:
+        lipschitz = lipschitz_in(self.question)
+        if lipschitz is not None:
             self.of_constants += np.array([of_rewards, of_transitions]) @ self.separations(lipschitz, first, second)
 
     def separations(self, lipschitz: Lipschitz, first: Ints, second: Ints) -> Floats:

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from numbers import Integral
 from time import process_time
 from typing import Any
@@ -32,7 +31,7 @@ def simulate(
     points: int = 200,
     progress: bool | None = None,
 ) -> Run:
-    """Let `agent` learn in `mdp` for `horizon` steps.
+    """Let `agent` learn in `mdp` for `horizon` steps, and return the `Run`: its regret and its visits over time.
 
     A `DEL` that has already learnt goes on from where it stopped, in the same seed's random numbers, so two runs
     of 500 steps are one of 1,000. The result covers the new steps only.
@@ -55,28 +54,18 @@ def simulate(
         raise InputError(f"start must be a state from 0 to {mdp.n_states - 1}, not {start}")
     world = world_of(mdp)
     recorder = Recorder(plan(mdp), recorded_steps(horizon, integer(points, "points")))
-    bits = np.random.PCG64(seed)
-    state = start or 0
     began = process_time()
-    ours = isinstance(agent, DEL)
     with _global_generators_seeded(seed), progress_bar("Steps", horizon, progress) as update:
-        if ours:
-            agent._meet(mdp)
-            bits.advance(2 * agent.steps)
-            state = (agent._progress.state or 0) if start is None else start
-            calls = agent.oracle_calls
-            failures = agent.oracle_failures
-        else:
-            agent.reset(state)
-        follow = agent._follow if ours else partial(_follow_outsider, agent, mdp)
+        player = _OurAgent(agent, mdp, start) if isinstance(agent, DEL) else _Outsider(agent, mdp, start)
+        bits = np.random.PCG64(seed).advance(2 * player.earlier_steps)
+        state = player.start
         while recorder.done < horizon:
             path = Path.starting_at(state, min(_STRETCH, horizon - recorder.done))
-            follow(world, chance_for(world, np.random.Generator(bits), len(path.actions)), path)
+            player.follow(world, chance_for(world, np.random.Generator(bits), len(path.actions)), path)
             recorder.add(path)
             state = int(path.states[-1])
             update(len(path.actions))
-    calls, failures = (agent.oracle_calls - calls, agent.oracle_failures - failures) if ours else (0, 0)
-    return recorder.run(seed, process_time() - began, ours, calls, failures)
+    return recorder.run(seed, process_time() - began, player.has_phases, *player.oracle_record())
 
 
 def is_agent(agent: Any) -> bool:
@@ -89,19 +78,55 @@ def require_agent(agent: Any) -> None:
         raise InputError(f"expected a DEL, or an agent with reset, play and update, not {agent!r}")
 
 
-def _follow_outsider(agent: Any, mdp: MDP, world: World, chance: Floats, path: Path) -> None:
-    state = int(path.states[0])
-    allowed = mdp.available.tolist()
-    for step, (for_state, for_reward) in enumerate(chance.tolist()):
-        action = agent.play(state)
-        if not (isinstance(action, Integral) and 0 <= int(action) < mdp.n_actions and allowed[state][action]):
-            raise InputError(f"the agent played {action!r}, which is not an available action of state {state}")
-        reward, next_state = draw(world, state * mdp.n_actions + int(action), for_state, for_reward)
-        agent.update(state, action, reward, next_state)
-        path.actions[step] = action
-        path.rewards[step] = reward
-        path.states[step + 1] = next_state
-        state = next_state
+class _OurAgent:
+    """A DEL, which plays in compiled code and may have played before."""
+
+    has_phases = True
+
+    def __init__(self, agent: DEL, mdp: MDP, start: int | None) -> None:
+        agent._meet(mdp)
+        self.agent = agent
+        self.follow = agent._follow
+        self.start = (agent._progress.state or 0) if start is None else start
+        self.earlier_steps = agent.steps
+        self._earlier_calls = agent.oracle_calls
+        self._earlier_failures = agent.oracle_failures
+
+    def oracle_record(self) -> tuple[int, int]:
+        """The calls and the failures of this run."""
+        return self.agent.oracle_calls - self._earlier_calls, self.agent.oracle_failures - self._earlier_failures
+
+
+class _Outsider:
+    """Any agent with reset, play and update."""
+
+    has_phases = False
+    earlier_steps = 0
+
+    def __init__(self, agent: Any, mdp: MDP, start: int | None) -> None:
+        self.agent = agent
+        self.mdp = mdp
+        self.start = start or 0
+        agent.reset(self.start)
+
+    def follow(self, world: World, chance: Floats, path: Path) -> None:
+        agent = self.agent
+        n_actions = self.mdp.n_actions
+        allowed = self.mdp.available.tolist()
+        state = int(path.states[0])
+        for step, (for_state, for_reward) in enumerate(chance.tolist()):
+            action = agent.play(state)
+            if not (isinstance(action, Integral) and 0 <= int(action) < n_actions and allowed[state][action]):
+                raise InputError(f"the agent played {action!r}, which is not an available action of state {state}")
+            reward, next_state = draw(world, state * n_actions + int(action), for_state, for_reward)
+            agent.update(state, action, reward, next_state)
+            path.actions[step] = action
+            path.rewards[step] = reward
+            path.states[step + 1] = next_state
+            state = next_state
+
+    def oracle_record(self) -> tuple[int, int]:
+        return 0, 0
 
 
 @contextmanager

@@ -14,39 +14,10 @@ from del_opt.solvers import highs
 Backend = Callable[[Floats, sparse.csr_array, Floats], tuple[Floats, Floats]]
 
 
-@one_at_a_time
-def pyomo_model(
-    costs: Floats, matrix: sparse.csr_array, needs: Floats, variables: Sequence[Any], rows: Sequence[Any]
-) -> Any:
-    import pyomo.environ as pyo
-
-    model = pyo.ConcreteModel("exploration_rates")
-    model.pairs = pyo.Set(initialize=variables)
-    model.alternatives = pyo.Set(initialize=rows)
-    model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals)
-    rates = list(model.rate.values())
-    model.regret = pyo.Objective(expr=pyo.quicksum(c * rate for c, rate in zip(costs.tolist(), rates, strict=True)))
-    model.information = pyo.Constraint(model.alternatives)
-    for row, label in enumerate(rows):
-        model.information[label] = pyomo_row(matrix, row, rates) >= float(needs[row])
-    return model
-
-
 def pyomo_row(matrix: sparse.csr_array, row: int, variables: Sequence[Any]) -> Any:
     entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
     terms = zip(matrix.data[entries].tolist(), matrix.indices[entries], strict=True)
     return sum(weight * variables[column] for weight, column in terms)
-
-
-@one_at_a_time
-def cvxpy_problem(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> Any:
-    import cvxpy as cp
-
-    if not len(costs):
-        return cp.Problem(cp.Minimize(0))
-    rate = cp.Variable(len(costs), name="rate")
-    information = matrix @ rate >= needs if len(needs) else cp.sum(rate) >= 0
-    return cp.Problem(cp.Minimize(costs @ rate), [information.set_label("information"), rate >= 0])
 
 
 def _through_highspy(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
@@ -56,9 +27,17 @@ def _through_highspy(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> 
 
 @one_at_a_time
 def _through_pyomo(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
-    model = pyomo_model(costs, matrix, needs, range(len(costs)), range(len(needs)))
+    import pyomo.environ as pyo
     from pyomo.contrib.solver.common.factory import SolverFactory
     from pyomo.contrib.solver.common.results import SolutionStatus
+
+    model = pyo.ConcreteModel()
+    model.x = pyo.Var(range(len(costs)), domain=pyo.NonNegativeReals)
+    variables = list(model.x.values())
+    model.cost = pyo.Objective(expr=pyo.quicksum(c * x for c, x in zip(costs.tolist(), variables, strict=True)))
+    model.rows = pyo.ConstraintList()
+    for row, need in enumerate(needs.tolist()):
+        model.rows.add(pyomo_row(matrix, row, variables) >= need)
 
     results = SolverFactory("highs").solve(
         model, load_solutions=False, raise_exception_on_nonoptimal_result=False, solver_options=highs.TOLERANCES
@@ -67,22 +46,24 @@ def _through_pyomo(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tu
         raise SolverError(f"HiGHS, through Pyomo, found no optimum: {results.termination_condition.name}")
     results.solution_loader.load_vars()
     duals = results.solution_loader.get_duals()
-    rates = [rate.value for rate in model.rate.values()]
-    return np.array(rates, dtype=float), np.array([duals[row] for row in model.information.values()])
+    values = [variable.value for variable in variables]
+    return np.array(values, dtype=float), np.array([duals[row] for row in model.rows.values()])
 
 
 @one_at_a_time
 def _through_cvxpy(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
     import cvxpy as cp
 
-    problem = cvxpy_problem(costs, matrix, needs)
+    x = cp.Variable(len(costs))
+    rows = matrix @ x >= needs
+    problem = cp.Problem(cp.Minimize(costs @ x), [rows, x >= 0])
     try:
         problem.solve(cp.HIGHS, **highs.TOLERANCES)
     except cp.SolverError as error:
         raise SolverError(f"HiGHS, through CVXPY, failed: {error}") from error
     if problem.status != cp.OPTIMAL:
         raise SolverError(f"HiGHS, through CVXPY, found no optimum: {problem.status}")
-    return problem.var_dict["rate"].value, problem.constraints[0].dual_value
+    return x.value, rows.dual_value
 
 
 BACKENDS: dict[str, Backend] = {"highs": _through_highspy, "pyomo": _through_pyomo, "cvxpy": _through_cvxpy}

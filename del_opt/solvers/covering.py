@@ -7,9 +7,10 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, choice, entry_rows
 from del_opt.errors import SolverError
+from del_opt.solvers import highs
 from del_opt.solvers.backends import BACKENDS, Backend
+from del_opt.solvers.checked import DUALITY_GAP, solve_checked
 
-DUALITY_GAP = 1e-7
 _NEGLIGIBLE = 2e-9  # HiGHS reads entries up to 1e-9 as 0
 
 
@@ -20,50 +21,71 @@ class Covering(NamedTuple):
     lower: float
     rates: Floats
     duals: Floats
+    potentials: Floats = np.zeros(0)
+    """The duals of the balance rows, if there are any."""
 
 
 def solve_covering(
-    costs: Floats, weights: sparse.csr_array, backend: str | Backend = "highs", *, any_gap: bool = False
+    costs: Floats,
+    weights: sparse.csr_array,
+    backend: str | Backend = "highs",
+    *,
+    balance: sparse.csr_array | None = None,
+    any_gap: bool = False,
 ) -> Covering:
-    """Costs are positive, weights are not negative, and every row has a positive weight.
+    """Costs and weights are not negative, and every row has a positive weight.
 
     A duality gap above `DUALITY_GAP` is an error, unless the caller needs only valid ends and takes `any_gap`.
+    With rows `balance` @ η = 0, or a cost of 0, the answer cannot be mended row by row: it then comes straight
+    from HiGHS, and is feasible only to within `DUALITY_GAP`.
     """
     solve = backend if callable(backend) else BACKENDS[choice(backend, "backend", BACKENDS)]
     n_rows, n_columns = weights.shape
     if n_rows == 0:
-        return Covering(0.0, 0.0, np.zeros(n_columns), np.zeros(0))
+        return Covering(
+            0.0, 0.0, np.zeros(n_columns), np.zeros(0), np.zeros(0 if balance is None else balance.shape[0])
+        )
+    if balance is not None or not costs.all():
+        return _solve_general(costs, weights, balance)
+
     rows = entry_rows(weights.indptr)
     columns = weights.indices
     yields = weights.data / costs[columns]
     best = _best_entries(yields, rows, weights.indptr)
     prices = 1 / yields[best]  # what each row would cost alone
 
-    def repaired(rates: Floats, duals: Floats) -> Covering:
+    def mended(rates: Floats, duals: Floats) -> Covering:
+        """Top each row up by its best pair, and shrink the duals until no pair is overloaded."""
         rates = np.maximum(rates, 0)
-        duals = np.maximum(duals, 0)
-        short = np.maximum(1 - weights @ rates, 0)
-        np.add.at(rates, columns[best], short / weights.data[best])
-        duals /= max(1.0, (np.bincount(columns, yields * duals[rows], n_columns)).max())
+        shortfalls = np.maximum(1 - weights @ rates, 0)
+        np.add.at(rates, columns[best], shortfalls / weights.data[best])
         value = float(costs @ rates)
+
+        duals = np.maximum(duals, 0)
+        loads = np.bincount(columns, yields * duals[rows], n_columns)
+        duals /= max(1.0, loads.max())
         return Covering(value, min(value, float(duals.sum())), rates, duals)
 
-    if backend == "highs" and np.bincount(columns).max() == 1:
-        return repaired(np.zeros(n_columns), prices)  # the rows share no variable
+    rows_share_a_variable = np.bincount(columns).max() > 1
+    if backend == "highs" and not rows_share_a_variable:
+        return mended(np.zeros(n_columns), prices)
+
     scaled = yields * prices[rows]
     kept = scaled > _NEGLIGIBLE
     indptr = np.concatenate([[0], np.cumsum(np.bincount(rows[kept], minlength=n_rows))])
     matrix = sparse.csr_array((scaled[kept], columns[kept], indptr), shape=weights.shape)
+
+    # The variables become regrets, in a unit that keeps both the cheapest and the dearest row in range if it can.
+    middle = max(np.sqrt(prices.min()) * np.sqrt(prices.max()), prices.max() / 1e6)
     failure = ""
     loose = []
-    # The variables become regrets, in a unit that keeps both the cheapest and the dearest row in range if it can.
-    for unit in (max(np.sqrt(prices.min()) * np.sqrt(prices.max()), prices.max() / 1e6), prices.max()):
+    for unit in (middle, prices.max()):
         try:
             regrets, duals = solve(np.ones(n_columns), matrix, prices / unit)
         except SolverError as error:
             failure = str(error)
             continue
-        solution = repaired(regrets * unit / costs, duals * prices)
+        solution = mended(regrets * unit / costs, duals * prices)
         if solution.value - solution.lower <= DUALITY_GAP * solution.value:
             return solution
         loose.append(solution)
@@ -73,9 +95,34 @@ def solve_covering(
     raise SolverError(f"the linear programme was not solved: {failure}")
 
 
+def covering_problem(
+    costs: Floats, weights: sparse.csr_array, needs: Floats, balance: sparse.csr_array | None
+) -> highs.Problem:
+    """The rows weights @ η ≥ needs, and after them balance @ η = 0."""
+    problem = highs.Problem.covering(costs, weights, needs)
+    if balance is None:
+        return problem
+    zeros = np.zeros(balance.shape[0])
+    return problem._replace(
+        matrix=sparse.vstack([weights, balance], format="csr"),
+        row_low=np.append(problem.row_low, zeros),
+        row_high=np.append(problem.row_high, zeros),
+    )
+
+
+def _solve_general(costs: Floats, weights: sparse.csr_array, balance: sparse.csr_array | None) -> Covering:
+    n_rows = weights.shape[0]
+    rates, duals = solve_checked(covering_problem(costs, weights, np.ones(n_rows), balance))
+    value = float(costs @ rates)
+    of_rows = np.maximum(duals[:n_rows], 0)
+    return Covering(value, min(value, float(of_rows.sum())), rates, of_rows, duals[n_rows:])
+
+
 def _best_entries(yields: Floats, rows: Ints, indptr: Ints) -> Ints:
     """The first entry of the greatest yield in each row."""
-    if not np.isfinite(yields).all() or np.bincount(rows, yields > 0, len(indptr) - 1).min() == 0:
+    n_rows = len(indptr) - 1
+    if not np.isfinite(yields).all() or np.bincount(rows, yields > 0, n_rows).min() == 0:
         raise SolverError("a row of the programme has no positive finite weight: a gap is too small for its square")
-    tops = np.flatnonzero(yields == np.maximum.reduceat(yields, indptr[:-1])[rows])
-    return tops[np.searchsorted(rows[tops], np.arange(len(indptr) - 1))]
+    greatest = np.maximum.reduceat(yields, indptr[:-1])
+    tops = np.flatnonzero(yields == greatest[rows])
+    return tops[np.searchsorted(rows[tops], np.arange(n_rows))]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.constants import verification
+from del_opt.constants.routes import ConvexSearch
 from del_opt.solvers import conic
 from tests.reference_cases import EXPECTED, case, lipschitz
 
@@ -174,9 +174,9 @@ def test_true_certificates_of_rough_models_verify(low, width):
 
 
 def test_a_cone_solve_that_decides_nothing_does_not_reject(document, tmp_path, monkeypatch):
-    real = verification._information
+    real = ConvexSearch.information
     monkeypatch.setattr(
-        verification, "_information", lambda *given: [each._replace(least=0, most=np.inf) for each in real(*given)]
+        ConvexSearch, "information", lambda *given: [each._replace(least=0, most=np.inf) for each in real(*given)]
     )
     assert verified(document, tmp_path)
     cheaper_rates(altered := deepcopy(document))

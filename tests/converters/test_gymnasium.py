@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.divergences.k_inf import k_inf, laws_of
+from del_opt.divergences.k_inf import k_inf
+from del_opt.divergences.laws import Laws
+from del_opt.structures.base import Freedom
 
 # name: (bonus, states kept, reward range, steps to simulate)
 ENVIRONMENTS = {
@@ -92,7 +94,7 @@ def test_the_joint_k_inf_agrees_with_cvxpy(name, keeps_support):
         top = mdp.reward_model.high + (bias[row.indices] if keeps_support else bias).max()
         room = top - mdp.rewards.flat[pair] - (row @ bias)[0]
         for lift in room * np.array([0.1, 0.7, 1.1]) if room > 1e-9 else [0.1]:
-            ours = k_inf(laws_of(mdp, support=not keeps_support), bias, [pair], [lift]).cost[0]
+            ours = k_inf(Laws.of(mdp, Freedom(support=not keeps_support)), bias, [pair], [lift]).cost[0]
             assert ours == pytest.approx(direct_k_inf(mdp, bias, pair, lift, keeps_support), rel=1e-5)
 
 

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.divergences.k_inf import k_inf, laws_of
+from del_opt.divergences.k_inf import k_inf
+from del_opt.divergences.laws import Laws
+from del_opt.structures.base import Freedom
 
 
 def one_pair(row, reward, bias, lift, model=None, **freedom):
     mdp = do.MDP(np.tile(row, (len(row), 1, 1)), np.full(len(row), reward), reward_model=model)
-    return k_inf(laws_of(mdp, **freedom), bias, np.array([0]), np.array([lift])).cost[0]
+    return k_inf(Laws.of(mdp, Freedom(**freedom)), bias, np.array([0]), np.array([lift])).cost[0]
 
 
 @pytest.mark.parametrize("seed", range(12))

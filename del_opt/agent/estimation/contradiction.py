@@ -14,7 +14,7 @@ from del_opt._support.arrays import Bools, Floats
 from del_opt.agent.estimation.knowledge import Knowledge
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model
 from del_opt.model.mdp import MDP
-from del_opt.model.rewards import Gaussian, RewardModel
+from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Distances, Structure
 from del_opt.structures.region import EQUAL, Region, coordinates
 
@@ -30,20 +30,23 @@ class _Radii(NamedTuple):
     """In the L1 norm."""
 
 
-def contradiction(knowledge: Knowledge, samples: Samples, available: Bools, reward_model: RewardModel) -> str | None:
-    """What the samples show to be untrue of the structure, if anything."""
+def contradiction(
+    knowledge: Knowledge, samples: Samples, available: Bools, reward_model: RewardModel, seek_member: bool
+) -> str | None:
+    """What the samples show to be untrue of the structure, if anything. It is slow to `seek_member`."""
     structure = knowledge.structure
-    if structure.splits and all(structure.freedom) and structure.classes(*available.shape) is None:
+    distances = structure.distances(*available.shape)
+    if all(structure.freedom) and distances is None and not seek_member:
         return None
     model = estimate_model(samples, {}, available, reward_model, 0.0, None)
     radii = _radii(samples, reward_model)
-    if found := _against_known(knowledge, model, radii, samples):
-        return found
-    if (distances := structure.distances(*available.shape)) and (found := _against_distances(distances, model, radii)):
-        return found
-    if knowledge.needs_member and not _has_member(structure, model, radii):
-        return "no member lies within their confidence intervals"
-    return None
+
+    found = _against_known(knowledge, model, radii, samples)
+    if found is None and distances is not None:
+        found = _against_distances(distances, model, radii)
+    if found is None and seek_member and not _has_member(structure, model, radii):
+        found = "no member lies within their confidence intervals"
+    return found
 
 
 def _radii(samples: Samples, reward_model: RewardModel) -> _Radii:
@@ -55,8 +58,7 @@ def _radii(samples: Samples, reward_model: RewardModel) -> _Radii:
         level = log_events + np.log(3 * n_pairs * np.sqrt(counts + 1) / RISK)
         return np.sqrt((1 + 1 / counts) * level / (2 * counts))
 
-    scale = 2 * reward_model.sigma if isinstance(reward_model, Gaussian) else reward_model.unit
-    of_reward = np.where(samples.counts.ravel() > 0, scale * radius(np.log(2)), 1e30)
+    of_reward = np.where(samples.counts.ravel() > 0, reward_model.sample_width * radius(np.log(2)), 1e30)
     return _Radii(of_reward, radius(np.log(2 * n_states)), 2 * radius(n_states * np.log(2)))
 
 
@@ -89,7 +91,7 @@ def _against_distances(limits: Distances, model: Model, radii: _Radii) -> str | 
     rows = model.transitions[pairs]
     unit = model.reward_model.unit
     apart = Distances(np.abs(means[:, None] - means) / unit, squareform(pdist(rows, "cityblock")))
-    slacks = radii.reward[pairs] / unit, radii.row[pairs]
+    slacks = Distances(radii.reward[pairs] / unit, radii.row[pairs])
     for kind, found, slack, limit in zip(Distances._fields, apart, slacks, limits, strict=True):
         least = found - slack[:, None] - slack
         allowed = limit[np.ix_(pairs, pairs)]
@@ -104,7 +106,8 @@ def _against_distances(limits: Distances, model: Model, radii: _Radii) -> str | 
 
 def _has_member(structure: Structure, model: Model, radii: _Radii) -> bool:
     mdp = model.to_mdp()
-    if (members := structure.members(mdp)) is not None:
+    members = structure.members(mdp)
+    if members is not None:
         return any(not np.any(_far_from(member, model, radii)) for member in members)
     centre = coordinates(model.transitions, model.rewards)
     reach = coordinates(np.repeat(radii.chance, mdp.n_states), radii.reward)

@@ -8,10 +8,11 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt._support.compiled import compiled
-from del_opt.divergences.k_inf import Laws
+from del_opt._support.entropy import floored_log
+from del_opt.divergences.laws import Laws
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
-from del_opt.model.rewards import Bernoulli, Gaussian, Joint, RewardModel
+from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Freedom
 
 # How much of a made-up sample counts as a move. More makes a jump look like the way across a long chain.
@@ -31,6 +32,20 @@ class Samples(NamedTuple):
     def none(cls, n_states: int, n_actions: int) -> "Samples":
         shape = (n_states, n_actions)
         return cls(np.zeros(shape, np.int64), np.zeros(shape), np.zeros((n_states * n_actions, n_states)))
+
+
+@compiled(inline="always")
+def record(samples: Samples, state: int, action: int, reward: float, next_state: int) -> None:
+    samples.counts[state, action] += 1
+    samples.reward_sums[state, action] += reward
+    samples.moves[state * samples.counts.shape[1] + action, next_state] += 1
+
+
+def log_likelihoods(mdp: MDP, samples: Samples) -> Floats:
+    """The log-likelihood of each pair's samples, up to terms that are the same for every MDP."""
+    of_rewards = mdp.reward_model.log_likelihoods(mdp.rewards, samples.counts, samples.reward_sums)
+    of_moves = (samples.moves * floored_log(mdp.dense_kernel())).sum(axis=1)
+    return of_rewards.ravel() + of_moves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,19 +68,11 @@ class Model:
 
     def laws(self, freedom: Freedom) -> Laws:
         """The form that `k_inf` reads."""
-        model = self.reward_model
-        n_pairs, n_states = self.transitions.shape
-        rows: Any = self.outcomes or (*_dense_layout(n_pairs, n_states), self.transitions.ravel(), np.zeros(0))
-        return Laws(
-            *Outcomes(*rows),
-            means=self.rewards.ravel(),
-            low=model.low,
-            high=model.high,
-            width=model.unit if freedom.rewards and isinstance(model, Bernoulli) else 0.0,
-            sigma=model.sigma if freedom.rewards and isinstance(model, Gaussian) else 0.0,
-            moves=freedom.transitions,
-            keeps_support=not freedom.support,
-        )
+        rows = self.outcomes
+        if rows is None:
+            indptr, next_states = _dense_layout(*self.transitions.shape)
+            rows = Outcomes(indptr, next_states, self.transitions.ravel(), np.zeros(0))
+        return Laws(rows, self.rewards.ravel(), self.reward_model, freedom)
 
     def to_mdp(self) -> MDP:
         n_states, n_actions = self.available.shape
@@ -99,19 +106,17 @@ def estimate_model(
     sizes, reward_sums, moves = samples
     if optimism:
         made_up = np.full(sizes.shape, optimism)
-        made_up_reward = reward_model.high
     else:
         # A trace of every known successor stays in the estimate, so that K_inf may move mass there.
-        made_up = np.where(sizes == 0, 1, 0.0 if support is None else 1e-12)
-        made_up_reward = reward_model.low
-    if isinstance(reward_model, Gaussian):
-        means = (reward_sums[sizes > 0] / sizes[sizes > 0]).tolist()
-        made_up_reward = max(means, default=0) + 2 * reward_model.sigma if optimism else 0.0
+        trace = 0.0 if support is None else 1e-12
+        made_up = np.where(sizes == 0, 1, trace)
+    made_up_reward = reward_model.made_up_reward(optimism > 0, sizes, reward_sums)
+
     totals = sizes + made_up
     rewards = ((reward_sums + made_up * made_up_reward) / totals).clip(reward_model.low, reward_model.high)
     transitions = _rows(moves, sizes.ravel().astype(np.float64), _JUMP_SHARE * made_up.ravel(), support)
     outcomes = None
-    if isinstance(reward_model, Joint):
+    if reward_model.is_joint:
         made_up_moves = np.maximum(transitions * totals.reshape(-1, 1) - moves, 0) * (made_up > 0).reshape(-1, 1)
         outcomes = _joint_laws(outcome_counts, made_up_moves, made_up_reward, totals.ravel())
     return Model(rewards, transitions, sizes.astype(np.float64), available, reward_model, outcomes)

@@ -1,12 +1,21 @@
-"""The library's oracle: any structure, by any method that applies to it."""
+"""The library's oracle: the routes of `regret_constant`, asked about the agent's estimate."""
+
+from functools import lru_cache, partial
+
+import numpy as np
 
 from del_opt._support.arrays import Floats, choice
 from del_opt.agent.estimation.knowledge import Knowledge
-from del_opt.agent.oracles.linear_rules import EnvelopeRule, PinskerRule, SeparateRule
+from del_opt.agent.estimation.samples import log_likelihoods
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
+from del_opt.constants.routes import route_for
+from del_opt.constants.routes.base import Route
+from del_opt.constants.routes.standing import Standing
+from del_opt.formulations.rounding import EstimateTolerances, Rounding
+from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.solvers.backends import BACKENDS
-from del_opt.structures.base import METHODS, Structure, require_applies
+from del_opt.structures.base import METHODS, Freedom, Structure, require_applies
 from del_opt.structures.known import Unstructured
 
 
@@ -36,34 +45,66 @@ class Oracle(AllocationOracle):
             require_mdp(known)
         self.knowledge = Knowledge(structure, method, known)
         self.backend = choice(backend, "backend", BACKENDS)
-        self._rules: dict[tuple[int, ...], AllocationOracle] = {}
+        self._routes: dict[tuple[int, ...], Route] = {}
 
     def enough(self, estimate: Estimate) -> bool:
-        return not estimate.undecided and self._rule(estimate).enough(estimate)
+        """Whether N / γ_t is in F_Φ."""
+        if estimate.undecided:
+            return False
+        return self._route(estimate).is_met(self._standing(estimate))
 
     def rates(self, estimate: Estimate) -> Floats | None:
-        return None if estimate.undecided else self._rule(estimate).rates(estimate)
+        """The solution of P(δ_t, F_t) as (S, A), or None if F_t is empty."""
+        if estimate.undecided:
+            return None
+        return self._route(estimate).rates_for(self._standing(estimate)).reshape(estimate.gaps.shape)
 
-    def _rule(self, estimate: Estimate) -> AllocationOracle:
-        if estimate.gaps.shape not in self._rules:
-            self._rules[estimate.gaps.shape] = self._new_rule(estimate)
-        return self._rules[estimate.gaps.shape]
+    def _route(self, estimate: Estimate) -> Route:
+        shape = estimate.gaps.shape
+        if shape not in self._routes:
+            self._routes[shape] = route_for(self.knowledge.structure, self.knowledge.method, estimate.mdp)
+        return self._routes[shape]
 
-    def _new_rule(self, estimate: Estimate) -> AllocationOracle:
-        structure = self.knowledge.structure
-        pinsker = self.knowledge.method == "pinsker"
-        if self.knowledge.needs_member:
-            from del_opt.agent.oracles.exact_rules import ConvexRule, FiniteRule
-
-            members = structure.members(estimate.mdp)
-            return ConvexRule(structure, self.backend) if members is None else FiniteRule(members, self.backend)
-        distances = structure.distances(*estimate.gaps.shape)
-        if distances is None:
-            return SeparateRule(structure.freedom, pinsker, self.backend)
-        if pinsker:
-            return PinskerRule(distances, self.backend)
-        # Tied pairs are at distance 0, where the envelope is exact.
-        return EnvelopeRule(distances, structure.freedom, self.backend)
+    def _standing(self, estimate: Estimate) -> Standing:
+        return _standing_of(estimate, self.knowledge.structure.freedom, self.backend)
 
     def __repr__(self) -> str:
         return f"<Oracle: {self.knowledge.structure.name}, {self.knowledge.method}>"
+
+
+@lru_cache(maxsize=1)  # `enough` and `rates` ask in turn
+def _standing_of(estimate: Estimate, freedom: Freedom, backend: str) -> Standing:
+    return Standing(
+        targets=_targets_of(estimate, freedom),
+        zeta=estimate.zeta,
+        attained=estimate.attained.ravel(),
+        paid=estimate.paid.ravel(),
+        estimate=lambda: estimate.mdp,
+        evidence_against=partial(_evidence_against, estimate),
+        backend=backend,
+        memory=estimate.memory,
+    )
+
+
+def _targets_of(estimate: Estimate, freedom: Freedom) -> Targets:
+    """A gap of at most ζ is already confusing, so each target is lower by that."""
+    span = estimate.span
+    gaps = estimate.gaps.ravel()
+    lifts = gaps - estimate.zeta
+    return Targets(
+        laws=estimate.model.laws(freedom),
+        bias=estimate.bias,
+        span=span,
+        gaps=gaps,
+        levels=estimate.values.ravel() + lifts,
+        lifts=lifts,
+        liftable=estimate.suboptimal,
+        rounding=Rounding.uniform(EstimateTolerances.of(estimate.model.reward_model, span).room, len(gaps)),
+    )
+
+
+def _evidence_against(estimate: Estimate, models: list[MDP]) -> Floats:
+    likelihoods = np.array([log_likelihoods(model, estimate.samples) for model in models])
+    likeliest = likelihoods[likelihoods.sum(axis=1).argmax()]
+    over_threshold = estimate.attained / np.maximum(estimate.samples.counts, 1)
+    return (likeliest - likelihoods) @ over_threshold.ravel()

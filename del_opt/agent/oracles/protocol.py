@@ -14,32 +14,38 @@ from del_opt.model.mdp import MDP
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """What the agent believes at step `t`. Tables over pairs are (S, A)."""
+    """What the agent believes at step `t`. Tables over pairs are (S, A).
+
+    Attributes:
+        t: the step.
+        model: φ_t as arrays: `rewards`, `transitions` as (S*A, S), `available` and `reward_model`.
+        samples: what was seen: `samples.counts` is N_t(x, a). These are the agent's own arrays; do not change them.
+        attained: N_t(x, a) / γ_t, the rates at which the pairs have been tried so far.
+        paid: the rates that a new allocation may take as given: `attained` at pairs with no gap and, with the
+            option `top_up`, everywhere; otherwise 0.
+        bias: h′_t, the bias of the MDP restricted to well-sampled actions, with least entry 0.
+        values: u = r + p·h.
+        gaps: δ_t, which is 0 where the gap is at most `zeta`, and inf at unavailable pairs.
+        optimal: O(x; φ′_t). A pair can have no gap and still not be optimal.
+        zeta: ζ_t.
+        memory: yours, for arrays to keep until the next call. The agent saves them with itself.
+    """
 
     t: int
     model: Model
-    """φ_t as arrays: `model.rewards`, `model.transitions` as (S*A, S), `model.available`, `model.reward_model`."""
     samples: Samples
-    """What was seen: `samples.counts` is N_t(x, a). These are the agent's own arrays; do not change them."""
     attained: Floats
-    """N_t(x, a) / γ_t: the rates at which the pairs have been tried so far."""
     paid: Floats
-    """The rates that a new allocation may take as given: `attained` at pairs with no gap and, with the
-    option `top_up`, everywhere; otherwise 0."""
     bias: Floats
-    """h′_t, the bias of the MDP restricted to well-sampled actions, with least entry 0."""
     values: Floats
-    """u = r + p·h."""
     gaps: Floats
-    """δ_t: 0 where the gap is at most `zeta`, and inf at unavailable pairs."""
     optimal: Bools
-    """O(x; φ′_t). A pair can have no gap and still not be optimal."""
     zeta: float
     memory: dict[str, np.ndarray]
-    """Yours, for arrays to keep until the next call. The agent saves them with itself."""
 
     @property
     def span(self) -> float:
+        """H of `bias`."""
         return float(self.bias.max())
 
     @cached_property
@@ -62,10 +68,12 @@ class AllocationOracle(ABC):
     """The part of DEL that depends on the structure. Write your own by filling in the two methods.
 
     If either raises, the agent counts a failure and takes the unstructured rates, which suffice for any structure.
+
+    Attributes:
+        knowledge: what the agent may use of a structure in its estimates. Subclass `Oracle` to get that of one.
     """
 
     knowledge = Knowledge()
-    """What the agent may use of a structure in its estimates. Subclass `Oracle` to get that of a structure."""
 
     @abstractmethod
     def enough(self, estimate: Estimate) -> bool:

@@ -1,1 +1,36 @@
-"""One class for each way to K."""
+"""The ways to K, and the one place where the way is chosen."""
+
+from del_opt.constants.routes.base import Route
+from del_opt.constants.routes.closed_form import ClosedForm
+from del_opt.constants.routes.convex import ConvexSearch
+from del_opt.constants.routes.envelope import Envelope
+from del_opt.constants.routes.finite import Finite
+from del_opt.constants.routes.pinsker import Pinsker
+from del_opt.errors import MethodError
+from del_opt.formulations.question import Question
+from del_opt.model.mdp import MDP
+from del_opt.planning.planner import Plan
+from del_opt.structures.base import Structure
+
+# The first that serves the method, and applies, is taken.
+ROUTES: list[type[Route]] = [
+    ClosedForm,
+    Finite,
+    ConvexSearch,
+    Envelope,
+    Pinsker,
+]
+
+
+def route_for(structure: Structure, method: str, mdp: MDP, solved: Plan | None = None) -> Route:
+    """The route for this method, or a `MethodError` if it cannot take the MDP. A learner has no plan to give."""
+    for kind in ROUTES:
+        route = kind(structure, mdp, solved)
+        if route.method == method and route.applies():
+            route.require(mdp.reward_model)
+            return route
+    raise MethodError(f"the method {method!r} does not apply to {structure.name}")
+
+
+def route_of(question: Question, method: str) -> Route:
+    return route_for(question.structure, method, question.mdp, question.plan)

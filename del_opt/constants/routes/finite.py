@@ -1,40 +1,130 @@
-"""The exact constant of a finite structure: one LP row for each member that is confusing."""
+"""A finite structure: one LP row for each member that is confusing."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.constants.bracket import Bracket, master_programme
+from del_opt.constants.routes.base import Effort, Information, Route
+from del_opt.constants.routes.standing import Standing
+from del_opt.divergences.laws import pair_divergences
+from del_opt.errors import MethodError
 from del_opt.formulations.question import Question
+from del_opt.formulations.targets import Targets
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 
-
-def confusing_members(question: Question, members: list[MDP]) -> list[Witness]:
-    mdp = question.mdp
-    lifted = question.liftable
-    tolerances = question.rooms.tolerances
-    old_rows = mdp.dense_kernel()
-    old_means = mdp.rewards.ravel()
-    optimal = question.gaps == 0
-    steps = question.plan.heights - question.plan.heights[lifted // mdp.n_actions, None]
-    found = []
-    for member in members if len(lifted) else []:
-        rows = member.dense_kernel()
-        means = member.rewards.flatten()
-        rounding = 16 * max(mdp.precision, member.precision)
-        same_rows = np.allclose(rows[optimal], old_rows[optimal], rtol=rounding, atol=0)
-        if not (same_rows and np.allclose(means[optimal], old_means[optimal], rounding, rounding * mdp.reward_scale)):
-            continue
-        rows[optimal] = old_rows[optimal]
-        means[optimal] = old_means[optimal]
-        # From the member's own numbers, since a difference from a penalty would keep none of their digits.
-        excess = means[lifted] - question.plan.gain + (rows[lifted] * steps).sum(axis=1) - tolerances[lifted]
-        witness = Witness.between(int(lifted[excess.argmax()]), (old_rows, old_means), rows, means)
-        if excess.max() > 0 and np.isfinite(witness.divergences(mdp)).all():
-            found.append(witness)
-    return found
+_MOST_DIVERGENCE = 10.0  # for a learner, in place of inf: a sample that can refute a model may still fail to
 
 
-def finite_bracket(question: Question, members: list[MDP], backend: str) -> Bracket:
-    cuts = confusing_members(question, members)
-    rows = [cut.information(question) for cut in cuts]
-    return Bracket.of(master_programme(question, cuts, rows), backend, tuple(cuts))
+class Finite(Route):
+    """For a learner, the evidence against a member is the log-likelihood ratio that the samples really gave."""
+
+    fits_estimates = True
+
+    @cached_property
+    def members(self) -> list[MDP] | None:
+        return self.structure.members(self.mdp)
+
+    def applies(self) -> bool:
+        return self.members is not None
+
+    def solve(self, question: Question, effort: Effort) -> Bracket:
+        cuts = self._confusing(question)
+        rows = [cut.information(question) for cut in cuts]
+        return Bracket.of(master_programme(question, cuts, rows), effort.backend, tuple(cuts))
+
+    def require_nearest_programmes(self) -> None:
+        raise MethodError("finite structures have no such programme; see a result's confusing_model")
+
+    def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
+        if pair not in question.liftable:
+            return None
+        members = [replace(cut, lifted=pair) for cut in self._confusing(question)]
+        lifting = [member for member in members if member.excess(question) > question.rounding.tolerances[pair]]
+        if not lifting:
+            return None
+        return min(lifting, key=lambda member: _information(question, member, rates)).to_mdp(question.mdp)
+
+    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
+        for member in self._confusing(question):
+            given = _information(question, member, rates)
+            yield Information(member.lifted, given, given)
+
+    def _confusing(self, question: Question) -> list[Witness]:
+        """The members that equal φ on the optimal pairs, allow all that it allows, and pass some target."""
+        mdp = question.mdp
+        targets = question.targets
+        if not len(targets.liftable):
+            return []
+        old_rows = mdp.dense_kernel()
+        old_means = mdp.rewards.ravel()
+        optimal = targets.optimal
+        found = []
+        for member in self.members or ():
+            rows = member.dense_kernel()
+            means = member.rewards.flatten()
+            rounding = 16 * max(mdp.precision, member.precision)
+            same_rows = np.allclose(rows[optimal], old_rows[optimal], rtol=rounding, atol=0)
+            same_means = np.allclose(means[optimal], old_means[optimal], rounding, rounding * mdp.reward_scale)
+            if not (same_rows and same_means):
+                continue
+            rows[optimal] = old_rows[optimal]
+            means[optimal] = old_means[optimal]
+            excesses = _excesses(targets, targets.advantages(rows, means) - question.plan.gain)
+            witness = Witness.between(int(targets.liftable[excesses.argmax()]), (old_rows, old_means), rows, means)
+            if excesses.max() > 0 and np.isfinite(witness.divergences(mdp)).all():
+                found.append(witness)
+        return found
+
+    def most_likely(
+        self, estimate: MDP, counts: Floats, log_likelihood: Callable[[MDP], float]
+    ) -> tuple[Floats, Floats]:
+        best = max(self.structure.members(estimate) or (), key=log_likelihood)
+        return best.dense_kernel(), best.rewards
+
+    def is_met(self, standing: Standing) -> bool:
+        members, _ = standing.once(self._not_ruled_out)
+        return not len(members)
+
+    def rates_for(self, standing: Standing) -> Floats:
+        assert self.members is not None
+        numbers, lacking = standing.once(self._not_ruled_out)
+        estimate = standing.estimate()
+        old = (estimate.dense_kernel(), estimate.rewards.ravel())
+        weights = np.zeros((len(numbers), len(standing.attained)))
+        for row, number in enumerate(numbers):
+            member = self.members[number]
+            divergences = pair_divergences(estimate.reward_model, *old, member.dense_kernel(), member.rewards.ravel())
+            weights[row] = np.fmin(divergences, _MOST_DIVERGENCE)
+        weights[weights < 1e-12] = 0
+        return standing.attained + standing.top_up(weights, lacking, numbers)
+
+    def _not_ruled_out(self, standing: Standing) -> tuple[Ints, Floats]:
+        """The numbers of the members that still confuse a learner, and the evidence that it lacks against each."""
+        assert self.members is not None
+        lacking = 1 - standing.evidence_against(self.members)
+        confusing: Bools = np.array([_confuses(standing, member) for member in self.members])
+        numbers = np.flatnonzero((lacking > 0) & confusing)
+        return numbers, lacking[numbers]
+
+
+def _excesses(targets: Targets, above_targets: Floats) -> Floats:
+    """By how much more than rounding each liftable pair passes its target."""
+    return (above_targets - targets.rounding.tolerances)[targets.liftable]
+
+
+def _confuses(standing: Standing, member: MDP) -> bool:
+    """A member need not equal the estimate on its optimal pairs, so the member's own values there set the targets."""
+    targets = standing.targets
+    shape = member.available.shape
+    advantages = targets.advantages(member.dense_kernel(), member.rewards.ravel()).reshape(shape)
+    of_optimal = advantages.min(axis=1, where=targets.gaps.reshape(shape) == 0, initial=np.inf, keepdims=True)
+    return bool((_excesses(targets, (advantages - of_optimal + standing.zeta).ravel()) > 0).any())
+
+
+def _information(question: Question, member: Witness, rates: Floats) -> float:
+    return float(member.information(question) @ rates[question.suboptimal])

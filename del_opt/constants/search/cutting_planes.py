@@ -23,11 +23,11 @@ from scipy import sparse
 from del_opt._support.arrays import Floats
 from del_opt._support.progress import progress_bar
 from del_opt.constants.bracket import Bracket, master_programme
-from del_opt.constants.result import Status, outwards
+from del_opt.constants.claims import Status, outwards
 from del_opt.constants.search.subproblem import Nearest, Subproblem, positive_weights, subproblems_of
 from del_opt.errors import SolverError
+from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.question import Question
-from del_opt.formulations.relaxations import envelope_rows
 from del_opt.formulations.witness import Witness
 from del_opt.solvers.covering import solve_covering
 
@@ -92,9 +92,8 @@ class CuttingPlanes:
         widths: list[float] = []
 
         def report(done: int, count: int) -> None:
-            update(
-                0, f"Round {len(widths)}: {outwards(self.best.lower, self.best.upper)}, subproblem {done} of {count}"
-            )
+            ends = outwards(self.best.lower, self.best.upper)
+            update(0, f"Round {len(widths)}: {ends}, subproblem {done} of {count}")
 
         while (width := self.best.upper - self.best.lower) > self.tol * self.best.lower:
             if self._should_stop():
@@ -107,22 +106,15 @@ class CuttingPlanes:
 
     def _round(self, pool: ThreadPoolExecutor, report: Callable[[int, int], None]) -> None:
         lower = self.best.lower
-        upper = self.best.upper
-        looseness = max(self.tol, min(1 - lower / upper, 1e-2))
-        query = _VERTEX_SHARE * self.vertex + (1 - _VERTEX_SHARE) * self.best.rates if self.cuts else self.best.rates
-        weights = positive_weights(self.question, query, looseness / 10)
+        looseness = max(self.tol, min(1 - lower / self.best.upper, 1e-2))
+        point = self.best.rates
+        if self.cuts:
+            point = _VERTEX_SHARE * self.vertex + (1 - _VERTEX_SHARE) * point
+        weights = positive_weights(self.question, point, looseness / 10)
         query = weights[self.question.suboptimal]
+        # More information than this would not lower the upper end.
         enough = min(1.05, float(self.costs @ query) / lower) if lower else 1.05
-        information = self.envelope @ query
-        known = dict.fromkeys(self.subproblems, np.inf)
-        for cut in self.cuts:
-            known[cut.source] = min(known[cut.source], float(cut.row @ query))
-        due = []
-        for number, each in enumerate(self.subproblems):
-            if information[number] < enough:
-                information[number] = max(information[number], each.estimate(weights))
-            if information[number] < min(enough, known[each] * (1 - looseness / 4)):
-                due.append(number)
+        information, due = self._estimates(weights, enough, looseness)
 
         context = copy_context()  # which holds the size limits
 
@@ -152,6 +144,22 @@ class CuttingPlanes:
             self.information.append(np.minimum(information, 1e6))
             self._tighten()
 
+    def _estimates(self, weights: Floats, enough: float, looseness: float) -> tuple[Floats, list[int]]:
+        """A lower estimate of every f_j with no solve, and the subproblems for which that is not good enough."""
+        query = weights[self.question.suboptimal]
+        by_cuts = dict.fromkeys(self.subproblems, np.inf)  # upper estimates
+        for cut in self.cuts:
+            by_cuts[cut.source] = min(by_cuts[cut.source], float(cut.row @ query))
+
+        information = self.envelope @ query
+        due = []
+        for number, subproblem in enumerate(self.subproblems):
+            if information[number] < enough:
+                information[number] = max(information[number], subproblem.estimate(weights))
+            if information[number] < min(enough, by_cuts[subproblem] * (1 - looseness / 4)):
+                due.append(number)
+        return information, due
+
     def _tighten(self) -> None:
         rates = self._inner_rates()
         if self.costs @ rates < self.best.upper:
@@ -169,6 +177,7 @@ class CuttingPlanes:
         self.cuts = [cut for cut in self.cuts if cut.idle < _IDLE_ROUNDS]
 
     def _inner_rates(self) -> Floats:
+        """The cheapest feasible mix of single pairs and of the queries so far."""
         live = [not each.empty for each in self.subproblems]
         queries = np.reshape(self.queries, (len(self.queries), len(self.costs)))
         columns = np.column_stack([self.envelope, *self.information])[live]

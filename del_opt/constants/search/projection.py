@@ -4,8 +4,8 @@ import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt.errors import SolverError
-from del_opt.formulations.alternatives import Alternatives
-from del_opt.formulations.nearest import NearestProgramme
+from del_opt.formulations.cones.alternatives import Alternatives
+from del_opt.formulations.cones.nearest import NearestProgramme
 from del_opt.model.mdp import MDP
 from del_opt.solvers import conic
 from del_opt.structures.base import Structure
@@ -24,12 +24,17 @@ def nearest_member(estimate: MDP, structure: Structure, counts: Floats) -> tuple
         if not len(part.slack):
             return space.rows, space.means
         programme = NearestProgramme(space, part, None)
-        problem = programme.nearest(counts / counts.mean(), 0.0, None)
-        for fraction in (0.99, 0.9, 0.7):
-            solution = conic.solve(problem, lambda: False, max_step_fraction=fraction)
-            if solution.residuals.max() <= 1e-6 and (deviation := programme.deviation(solution)) is not None:
-                break
-        else:
-            raise SolverError(f"the cone solver found no member of {structure.name} near the estimate")
+        deviation = _solve(programme, counts / counts.mean())
         if not space.activate(deviation, active):
             return space.arrays(deviation)
+
+
+def _solve(programme: NearestProgramme, weights: Floats) -> Floats:
+    """Shorter steps get the cone solver through where its usual ones fail."""
+    problem = programme.nearest(weights, 0.0, None)
+    for fraction in (0.99, 0.9, 0.7):
+        solution = conic.solve(problem, lambda: False, max_step_fraction=fraction)
+        deviation = programme.deviation(solution)
+        if deviation is not None and solution.residuals.max() <= 1e-6:
+            return deviation
+    raise SolverError(f"the cone solver found no member of {programme.space.structure.name} near the estimate")

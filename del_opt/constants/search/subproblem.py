@@ -7,12 +7,13 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import SolverError
-from del_opt.formulations.alternatives import Alternatives
-from del_opt.formulations.half_space import HalfSpace
-from del_opt.formulations.nearest import Lift, NearestProgramme
+from del_opt.formulations.cones.alternatives import Alternatives
+from del_opt.formulations.cones.half_space import HalfSpace
+from del_opt.formulations.cones.nearest import Lift, NearestProgramme
+from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.question import Question
-from del_opt.formulations.relaxations import envelope_rows
-from del_opt.formulations.witness import Witness, strict_witness, tilted_witness
+from del_opt.formulations.tilted import strict_witness, tilted_witness
+from del_opt.formulations.witness import Witness
 from del_opt.solvers import conic
 from del_opt.structures.region import Region, coordinates
 
@@ -51,8 +52,10 @@ class Subproblem:
         self.space = space
         self.pair = pair
         self.branch = branch
-        self.lift = Lift(pair, question.plan.heights, float(question.gaps[pair]), float(question.gap_errors[pair]))
-        self.room_tol = float(question.rooms.tolerances[pair])
+        self.lift = Lift(
+            pair, question.plan.heights, float(question.gaps[pair]), float(question.rounding.gap_errors[pair])
+        )
+        self.room_tol = float(question.rounding.tolerances[pair])
         self.active = [np.zeros(family.count, dtype=bool) for family in space.families]
         self.empty = False
         """Whether Δ_j is proved empty."""
@@ -101,6 +104,7 @@ class Subproblem:
             programme, solution, _ = solved
             deviation = programme.deviation(solution)
             error = programme.error(solution)
+
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
             if self.room is None and (witness is None or witness.excess(self.question) <= self.room_tol):
                 self._measure_room(programme, should_stop)
@@ -109,26 +113,33 @@ class Subproblem:
                 margin *= 8
             if witness is not None:
                 self._greatest_excess = max(self._greatest_excess, witness.excess(self.question))
-                if (cost := float(weights[witness.pairs] @ witness.divergences(self.question.mdp))) < upper:
+                cost = self._cost(witness, weights)
+                if cost < upper:
                     upper = cost
                     nearest = witness
                 price = programme.multipliers(solution)[1]
                 margin = min(margin, accuracy * max(1, cost) / max(4 * price, 1e-300) + 4 * self.lift.error)
-            if settled := self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower):
+
+            settled = self._lower >= enough or upper - self._lower <= accuracy * max(1, self._lower)
+            if settled:
                 break
             # Newton's model refines a sound point; after an unsound one, try the other form of the terms.
             other_form = np.zeros(len(self.space.origin)) if guess is None else None
             guess = deviation if error < 1e-3 * self.lift.gap else other_form
+
         if not (settled or self.empty or self._lower >= enough):
             # Where the cone solver fails, as beside a penalty, the model that ignores the constraints may meet them.
             alone = strict_witness(self.question, self.pair)
-            cost = float(weights[alone.pairs] @ alone.divergences(self.question.mdp))
+            cost = self._cost(alone, weights)
             if cost < upper and not alone.flaw(self.question):
                 upper = cost
                 nearest = alone
         if self._guess is not None and nearest is not None:
             self._guess = self._deviation_of(nearest)
         return Nearest(np.inf) if self.empty else Nearest(self._lower, upper, nearest)
+
+    def _cost(self, witness: Witness, weights: Floats) -> float:
+        return float(weights[witness.pairs] @ witness.divergences(self.question.mdp))
 
     def _settle(
         self,
@@ -148,7 +159,8 @@ class Subproblem:
             deviation = programme.deviation(solution)
             # The multipliers of an infeasible problem come at no particular scale.
             scales = [1.0] if deviation is not None or self.empty else np.logspace(-6, 12, 19)
-            if (lower := max(half_space.information(weights, scale) for scale in scales)) > self._lower:
+            lower = max(half_space.information(weights, scale) for scale in scales)
+            if lower > self._lower:
                 self._lower = lower
                 self._half_space = half_space
                 self.last = solved
@@ -191,9 +203,11 @@ class Subproblem:
     def _measure_room(self, programme: NearestProgramme, should_stop: Callable[[], bool]) -> None:
         """See whether the constraints met so far leave Δ_j empty. The simplex method settles the exact ties."""
         problem = programme.farthest()
-        self._learn(programme, solution := conic.solve_linear_part(problem, should_stop))
+        solution = conic.solve_linear_part(problem, should_stop)
+        self._learn(programme, solution)
         if not self.empty and (solution.values is None or (problem.cone_of >= 0).any()):
-            self._learn(programme, solution := conic.solve(problem, should_stop))
+            solution = conic.solve(problem, should_stop)
+            self._learn(programme, solution)
         room = 0.0 if solution.values is None else self.lift.gap * solution.values[-1]
         self.room = room if room > self.room_tol + 10 * programme.error(solution) else self._greatest_excess
 

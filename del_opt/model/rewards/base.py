@@ -3,7 +3,7 @@
 from math import inf, isfinite
 from typing import NamedTuple
 
-from del_opt._support.arrays import Floats
+from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import MethodError
 
 
@@ -98,11 +98,11 @@ class RewardModel:
         """A sample is no noisier than a fair coin whose two values are this far apart."""
         raise self._refusal("The agent")
 
-    def made_up_reward(self, optimistic: bool, counts: Floats, sums: Floats) -> float:
+    def made_up_reward(self, optimistic: bool, counts: Ints, sums: Floats) -> float:
         """What a sample that the agent makes up pays, given the count and the sum of each pair's rewards."""
         raise self._refusal("The agent")
 
-    def log_likelihoods(self, means: Floats, counts: Floats, sums: Floats) -> Floats:
+    def log_likelihoods(self, means: Floats, counts: Ints, sums: Floats) -> Floats:
         """That of each pair's rewards under `means`, up to terms that are the same for all means."""
         raise self._refusal("The agent")
 

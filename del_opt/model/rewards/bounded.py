@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, number
+from del_opt._support.arrays import Floats, Ints, number
 from del_opt._support.entropy import floored_log, kl_terms
 from del_opt.model.rewards.base import Form, RewardModel, Side
 
@@ -33,7 +33,7 @@ class _Bounded(RewardModel):
     def sample_width(self) -> float:
         return self.unit
 
-    def made_up_reward(self, optimistic: bool, counts: Floats, sums: Floats) -> float:
+    def made_up_reward(self, optimistic: bool, counts: Ints, sums: Floats) -> float:
         return self.high if optimistic else self.low
 
     def __str__(self) -> str:
@@ -66,7 +66,7 @@ class Bernoulli(_Bounded):
         miss = Side(zero_at=self.high, width=-self.unit)
         return Form(sides=(win, miss))
 
-    def log_likelihoods(self, means: Floats, counts: Floats, sums: Floats) -> Floats:
+    def log_likelihoods(self, means: Floats, counts: Ints, sums: Floats) -> Floats:
         wins = (sums - counts * self.low) / self.unit
         chances = (means - self.low) / self.unit
         return wins * floored_log(chances) + (counts - wins) * floored_log(1 - chances)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from del_opt._support.arrays import Floats, number
+from del_opt._support.arrays import Floats, Ints, number
 from del_opt.model.rewards.base import Form, RewardModel
 
 
@@ -36,14 +36,14 @@ class Gaussian(RewardModel):
     def sample_width(self) -> float:
         return 2 * self.sigma
 
-    def made_up_reward(self, optimistic: bool, counts: Floats, sums: Floats) -> float:
+    def made_up_reward(self, optimistic: bool, counts: Ints, sums: Floats) -> float:
         """There is no top reward, so optimism takes 2σ more than the best mean seen."""
         if not optimistic:
             return 0.0
         seen = sums[counts > 0] / counts[counts > 0]
         return max(seen.tolist(), default=0) + 2 * self.sigma
 
-    def log_likelihoods(self, means: Floats, counts: Floats, sums: Floats) -> Floats:
+    def log_likelihoods(self, means: Floats, counts: Ints, sums: Floats) -> Floats:
         return means * (sums - counts * means / 2) / self.sigma**2
 
     def __str__(self) -> str:

@@ -94,10 +94,22 @@ def test_zeta_lowers_the_exact_target_and_can_empty_the_feasible_set():
     ids=lambda structure: structure.name,
 )
 def test_learns_with_an_exact_oracle(structure):
-    agent = do.DEL(1, 4, do.Oracle(structure), growth=0.5)
-    run = do.simulate(LINEAR_BANDIT, agent, 3000)
-    assert agent.policy.tolist() == [0]
-    assert run.pseudo_regret[-1] < 30
+    """In each structure, the last arm cannot be the best unless another arm looks very different."""
+    informed, plain = (do.DEL(1, 4, do.Oracle(each), "experiment", growth=0.5) for each in (structure, None))
+    run, plain_run = (do.simulate(LINEAR_BANDIT, agent, 3000) for agent in (informed, plain))
+    assert (informed.policy.tolist(), run.oracle_failures) == ([0], 0)
+    assert run.visits[-1, 0, 3] < plain_run.visits[-1, 0, 3] / 3
+    assert run.pseudo_regret[-1] < plain_run.pseudo_regret[-1]
+
+
+def test_the_agent_plans_on_the_most_likely_member():
+    seen = generators.bandit([0.2, 0.8, 0.6])
+    equal = Spy(do.Convex(lambda _, R: [R[0] == R[1]]))
+    assert estimate_at_the_truth(seen, equal).model.rewards[0] == pytest.approx([0.5, 0.5, 0.6], abs=1e-4)
+    listed = Spy(
+        do.Candidates([generators.bandit(means) for means in ([0.2, 0.8, 0], [0.3, 0.6, 0.7], [0.8, 0.8, 0.6])])
+    )
+    assert estimate_at_the_truth(seen, listed).model.rewards[0] == pytest.approx([0.3, 0.6, 0.7])
 
 
 def test_a_structure_that_rules_out_the_made_up_sample_causes_no_failure():

@@ -5,6 +5,7 @@ In deviations a gap of 1e-6 keeps its digits, and the pairs that nothing pulls d
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from scipy.sparse import csgraph
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt._support.size_limits import require_within
 from del_opt.model.mdp import MDP
+from del_opt.model.rewards.base import Form, RewardModel
 from del_opt.structures.base import Structure
 from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import AT_MOST, EQUAL, Cone, Region, coordinates
@@ -36,6 +38,22 @@ class Slice:
     """Whether a constraint on pinned coordinates alone fails, which leaves no alternative."""
 
 
+class _Groups(NamedTuple):
+    """A number for each row, block and helper. Those with different numbers have nothing to do with each other."""
+
+    of_rows: Ints
+    of_blocks: Ints
+    of_helpers: Ints
+    can_move: Bools
+    """For each row, whether it is linked to anything."""
+
+
+def cone_form(model: RewardModel, structure: Structure) -> Form:
+    """The rewards as cone programmes take them, or a refusal."""
+    remedy = "The method 'envelope'" if "envelope" in structure.methods else "Unstructured()"
+    return model.form_for(f"The cone programme of {structure.name}", f"{remedy} gives an upper estimate of its K.")
+
+
 class Alternatives:
     """The MDPs of a structure that equal `mdp` at the `pinned` pairs.
 
@@ -43,28 +61,33 @@ class Alternatives:
     """
 
     def __init__(self, mdp: MDP, structure: Structure, pinned: Bools, *, member: bool = True) -> None:
+        self.reward_form = cone_form(mdp.reward_model, structure)
         remedy = "The method 'envelope', or Unstructured(), gives an upper estimate far faster."
         require_within("cone_pairs", mdp.available.size, remedy)
         require_within("cone_entries", mdp.available.size * mdp.n_states, remedy)
         self.mdp = mdp
         self.structure = structure
         self.member = member
+
         self.rows = mdp.dense_kernel()
         self.means = mdp.rewards.flatten()
         self.origin = coordinates(self.rows, self.means)
         self.units = coordinate_units(mdp, self.means)
+        # A pair's row moves as one block, and its reward as another.
+        pairs = np.arange(len(self.means))
+        self.block = np.concatenate([np.repeat(pairs, mdp.n_states), len(pairs) + pairs])
+
+        self.base = self.centred(structure.region(mdp))
+        self.families = structure.lazy_constraints(mdp)
+
         movable = mdp.available.ravel() & ~pinned
         freedom = structure.freedom
-        self.base = self.centred(structure.region(mdp))
         held = self._held_by(self.base)
         self.free_rows = movable[:, None] & freedom.transitions & (freedom.support | (self.rows > 0))
         self.free_rows &= ~held[: self.rows.size].reshape(self.rows.shape)
-        self.free_rows &= self.free_rows.sum(axis=1, keepdims=True) > 1
-        self.free = np.concatenate([self.free_rows.ravel(), movable & freedom.rewards & ~held[self.rows.size :]])
-        pairs = np.arange(len(self.means))
-        # A pair's row moves as one block, and its reward as another.
-        self.block = np.concatenate([np.repeat(pairs, mdp.n_states), len(pairs) + pairs])
-        self.families = structure.lazy_constraints(mdp)
+        self.free_rows &= self.free_rows.sum(axis=1, keepdims=True) > 1  # One entry of a law cannot move alone.
+        free_means = movable & freedom.rewards & ~held[self.rows.size :]
+        self.free = np.concatenate([self.free_rows.ravel(), free_means])
 
     def centred(self, region: Region, forgiven: float | None = None) -> Region:
         """`region` on deviations. Linear rows that a member misses give way, if by no more than `forgiven`."""
@@ -88,8 +111,9 @@ class Alternatives:
         equal = region.cone_of == EQUAL
         tight = (region.bound == 0) & (region.cone_of < 0) & (np.diff(region.helpers.indptr) == 0)
         at_zero = (self.origin[matrix.indices] == 0) & (matrix.indices < self.rows.size)
-        rising, falling = (np.bincount(rows, at_zero & (sign * matrix.data > 0), len(lengths)) for sign in (1, -1))
-        holds = tight & ((rising == lengths) | (equal & ((falling == lengths) | (lengths == 1))))
+        only_rises = np.bincount(rows, at_zero & (matrix.data > 0), len(lengths)) == lengths
+        only_falls = np.bincount(rows, at_zero & (matrix.data < 0), len(lengths)) == lengths
+        holds = tight & (only_rises | (equal & (only_falls | (lengths == 1))))
         return np.bincount(matrix.indices[holds[rows]], minlength=len(self.origin)) > 0
 
     def branches(self, pair: int) -> list[Region]:
@@ -108,7 +132,9 @@ class Alternatives:
         matrix = region.matrix[plain]
         slack = region.bound[plain]
         model = self.mdp.reward_model
-        low, high = (np.repeat(ends, [self.rows.size, len(self.means)]) for ends in ([0, model.low], [1, model.high]))
+        sizes = [self.rows.size, len(self.means)]
+        low = np.repeat([0, model.low], sizes)
+        high = np.repeat([1, model.high], sizes)
         rows = entry_rows(matrix.indptr)
         places = matrix.indices
         loose = self.free.copy()
@@ -144,50 +170,62 @@ class Alternatives:
     def slice(self, regions: Sequence[Region], pair: int | None) -> Slice:
         """The part of centred `regions` that is linked to `pair`, or to a row that φ breaks; with no pair, all."""
         region = Region.intersection(regions)
-        n_rows = len(region.bound)
-        n_blocks = 2 * len(self.means)
-        n_helpers = len(region.helper_cap)
+        groups = self._groups(region)
+        broken = _broken_rows(region)
+        if pair is None:
+            seeds = groups.of_blocks
+        else:
+            seeds = np.concatenate([groups.of_blocks[[pair, len(self.means) + pair]], groups.of_rows[broken]])
+
+        rows = np.flatnonzero(np.isin(groups.of_rows, seeds) & groups.can_move)
+        rows = rows[np.argsort(region.cone_of[rows], kind="stable")]
+        places = np.flatnonzero(self.free & np.isin(groups.of_blocks, seeds)[self.block])
+        helpers = np.flatnonzero(np.isin(groups.of_helpers, seeds))
+        cap = region.helper_cap[helpers]
+        start = region.helper_start[helpers]
+        return Slice(
+            places=places,
+            matrix=sparse.hstack([region.matrix[rows][:, places], region.helpers[rows][:, helpers]], format="csr"),
+            slack=region.bound[rows],
+            cone_of=region.cone_of[rows],
+            cones=region.cones,
+            helper_low=np.where(np.isinf(cap), -np.inf, -start),
+            helper_high=np.maximum(cap - start, 0),
+            source=region,
+            source_rows=rows,
+            contradicted=bool((broken & ~groups.can_move).any()),
+        )
+
+    def _groups(self, region: Region) -> _Groups:
+        """The components of one graph, in which a row is linked to its free blocks, its helpers and its cone."""
+        first_block = len(region.bound)
+        first_helper = first_block + 2 * len(self.means)
+        first_cone = first_helper + len(region.helper_cap)
+        size = first_cone + len(region.cones)
+
         matrix = region.matrix
-        helpers = region.helpers
         moving = self.free[matrix.indices] & (matrix.data != 0)
         in_cones = np.flatnonzero(region.cone_of >= 0)
-        # One graph on the rows, then the blocks, the helpers and the cones.
-        tails = np.concatenate([entry_rows(matrix.indptr)[moving], entry_rows(helpers.indptr), in_cones])
-        heads = n_rows + np.concatenate(
+        tails = np.concatenate([entry_rows(matrix.indptr)[moving], entry_rows(region.helpers.indptr), in_cones])
+        heads = np.concatenate(
             [
-                self.block[matrix.indices[moving]],
-                n_blocks + helpers.indices,
-                n_blocks + n_helpers + region.cone_of[in_cones],
+                first_block + self.block[matrix.indices[moving]],
+                first_helper + region.helpers.indices,
+                first_cone + region.cone_of[in_cones],
             ]
         )
-        size = n_rows + n_blocks + n_helpers + len(region.cones)
-        labels = csgraph.connected_components(
-            sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(size, size)), directed=False
-        )[1]
-        linked = np.bincount(tails, minlength=n_rows) > 0
-        broken = (np.diff(helpers.indptr) == 0) & (
-            ((region.cone_of == EQUAL) & (region.bound != 0)) | ((region.cone_of == AT_MOST) & (region.bound < 0))
+        graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(size, size))
+        _, labels = csgraph.connected_components(graph, directed=False)
+        return _Groups(
+            of_rows=labels[:first_block],
+            of_blocks=labels[first_block:first_helper],
+            of_helpers=labels[first_helper:first_cone],
+            can_move=np.bincount(tails, minlength=first_block) > 0,
         )
-        if pair is None:
-            seeds = n_rows + np.arange(n_blocks)
-        else:
-            seeds = np.concatenate([n_rows + np.array([pair, len(self.means) + pair]), np.flatnonzero(broken)])
-        kept = np.isin(labels, labels[seeds])
-        rows = np.flatnonzero(kept[:n_rows] & linked)
-        rows = rows[np.argsort(region.cone_of[rows], kind="stable")]
-        places = np.flatnonzero(self.free & kept[n_rows + self.block])
-        used = np.flatnonzero(kept[n_rows + n_blocks :][:n_helpers])
-        cap = region.helper_cap[used]
-        start = region.helper_start[used]
-        return Slice(
-            places,
-            sparse.hstack([matrix[rows][:, places], helpers[rows][:, used]], format="csr"),
-            region.bound[rows],
-            region.cone_of[rows],
-            region.cones,
-            np.where(np.isinf(cap), -np.inf, -start),
-            np.maximum(cap - start, 0),
-            region,
-            rows,
-            bool((broken & ~linked).any()),
-        )
+
+
+def _broken_rows(region: Region) -> Bools:
+    """The linear rows of a centred region that φ breaks, whatever the helpers."""
+    missed_equality = (region.cone_of == EQUAL) & (region.bound != 0)
+    missed_inequality = (region.cone_of == AT_MOST) & (region.bound < 0)
+    return (np.diff(region.helpers.indptr) == 0) & (missed_equality | missed_inequality)

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt.divergences.k_inf import surpluses
-from del_opt.formulations.alternatives import Alternatives
-from del_opt.model.rewards import Gaussian
+from del_opt.divergences.tilts import surpluses
+from del_opt.formulations.cones.alternatives import Alternatives
 
 
 @dataclass(frozen=True, eq=False)
-class _Laws:
+class _FiniteLaws:
     """Finite laws of some pairs, and the slope on each atom: −inf where no mass may go."""
 
     pairs: Ints
@@ -24,12 +23,29 @@ class _Laws:
     slopes: Floats
 
     def surplus(self, weights: Floats, scale: float) -> float:
+        """The greatest scale·slopes·d − Σ weights·KL."""
         own = weights[self.pairs]
         return float(own @ surpluses(self.chances, self.slopes * (scale / own)[:, None]))
 
-    def reach(self) -> float:
+    def reach(self, farthest: float) -> float:
+        """The greatest slopes·d."""
         depths = self.slopes.max(axis=1, keepdims=True) - np.where(self.chances > 0, self.slopes, 0)
         return float((self.chances * depths).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class _NormalLaws:
+    """The same for normal rewards, with a slope on each mean."""
+
+    pairs: Ints
+    sigma: float
+    slopes: Floats
+
+    def surplus(self, weights: Floats, scale: float) -> float:
+        return float(((scale * self.sigma * self.slopes) ** 2 / weights[self.pairs]).sum() / 2)
+
+    def reach(self, farthest: float) -> float:
+        return float(farthest * np.abs(self.slopes).sum())
 
 
 class HalfSpace:
@@ -38,36 +54,25 @@ class HalfSpace:
     def __init__(self, space: Alternatives, places: Ints, slopes: Floats, level: float, price: float) -> None:
         self.level = level
         self.price = price
-        model = space.mdp.reward_model
-        n_entries = space.rows.size
-        of_rows = places < n_entries
-        pairs, states = np.divmod(places[of_rows], space.mdp.n_states)
-        pairs, at = np.unique(pairs, return_inverse=True)
-        table = np.full((len(pairs), space.mdp.n_states), -np.inf)
-        table[at, states] = slopes[of_rows]
-        self._laws = [_Laws(pairs, space.rows[pairs], table)]
-        pairs = places[~of_rows] - n_entries
-        slopes = slopes[~of_rows]
-        if isinstance(model, Gaussian):
-            self._normal = pairs, slopes, model.sigma
-        else:
-            self._normal = pairs[:0], slopes[:0], 0.0
-            chances = np.column_stack([space.means[pairs] - model.low, model.high - space.means[pairs]]) / model.unit
-            self._laws.append(_Laws(pairs, chances, np.column_stack([slopes * model.unit, 0 * slopes])))
+        of_rows = places < space.rows.size
+        self._laws = [
+            _row_laws(space, places[of_rows], slopes[of_rows]),
+            _reward_laws(space, places[~of_rows] - space.rows.size, slopes[~of_rows]),
+        ]
 
     def information(self, weights: Floats, scale: float = 1.0) -> float:
         """At most the least Σ weights·KL on the half-space, for any `scale` ≥ 0. The weights are positive."""
-        pairs, slopes, sigma = self._normal
-        surplus = ((scale * sigma * slopes) ** 2 / weights[pairs]).sum() / 2
-        found = scale * self.level - surplus - sum(laws.surplus(weights, scale) for laws in self._laws)
+        found = scale * self.level - sum(laws.surplus(weights, scale) for laws in self._laws)
         return float(found) if np.isfinite(found) else -np.inf
 
     def best_information(self, weights: Floats) -> float:
         """`information` near its best scale, for weights other than those that the multipliers came from."""
         scale = 1.0
         best = 0.0
-        for _ in range(6):
-            below, here, above = (self.information(weights, scale * factor) for factor in (0.99, 1, 1.01))
+        for _ in range(6):  # Newton's steps, by differences
+            below = self.information(weights, scale * 0.99)
+            here = self.information(weights, scale)
+            above = self.information(weights, scale * 1.01)
             best = max(best, here)
             bend = 2 * here - below - above
             if not np.isfinite(bend) or abs(above - below) <= 0.02 * bend:
@@ -76,6 +81,22 @@ class HalfSpace:
         return max(best, self.information(weights, scale))
 
     def is_empty(self, room_tol: float, farthest: float) -> bool:
-        """Whether no ψ passes its target by more than `room_tol`. Gaussian means move by at most `farthest`."""
-        reach = sum(laws.reach() for laws in self._laws) + farthest * np.abs(self._normal[1]).sum()
+        """Whether no ψ passes its target by more than `room_tol`. Normal means move by at most `farthest`."""
+        reach = sum(laws.reach(farthest) for laws in self._laws)
         return bool(reach < self.level + self.price * room_tol)
+
+
+def _row_laws(space: Alternatives, places: Ints, slopes: Floats) -> _FiniteLaws:
+    n_states = space.mdp.n_states
+    pairs, rows = np.unique(places // n_states, return_inverse=True)
+    table = np.full((len(pairs), n_states), -np.inf)
+    table[rows, places % n_states] = slopes
+    return _FiniteLaws(pairs, space.rows[pairs], table)
+
+
+def _reward_laws(space: Alternatives, pairs: Ints, slopes: Floats) -> _FiniteLaws | _NormalLaws:
+    form = space.reward_form
+    if form.sigma:
+        return _NormalLaws(pairs, form.sigma, slopes)
+    chances = np.column_stack([side.chance(space.means[pairs]) for side in form.sides])
+    return _FiniteLaws(pairs, chances, np.column_stack([slopes * form.width, np.zeros(len(pairs))]))

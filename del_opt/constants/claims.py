@@ -1,0 +1,63 @@
+"""What a result claims about K, and how that is printed so that it still holds."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """What a result's `value` is.
+
+    Attributes:
+        EXACT: K_Φ, to within `lower` and `upper`.
+        UPPER_ESTIMATE: at least K_Φ: a rate that DEL can attain, and no lower bound on regret.
+        PARTIAL_BOUND: a lower bound on regret that need not be tight, to within `lower`.
+        UNPROVED: the value of a programme, which proves nothing about K_Φ.
+    """
+
+    EXACT = "exact"
+    UPPER_ESTIMATE = "upper estimate"
+    PARTIAL_BOUND = "partial bound"
+    UNPROVED = "unproved"
+
+
+class Status(StrEnum):
+    """How a solve ended. `lower` and `upper` hold whichever it is.
+
+    Attributes:
+        SOLVED: the bracket is within `tol`.
+        TIME_LIMIT: `time_limit` passed first.
+        INTERRUPTED: Ctrl-C came first.
+        STALLED: rounding in the gaps or the cone solver did not allow `tol`, or left open whether a confusing MDP
+            exists.
+    """
+
+    SOLVED = "solved"
+    TIME_LIMIT = "time limit"
+    INTERRUPTED = "interrupted"
+    STALLED = "stalled"
+
+
+MEANINGS = {
+    Kind.EXACT: "K: every uniformly good learner has regret of at least K log T, asymptotically",
+    Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL can attain; it does not bound regret from below",
+    Kind.PARTIAL_BOUND: "a partial bound: it bounds regret from below, and K may be larger",
+    Kind.UNPROVED: "the programme's value only; it proves nothing about K",
+}
+
+
+def kind_of(*, is_lower_bound: bool, is_upper_bound: bool) -> Kind:
+    """The kind of a value that is, to within its tolerance, at most K, at least K, both or neither."""
+    if is_upper_bound:
+        return Kind.EXACT if is_lower_bound else Kind.UPPER_ESTIMATE
+    return Kind.PARTIAL_BOUND if is_lower_bound else Kind.UNPROVED
+
+
+def rounded(value: float, rounding: str) -> str:
+    """Seven digits, rounded the given way once the noise in the last bits is gone."""
+    digits = Context(prec=7, rounding=rounding).create_decimal(f"{value:.12g}")
+    return f"{float(digits):.7g}"
+
+
+def outwards(lower: float, upper: float) -> str:
+    """A bracket on K as text that still holds."""
+    return f"{rounded(lower, ROUND_FLOOR)} <= K <= {rounded(upper, ROUND_CEILING)}"

@@ -1,0 +1,66 @@
+"""What a reader of a result should know: remarks on its question, and doubts that are also warnings."""
+
+import numpy as np
+
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.claims import Status
+from del_opt.formulations.question import Question
+from del_opt.planning.ties import ordinary_spread
+
+NEAR_TIE = 1e-6  # of the rewards' size
+
+
+def remarks_on(question: Question, found: Bracket) -> list[str]:
+    return [*_on_ties(question), *_on_the_range(question, found)]
+
+
+def doubts_about(question: Question, found: Bracket) -> list[str]:
+    if not found.upper:
+        return []
+    doubts = _on_near_ties(question, found)
+    if found.status is Status.STALLED:
+        doubts.append(f"The bracket [{found.lower:.7g}, {found.upper:.7g}] holds, but stalled above `tol`. {found.why}")
+    return doubts
+
+
+def _on_ties(question: Question) -> list[str]:
+    solved = question.plan
+    if solved.largest_tie <= 1e-13 * (abs(solved.gain) + question.mdp.reward_scale):
+        return []
+    return [f"Gaps of up to {solved.largest_tie:.3g} were taken as ties; `tie_tol` decides that."]
+
+
+def _on_the_range(question: Question, found: Bracket) -> list[str]:
+    """K = 0 is a valid answer, but one that a range chosen to just hold the rewards gives by accident."""
+    if found.upper != 0 or not question.structure.freedom.rewards or not len(question.liftable):
+        return []
+    mdp = question.mdp
+    model = mdp.reward_model
+    at_the_top = mdp.rewards[mdp.available].max() >= model.high - question.plan.rounding
+    if not (at_the_top and np.isinf(question.targets.own_lifts.cost).all()):
+        return []
+    return [
+        f"K is 0 because the best reward is at the top of the declared range [{model.low:g}, {model.high:g}]: "
+        "a learner that sees it knows that no action can do better. If rewards could be higher, declare a wider range."
+    ]
+
+
+def _on_near_ties(question: Question, found: Bracket) -> list[str]:
+    mdp = question.mdp
+    solved = question.plan
+    size = ordinary_spread(mdp, solved.gain, solved.policy, solved.recurrent)
+    if mdp.row_error > 0:  # Printed probabilities that had to be rescaled may hide ties far above the tolerance.
+        size += np.ptp(solved.heights[solved.recurrent])
+
+    pairs = found.programme.columns
+    gaps = question.gaps[pairs]
+    is_near = gaps <= np.maximum(max(NEAR_TIE, mdp.row_error) * size, 100 * question.rounding.of_values[pairs])
+    regrets = np.where(is_near, found.rates * gaps, 0)
+    if not regrets.sum() > found.upper / 2:
+        return []
+    worst = regrets.argmax()
+    return [
+        f"Near-ties make up {regrets.sum() / found.upper:.0%} of the value: "
+        f"{mdp.pair_name(pairs[worst])} has a gap of only {gaps[worst]:.3g}. "
+        "If it is a tie that rounding broke, set `tie_tol` above that gap."
+    ]

@@ -1,0 +1,79 @@
+"""Structures that split by pair or by class: K = Σ δ(j) / K_inf(j; target_j)."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.size_limits import require_within
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.routes.base import Information
+from del_opt.constants.routes.envelope import Envelope
+from del_opt.errors import MethodError
+from del_opt.formulations.closed_form import movable_lifts
+from del_opt.formulations.programme import LinearProgramme
+from del_opt.formulations.question import Question
+from del_opt.formulations.targets import Targets
+from del_opt.formulations.tilted import strict_witness, tilted_joint_model, tilted_witness
+from del_opt.formulations.witness import Witness
+from del_opt.model.mdp import MDP
+
+
+class ClosedForm(Envelope):
+    """Here the envelope is exact: each of its rows is met by one confusing MDP."""
+
+    method = "exact"
+    proves_lower = True
+
+    def applies(self) -> bool:
+        return self.structure.splits
+
+    def with_gap_errors(self, found: Bracket) -> Bracket:
+        programme = found.programme
+        return found.with_gap_errors(_least_over_greatest(programme.question.targets, programme.lifted))
+
+    def cone_problem(self, question: Question) -> Any:
+        from del_opt.formulations.views.split_cone import split_cone_problem
+
+        require_within("cone_entries", self.mdp.kernel.nnz, "linear_programme gives the same problem as an LP.")
+        return split_cone_problem(self.programme(question))
+
+    def require_nearest_programmes(self) -> None:
+        if self.mdp.reward_model.is_joint:
+            raise MethodError("joint rewards have no such programme; see a result's confusing_model")
+
+    def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
+        movable, _ = movable_lifts(question.targets, question.classes())
+        if pair not in movable:
+            return None
+        if self.mdp.reward_model.is_joint:
+            return tilted_joint_model(question, pair)
+        return tilted_witness(question, pair).to_mdp(question.mdp)
+
+    def witnesses(self, programme: LinearProgramme, rows: list[int], cuts: tuple[Witness, ...] | None) -> list[Witness]:
+        if self.mdp.reward_model.is_joint:
+            raise MethodError("under joint rewards, ask for one pair at a time with confusing_model(state, action)")
+        require_within("dense_entries", len(rows) * self.mdp.n_states, "confusing_model gives one at a time.")
+        return [tilted_witness(programme.question, pair) for pair in programme.lifted[rows].tolist()]
+
+    def evidence(self, question: Question, witness: Witness) -> Witness:
+        """The nearest MDP only reaches its target."""
+        return replace(strict_witness(question, witness.lifted), weight=witness.weight)
+
+    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
+        programme = self.programme(question)
+        found = programme.weights @ rates[programme.columns]
+        return map(Information, programme.lifted, found, found)
+
+
+def _least_over_greatest(targets: Targets, lifted: Ints) -> Floats:
+    """The rows are K_inf at the least lift, where the lower end needs it at the greatest."""
+    least = targets.own_lifts_of(lifted)
+    errors = targets.rounding.target_errors[lifted]
+    greatest = least.cost + 2.1 * errors * least.multiplier
+    bent = errors > 1e-3 * least.give
+    if bent.any():
+        greatest[bent] = np.maximum(targets.lift(lifted[bent], errors[bent]).cost, least.cost[bent])
+    return least.cost / greatest

@@ -1,0 +1,76 @@
+"""A convex structure, or a union of them: cutting planes, with a cone programme for each pair."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from del_opt._support.arrays import Floats
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.claims import Status
+from del_opt.constants.routes.base import LEARNER_ACCURACY, Effort, Information, Route
+from del_opt.constants.routes.standing import Standing
+from del_opt.constants.search.cutting_planes import CuttingPlanes
+from del_opt.constants.search.projection import nearest_member
+from del_opt.constants.search.subproblem import nearest_witness, positive_weights, subproblems_of
+from del_opt.formulations.cones.alternatives import cone_form
+from del_opt.formulations.envelope import envelope_rows
+from del_opt.formulations.question import Question
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import RewardModel
+
+_USUAL_TOL = 1e-4
+_LEAST_RATE = 1e-4  # the cone programmes need positive weights
+
+
+class ConvexSearch(Route):
+    fits_estimates = True
+
+    def applies(self) -> bool:
+        return True
+
+    def require(self, reward_model: RewardModel) -> None:
+        cone_form(reward_model, self.structure)
+
+    def solve(self, question: Question, effort: Effort) -> Bracket:
+        return CuttingPlanes(question, effort.tol, effort.deadline, effort.backend).run(effort.progress)
+
+    def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
+        witness = nearest_witness(question, pair, rates[question.suboptimal], 1e-6)
+        return None if witness is None else witness.to_mdp(question.mdp)
+
+    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
+        rates = rates[question.suboptimal]
+        lifted, envelope = envelope_rows(question)
+        weights = positive_weights(question, rates, tol / 100)
+        for subproblem in subproblems_of(question, lifted[envelope @ rates < 1 - tol]):
+            nearest = subproblem.solve(weights, tol / 2, enough=1 - tol)
+            yield Information(subproblem.pair, nearest.lower, nearest.upper)
+
+    def confirms(self, question: Question, lower: float, upper: float, tol: float) -> bool:
+        """Where one cone solve decides nothing, the solves of a whole search may."""
+        width = (upper - lower) / upper if upper else 0.0
+        finer = max(min(width, _USUAL_TOL) / 4, tol)
+        for accuracy in (_USUAL_TOL, finer):
+            found = self.solve(question, Effort(accuracy))
+            if found.status is Status.INTERRUPTED:
+                raise KeyboardInterrupt
+            if found.upper <= upper * (1 + tol):
+                return True
+        return False
+
+    def most_likely(
+        self, estimate: MDP, counts: Floats, log_likelihood: Callable[[MDP], float]
+    ) -> tuple[Floats, Floats]:
+        return nearest_member(estimate, self.structure, counts)
+
+    def is_met(self, standing: Standing) -> bool:
+        """The cheap tests come first, and then the cone programme that is most likely to fail."""
+        if standing.meets_own_rows(standing.targets.own_lifts.cost).all():
+            return True
+        question = standing.question(self.structure)
+        lifted, envelope = envelope_rows(question)
+        evidence = envelope @ standing.attained[question.suboptimal]
+        weakest_first = lifted[np.argsort(evidence)[: np.count_nonzero(evidence < 1)]]
+        weights = np.maximum(standing.attained, _LEAST_RATE)
+        subproblems = subproblems_of(question, weakest_first)
+        return all(each.solve(weights, LEARNER_ACCURACY, enough=1.0).lower >= 1 for each in subproblems)

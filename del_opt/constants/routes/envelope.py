@@ -1,0 +1,58 @@
+"""The envelope: one LP of K_inf weights, whose value is an upper estimate of K."""
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.routes.base import Effort, Route
+from del_opt.constants.routes.standing import Standing
+from del_opt.formulations.closed_form import closed_form_programme
+from del_opt.formulations.envelope import envelope_programme, envelope_weights
+from del_opt.formulations.programme import LinearProgramme
+from del_opt.formulations.question import Question
+
+
+class Envelope(Route):
+    """For a learner, an optimal pair weighs as much as its count.
+
+    Its estimate is rarely in Φ. With η = ∞ on optimal pairs, noise there would drop rows for good.
+    """
+
+    method = "envelope"
+    proves_lower = False
+
+    def applies(self) -> bool:
+        return True
+
+    def programme(self, question: Question) -> LinearProgramme:
+        if self.structure.splits:  # The same rows, found with no table of distances.
+            return closed_form_programme(question)
+        return envelope_programme(question)
+
+    def solve(self, question: Question, effort: Effort) -> Bracket:
+        return Bracket.of(self.programme(question), effort.backend)
+
+    def is_met(self, standing: Standing) -> bool:
+        return not len(standing.once(self._short_rows))
+
+    def rates_for(self, standing: Standing) -> Floats:
+        targets = standing.targets
+        if self.distances is None:
+            return standing.rates_for_own_rows(targets.own_lifts.cost)
+        topping_up = np.array_equal(standing.paid, standing.attained)
+        rows = standing.once(self._short_rows) if topping_up else targets.liftable
+        available = np.flatnonzero(np.isfinite(targets.gaps))
+        weights = np.zeros((len(rows), len(targets.gaps)))
+        weights[:, available] = envelope_weights(targets, self.distances, rows, available, by_tangents=True)
+        possible = np.isfinite(weights).all(axis=1)
+        return standing.rates_for_rows(weights[possible], rows[possible])
+
+    def _short_rows(self, standing: Standing) -> Ints:
+        """The rows that the counts do not meet. Most pairs have no count, or meet their rows alone."""
+        targets = standing.targets
+        rows = targets.liftable[~standing.meets_own_rows(targets.own_lifts.cost)]
+        if self.distances is None or not len(rows):
+            return rows
+        tried = np.flatnonzero(standing.attained)
+        weights = envelope_weights(targets, self.distances, rows, tried, by_tangents=True)
+        return rows[weights @ standing.attained[tried] < 1]

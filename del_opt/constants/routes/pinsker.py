@@ -1,0 +1,45 @@
+"""The paper's relaxations F_un and F_lip, whose values are upper estimates of K."""
+
+from del_opt._support.arrays import Floats
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.routes.base import Effort, Route
+from del_opt.constants.routes.standing import Standing
+from del_opt.formulations.pinsker import f_lip_weights, f_un_weights, holds_for_free, pinsker_programme, require_bounded
+from del_opt.formulations.programme import LinearProgramme
+from del_opt.formulations.question import Question
+from del_opt.model.rewards import RewardModel
+
+
+class Pinsker(Route):
+    method = "pinsker"
+    proves_lower = False
+
+    def applies(self) -> bool:
+        return True
+
+    def require(self, reward_model: RewardModel) -> None:
+        require_bounded(reward_model)
+
+    def programme(self, question: Question) -> LinearProgramme:
+        return pinsker_programme(question)
+
+    def solve(self, question: Question, effort: Effort) -> Bracket:
+        return Bracket.of(self.programme(question), effort.backend)
+
+    def is_met(self, standing: Standing) -> bool:
+        weights = standing.once(self._weights)
+        if self.distances is None:
+            return bool(standing.meets_own_rows(weights).all())
+        return bool((weights @ standing.attained >= 1).all())
+
+    def rates_for(self, standing: Standing) -> Floats:
+        weights = standing.once(self._weights)
+        if self.distances is None:
+            return standing.rates_for_own_rows(weights)
+        needed = ~holds_for_free(standing.targets, weights)
+        return standing.rates_for_rows(weights[needed], standing.targets.liftable[needed])
+
+    def _weights(self, standing: Standing) -> Floats:
+        if self.distances is None:
+            return f_un_weights(standing.targets)
+        return f_lip_weights(standing.targets, self.distances)

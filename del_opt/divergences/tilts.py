@@ -1,0 +1,303 @@
+"""K_inf in compiled code, for finite laws and for rewards that are coins or normal.
+
+With a multiplier λ on the lift, each finite law (the next state, a Bernoulli reward, or their joint law)
+is tilted on its own. Let a value v lie at depth d = ceiling − v. Then
+
+    q = p / (t + λ d),   with the least t ≥ 0 for which q sums to at most 1,
+
+and what is missing goes to the ceiling, outside p's support. The lift grows with λ, so one root gives
+K_inf. We return the dual value, whose error is of second order in that of the root, and we work with
+deviations from the mean throughout, so that a lift of 1e-12 keeps its digits. Each pair is solved in a
+unit of its own, a power of two, so that no square leaves the range of floating point.
+"""
+
+from math import frexp, ldexp
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.compiled import compiled
+
+_SUMS_IN_ANY_ORDER = {"reassoc", "contract"}
+
+
+class PackedLaws(NamedTuple):
+    """`Laws` as plain numbers."""
+
+    indptr: Ints
+    next_states: Ints
+    probabilities: Floats
+    outcome_rewards: Floats
+    means: Floats
+    low: float
+    high: float
+    width: float
+    sigma: float
+    """These two are those of the rewards' `Form`."""
+    moves: bool
+    """Whether the rows may move."""
+    keeps_support: bool
+
+
+class _Tilt(NamedTuple):
+    floor: float
+    drop: float
+    """t and 1 − t, since either may be far too small to be found from the other."""
+    lift: float
+    left: float
+    """By how much the mean depth falls, and what is left of it."""
+    slope: float
+    """That of the lift in λ."""
+
+
+@compiled(error_model="numpy")
+def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> Floats:
+    """The fields of `Lifted` as the rows of one array. The rows of `queries` are lifts, rooms and their tolerances."""
+    result = np.zeros((6, len(pairs)))
+    top_bias = bias.max()
+
+    # The laws of the pair that is loaded, in its own unit. Until they are filled in, both are certain.
+    loaded = -1
+    unit = 1.0
+    size = 1
+    longest = max(1, np.diff(laws.indptr).max())
+    chances = np.ones(longest)
+    depths = np.zeros(longest)
+    coin = np.array([1.0, 0.0])
+    coin_depths = np.zeros(2)
+
+    for query, pair in enumerate(pairs):
+        lift = queries[0, query]
+        room = queries[1, query]
+        room_tol = queries[2, query]
+        if lift <= 0:
+            result[2, query] = 1.0  # Nothing is tilted, so the floor is 1.
+            continue
+
+        if pair != loaded:
+            loaded = pair
+            if laws.moves:
+                size = _load_row(laws, pair, bias, top_bias, chances, depths)
+            largest = max(laws.width, laws.sigma)
+            for atom in range(size):
+                largest = max(largest, depths[atom])
+            unit = ldexp(1.0, frexp(largest)[1])
+            for atom in range(size):
+                depths[atom] /= unit
+            if laws.width > 0:
+                coin[0] = max(0.0, (laws.means[pair] - laws.low) / laws.width)
+                coin[1] = max(0.0, (laws.high - laws.means[pair]) / laws.width)
+                coin_depths[1] = laws.width / unit
+
+        # Only the sides of the coin that can come up.
+        first = int(coin[0] == 0)
+        last = 1 + int(coin[1] > 0)
+        cost, multiplier, floor, reward_lift, reward_room, give = _cheapest_lift(
+            chances[:size], depths[:size], coin[first:last], coin_depths[first:last], (laws.sigma / unit) ** 2,
+            lift / unit, room / unit, room_tol / unit,
+        )  # fmt: skip
+        result[:, query] = (cost, multiplier / unit, floor, reward_lift * unit, reward_room * unit, give * unit)
+    return result
+
+
+@compiled(error_model="numpy")
+def _load_row(laws: PackedLaws, pair: int, bias: Floats, top_bias: float, chances: Floats, depths: Floats) -> int:
+    """Write the pair's support into `chances` and `depths`, the shallowest atom first; return its size."""
+    start = laws.indptr[pair]
+    stop = laws.indptr[pair + 1]
+    if laws.keeps_support:
+        top_bias = -np.inf
+        for entry in range(start, stop):
+            if laws.probabilities[entry] > 0:
+                top_bias = max(top_bias, bias[laws.next_states[entry]])
+    joint = len(laws.outcome_rewards) > 0
+    size = 0
+    for entry in range(start, stop):
+        if laws.probabilities[entry] > 0:
+            chances[size] = laws.probabilities[entry]
+            depths[size] = top_bias - bias[laws.next_states[entry]]
+            if joint:
+                depths[size] += laws.high - laws.outcome_rewards[entry]
+            size += 1
+    _shallowest_first(chances[:size], depths[:size])
+    return size
+
+
+@compiled()
+def _shallowest_first(chances: Floats, depths: Floats) -> None:
+    top = depths.argmin()
+    chances[0], chances[top] = chances[top], chances[0]
+    depths[0], depths[top] = depths[top], depths[0]
+
+
+@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
+def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
+    mean = variance = 0.0
+    for atom in range(len(chances)):
+        mean += chances[atom] * (depths[atom] - depths[0])  # so that equal depths have exactly that mean
+    mean += depths[0]
+    for atom in range(len(chances)):
+        variance += chances[atom] * (depths[atom] - mean) ** 2
+    return mean, variance
+
+
+@compiled(error_model="numpy")
+def _cheapest_lift(
+    chances: Floats,
+    depths: Floats,
+    coin: Floats,
+    coin_depths: Floats,
+    variance: float,
+    lift: float,
+    room: float,
+    room_tol: float,
+) -> tuple[float, float, float, float, float, float]:
+    """The fields of `Lifted` for one row, one coin and one Gaussian reward, any of which may be rigid.
+
+    `room` is the depth of the row and the coin less the lift, and no depth is above 1.
+    """
+    depth, row_variance = _moments(chances, depths)
+    coin_depth, coin_variance = _moments(coin, coin_depths)
+    if np.isnan(room):
+        room = depth + coin_depth - lift
+    if variance == 0 and room <= room_tol:
+        return np.inf, np.inf, 0.0, 0.0, 0.0, 0.0
+    # Near the ceiling, the depth that is left has the digits that the lift lacks.
+    deep = abs(room) < lift
+
+    # Find the λ that gives the lift, within a bracket.
+    low = min(lift / 8, 0.25)
+    high = lift / variance if variance > 0 else 2 / room
+    multiplier = min(max(lift / (row_variance + coin_variance + variance), low), high)
+    previous = np.inf
+    for _ in range(200):
+        row = _tilt(chances, depths, depth, multiplier)
+        side = _tilt(coin, coin_depths, coin_depth, multiplier)
+        normal = multiplier * variance
+        if deep:
+            missing = row.left + side.left - room - normal
+            size = abs(room) + normal
+        else:
+            missing = lift - row.lift - side.lift - normal
+            size = lift
+        slope = row.slope + side.slope + variance
+        # The second test is on what the dual could still gain, which matters where the lift is flat in λ.
+        if abs(missing) <= 1e-11 * size and (missing / size) ** 2 <= max(1e-17 * multiplier * slope / size, 1e-30):
+            break
+        if missing > 0:
+            low = multiplier
+        else:
+            high = multiplier
+        if high - low <= 5e-16 * high:
+            if multiplier == low:  # The lift jumps between neighbouring floats, and the lower one loses least.
+                break
+            multiplier = low
+            continue
+        # Newton's step on lift / room, which is near linear in λ both at 0 and at the ceiling.
+        step = missing / slope * (1 + missing / room if variance == 0 else 1)
+        if low < multiplier + step < high and abs(missing) < 0.4 * previous:
+            multiplier = multiplier + step
+            previous = abs(missing)
+        else:
+            multiplier = np.sqrt(low) * np.sqrt(high)
+            previous = np.inf
+
+    if deep:
+        cost = _deep_dual(chances, depths, row, multiplier) + _deep_dual(coin, coin_depths, side, multiplier)
+        cost -= multiplier * (room + normal / 2)
+    else:
+        cost = multiplier * (lift - normal / 2)
+        cost -= _surplus(chances, depths, row, multiplier) + _surplus(coin, coin_depths, side, multiplier)
+    return cost, multiplier, row.floor, side.lift + normal, side.left, multiplier * slope
+
+
+@compiled(error_model="numpy")
+def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _Tilt:
+    """One law of mean depth `depth`, with its shallowest atom first, under the multiplier λ."""
+    if depth == 0:
+        return _Tilt(1.0, 0.0, 0.0, 0.0, 0.0)
+    # Start left of the root, where Newton's method on 1 / Σq rises to it without overshooting.
+    least = max(0.0, chances[0] - multiplier * depths[0], 1e-150 if depths[0] == 0 else 0.0)
+    floor = 1 - multiplier * depth
+    drop = multiplier * depth
+    if floor < least:
+        floor = least
+        drop = 1 - least
+    for _ in range(100):
+        excess, moved, weight, spread, weighted_spread, left = _tilt_sums(chances, depths, floor, drop, multiplier)
+        if floor == 0 and excess <= 0:
+            return _Tilt(0.0, 1.0, depth - 1 / multiplier, 1 / multiplier, 1 / multiplier**2)
+        step = excess * (1 + excess) / weight
+        if abs(excess) <= 1e-14 * moved or abs(step) <= 2e-16 * min(floor, abs(drop)):
+            break
+        if drop - step < 0.5:
+            floor = 1 - (drop - step)
+            drop = drop - step
+        else:
+            floor = max(floor + step, floor / 2)
+            drop = 1 - floor
+    return _Tilt(floor, drop, spread / multiplier, left, weighted_spread / weight / multiplier / multiplier)
+
+
+@compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
+def _tilt_sums(
+    chances: Floats, depths: Floats, floor: float, drop: float, multiplier: float
+) -> tuple[float, float, float, float, float, float]:
+    """With x = p / q − 1: the sums of q times −x, which is Σq − 1, |x|, 1 / (1 + x), x², x² / (1 + x) and d."""
+    excess = moved = weight = spread = weighted_spread = left = 0.0
+    for atom in range(len(chances)):
+        x = multiplier * depths[atom] - drop
+        ratio = 1 / (floor + multiplier * depths[atom])
+        tilted = chances[atom] * ratio
+        change = tilted * x
+        excess -= change
+        moved += abs(change)
+        weight += tilted * ratio
+        spread += change * x
+        weighted_spread += change * (ratio * x)
+        left += tilted * depths[atom]
+    return excess, moved, weight, spread, weighted_spread, left
+
+
+@compiled(error_model="numpy")
+def _surplus(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
+    """max over q of λ · lift − KL: the mean of x − log(1 + x), where 1 + x = t + λ d."""
+    total = 0.0
+    for atom in range(len(chances)):
+        x = multiplier * depths[atom] - tilt.drop
+        if abs(x) < 0.01:
+            series = 1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x * (1 / 7 - x * (1 / 8 - x / 9))))))
+            total += chances[atom] * x * x * series
+        else:
+            total += chances[atom] * (x - _log_ratio(x, tilt.floor + multiplier * depths[atom]))
+    return total
+
+
+@compiled(error_model="numpy")
+def _deep_dual(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
+    """min over q of KL + λ · depth, the form of the dual that keeps its digits near the ceiling."""
+    total = tilt.drop
+    for atom in range(len(chances)):
+        scaled = multiplier * depths[atom]
+        total += chances[atom] * _log_ratio(scaled - tilt.drop, tilt.floor + scaled)
+    return total
+
+
+@compiled(error_model="numpy", inline="always")
+def _log_ratio(x: float, one_plus_x: float) -> float:
+    return np.log1p(x) if abs(x) < 0.5 else np.log(one_plus_x)
+
+
+@compiled(error_model="numpy")
+def surpluses(laws: Floats, values: Floats) -> Floats:
+    """For each dense row p of `laws`, max over laws q of values·(q − p) − KL(p ‖ q). A value may be −inf."""
+    result = np.zeros(len(laws))
+    for row in range(len(laws)):
+        support = laws[row] > 0
+        chances = laws[row][support]
+        depths = values[row].max() - values[row][support]
+        _shallowest_first(chances, depths)
+        depth, _ = _moments(chances, depths)
+        result[row] = _surplus(chances, depths, _tilt(chances, depths, depth, 1.0), 1.0)
+    return result

@@ -1,0 +1,1 @@
+"""The programmes in Pyomo and CVXPY, for users to read and extend."""
