@@ -35,7 +35,9 @@ def linear_programme(
     2  <=  (gap[0,1]/(span + 1))**2*rate[0,1]
     """
     question = Question.checked(mdp, structure, method, tie_tol)
-    return route_of(question, method).programme(question)
+    route = route_of(question, method)
+    route.require(mdp.reward_model)
+    return route.programme(question)
 
 
 def cone_model(mdp: MDP, structure: Structure | None = None, *, tie_tol: float | None = None) -> Any:

@@ -65,6 +65,7 @@ def regret_constant(
     effort = Effort(number(tol, "tol", above=0), choice(backend, "backend", BACKENDS), deadline, progress)
     question = Question.checked(mdp, structure, method, tie_tol)
     route = route_of(question, method)
+    route.require(mdp.reward_model)
     found = route.solve(question, effort)
     return _result(question, route, _with_rounding(route, found, effort.tol))
 

@@ -106,4 +106,4 @@ def _tilted_mean(question: Question, pair: int, lift: Lifted, law: _Law, beyond:
         bias = question.targets.bias
         steps = bias[law.next_states] - bias[pair // mdp.n_actions]
         return float(question.plan.gain + beyond - law.chances @ steps)
-    return float(min(model.high, mdp.rewards.flat[pair] + lift.reward_lift))
+    return min(model.high, float(mdp.rewards.flat[pair] + lift.reward_lift))

@@ -40,6 +40,7 @@ class Knowledge:
             raise StructureError("the oracle's `known` MDP does not have the agent's states and available actions")
         blank = Model.blank(available, reward_model).to_mdp()
         route = route_for(self.structure, self.method, blank)
+        route.require(reward_model)
         # These refuse a structure of another size.
         self.structure.distances(*available.shape)
         if route.fits_estimates:

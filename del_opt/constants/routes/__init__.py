@@ -23,11 +23,10 @@ ROUTES: list[type[Route]] = [
 
 
 def route_for(structure: Structure, method: str, mdp: MDP, solved: Plan | None = None) -> Route:
-    """The route for this method, or a `MethodError` if it cannot take the MDP. A learner has no plan to give."""
+    """The route for this method. A learner has no plan to give."""
     for kind in ROUTES:
         route = kind(structure, mdp, solved)
         if route.method == method and route.applies():
-            route.require(mdp.reward_model)
             return route
     raise MethodError(f"the method {method!r} does not apply to {structure.name}")
 

@@ -229,6 +229,8 @@ class Subproblem:
 
 def subproblems_of(question: Question, pairs: Ints) -> list[Subproblem]:
     """One for each of `pairs` and each convex part of Φ. The pairs must be able to pass their targets alone."""
+    if not len(pairs):
+        return []
     space = Alternatives(question.mdp, question.structure, question.gaps == 0)
     return [Subproblem(question, space, int(pair), branch) for pair in pairs for branch in space.branches(pair)]
 

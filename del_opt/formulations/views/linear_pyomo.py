@@ -64,7 +64,7 @@ def _add_f_lip(model: Any, programme: LinearProgramme) -> None:
     model.distance = _param(distances, "ℓ(i, j)", model.terms)
     # The paper's η = ∞ on optimal pairs: their rates cost nothing.
     model.optimal_pairs = _set([mdp.pair_labels(pair) for pair in optimal], "the pairs with no gap")
-    model.optimal_rate = pyo.Var(model.optimal_pairs, domain=pyo.NonNegativeReals, doc="η at optimal pairs")
+    model.optimal_rate = pyo.Var(model.optimal_pairs, domain=pyo.NonNegativeReals, initialize=0, doc="η at them")
 
     rates = [*model.rate.items(), *model.optimal_rate.items()]
     for j in _rows(model, rows):

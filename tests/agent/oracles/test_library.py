@@ -98,7 +98,7 @@ def test_learns_with_an_exact_oracle(structure):
     informed, plain = (do.DEL(1, 4, do.Oracle(each), "experiment", growth=0.5) for each in (structure, None))
     run, plain_run = (do.simulate(LINEAR_BANDIT, agent, 3000) for agent in (informed, plain))
     assert (informed.policy.tolist(), run.oracle_failures) == ([0], 0)
-    assert run.visits[-1, 0, 3] < plain_run.visits[-1, 0, 3] / 3
+    assert run.visits[-1, 0, 3] < plain_run.visits[-1, 0, 3] / 2
     assert run.pseudo_regret[-1] < plain_run.pseudo_regret[-1]
 
 

@@ -27,14 +27,17 @@ class Capped(do.Structure):
 
 
 class CappedBandit(Route):
-    """With one state, each arm is lifted alone, and can be if the cap is above the best mean."""
+    """With one state, each arm is lifted alone, and can be if the cap is above the best mean.
+
+    A structure from outside the package comes wrapped, with the object itself as `own`.
+    """
 
     def applies(self):
-        return isinstance(self.structure, Capped) and self.mdp.n_states == 1
+        return self.structure.name == "Capped" and self.mdp.n_states == 1
 
     def cuts(self, question):
         best = question.mdp.rewards.max()
-        pairs = question.liftable if self.structure.cap > best else []
+        pairs = question.liftable if self.structure.own.cap > best else []
         lifted = np.array([best + 1e-9])
         return [Witness(pair, np.array([pair]), np.ones((1, 1)), lifted, policy=np.array([pair])) for pair in pairs]
 

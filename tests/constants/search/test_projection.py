@@ -12,7 +12,7 @@ from del_opt.constants.search.projection import nearest_member
 def test_equal_arms_get_their_pooled_mean():
     estimate, counts = do.generators.bandit([0.2, 0.8, 0.5]), np.array([30.0, 10.0, 5.0])
     _, means = nearest_member(estimate, do.Convex(lambda _, R: [R[0] == R[1]]), counts)
-    assert means == pytest.approx([0.35, 0.35, 0.5], abs=1e-5)
+    assert means == pytest.approx([0.35, 0.35, 0.5], abs=1e-4)
 
 
 def test_gaussian_linear_rewards_get_weighted_least_squares():

@@ -229,7 +229,7 @@ def test_past_the_limit_a_model_holds_numbers_that_cannot_be_changed():
     with do.limits(symbolic_entries=100), pytest.warns(do.DelOptWarning, match="symbolic_entries") as caught:
         model, problem = programme.to_pyomo(), programme.to_cvxpy()
     assert {warning.filename for warning in caught} == {__file__}
-    assert not (model.gap.mutable or model.span.mutable or problem.parameters())
+    assert (model.gap.mutable, model.span.mutable, problem.parameters()) == (False, False, [])
     for view in (model, problem):
         assert programme.solve(view).value == pytest.approx(EXPECTED[NAME]["lipschitz_pinsker"])
 
@@ -251,7 +251,7 @@ def test_rates_on_any_pair_with_flow_rows_and_costs_of_zero(tmp_path):
     away = np.flatnonzero(~question.plan.recurrent)
     columns = np.flatnonzero(question.plan.suboptimal | ~question.plan.recurrent[:, None])
     balance = ((columns[:, None] // mdp.n_actions == away) - mdp.dense_kernel()[columns][:, away]).T
-    weights = np.diag(np.linspace(0.1, 0.4, len(columns)))
+    weights = np.diag(np.linspace(0.4, 0.1, len(columns)))
     flow = Flow(sparse.csr_array(balance), tuple(away.tolist()))
     programme = LinearProgramme(question, sparse.csr_array(weights), columns, columns, flow=flow)
     assert not programme.costs.all()
