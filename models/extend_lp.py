@@ -1,4 +1,4 @@
-"""Build each LP, print it, add a row of your own in Pyomo and in CVXPY, and write it to a file."""
+"""Build each LP, print one, change a parameter, add a row of your own in Pyomo and in CVXPY, and write it to a file."""
 
 import cvxpy as cp
 import pyomo.environ as pyo
@@ -25,7 +25,12 @@ model.information[0, "stay"].pprint()
 
 # What if no pair may be tried more than 12 log T times?
 model.cap = pyo.Constraint(model.pairs, rule=lambda model, state, action: model.rate[state, action] <= 12)
-print(f"Pyomo, with a cap: {envelope.solve(model).value:.6g}")
+found = envelope.solve(model)
+print(f"Pyomo, with a cap: {found.value:.6g}; one more unit of it would save {-sum(found.duals['cap'].values()):.3g}")
+
+# And if a mistake at state 0 cost twice as much?
+model.gap[0, "stay"] *= 2
+print(f"with a dearer pair: {envelope.solve(model).value:.6g}")
 
 problem = envelope.to_cvxpy()
 capped = cp.Problem(problem.objective, [*problem.constraints, problem.var_dict["rate"] <= 12])

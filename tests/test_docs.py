@@ -24,11 +24,15 @@ def workshop(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("workshop")
 @pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page):
+def test_examples_run(page, capsys):
+    """The page on explicit models also shows all that its examples print."""
     names = {"__name__": "example"}
-    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+    blocks = r"^```(python|sh)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?"
+    for language, code, shown in re.findall(blocks, page.read_text(encoding="utf-8"), re.M | re.S):
+        capsys.readouterr()
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
+            assert page.name != "models.md" or capsys.readouterr().out == shown
         else:
             for line in re.findall(r"^del-opt (.*)", code.replace("\\\n", " "), re.M):
                 assert run(*shlex.split(line, comments=True)) == 0, line
@@ -59,6 +63,14 @@ def test_the_api_page_has_every_public_name():
 def test_model_scripts(script, shown, capsys):
     runpy.run_path(f"models/{script}.py", run_name="__main__")
     assert shown in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("script", ["f_un", "f_lip", "exact_unstructured", "envelope"])
+def test_plain_models_agree_with_the_library(script, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "models")
+    runpy.run_path(str(ROOT / "models" / f"{script}.py"), run_name="__main__")
+    plain, library = re.search(r"= (\S+); regret_constant gives (\S+)", capsys.readouterr().out).groups()
+    assert float(plain) == pytest.approx(float(library), rel=1e-4)
 
 
 def test_the_structure_example_is_its_script():

@@ -22,7 +22,8 @@ DEFAULTS: dict[str, tuple[float, str]] = {
     "cone_pairs": (1_000, "pairs in the exact method's cone programmes"),
     "cone_entries": (250_000, "transition probabilities in the exact method's cone programmes"),
     "union_parts": (256, "convex parts in a union"),
-    "symbolic_entries": (1e6, "rows times pairs in a model with mutable parameters"),
+    "pyomo_terms": (250_000, "rows times pairs in F_lip with mutable Params"),
+    "cvxpy_terms": (4e6, "rows times pairs in an LP with CVXPY's Parameters"),
     "tasks": (5e6, "points, resamples or runs in one study"),
     "irreducibility_states": (20_000, "states to test for irreducibility"),
 }

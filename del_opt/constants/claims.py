@@ -9,7 +9,7 @@ class Kind(StrEnum):
 
     Attributes:
         EXACT: K_Φ, to within `lower` and `upper`.
-        UPPER_ESTIMATE: at least K_Φ: a rate that DEL can attain, and no lower bound on regret.
+        UPPER_ESTIMATE: at least K_Φ: a rate that DEL can attain on an ergodic MDP, and no lower bound on regret.
         PARTIAL_BOUND: a lower bound on regret that need not be tight, to within `lower`.
         UNPROVED: the value of a programme, which proves nothing about K_Φ.
     """
@@ -39,7 +39,7 @@ class Status(StrEnum):
 
 MEANINGS = {
     Kind.EXACT: "K: every uniformly good learner has regret of at least K log T, asymptotically",
-    Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL can attain; it does not bound regret from below",
+    Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL attains on ergodic MDPs; it does not bound regret from below",
     Kind.PARTIAL_BOUND: "a partial bound: it bounds regret from below, and K may be larger",
     Kind.UNPROVED: "the programme's value only; it proves nothing about K",
 }

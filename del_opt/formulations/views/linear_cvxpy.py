@@ -38,7 +38,7 @@ def cvxpy_problem(programme: LinearProgramme) -> Any:
     if not len(programme.columns):
         return cp.Problem(cp.Minimize(0))
     rate = cp.Variable(len(programme.columns), name="rate")
-    if can_be_symbolic(programme):
+    if can_be_symbolic(programme, "cvxpy_terms"):
         gap = _parameter("gap", programme.costs)
         information = _ROWS[programme.shape](programme, rate, gap)
     else:

@@ -1,9 +1,13 @@
-"""The linear programmes in Pyomo, in the paper's form. Throughout, j is a row and i a pair, each a tuple of labels."""
+"""The linear programmes in Pyomo, in the paper's form. Throughout, j is a row and i a pair, each a tuple of labels.
+
+The components' own docs are ASCII, so that `pprint` works on any console.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr.numeric_expr import NPV_MaxExpression
 
 from del_opt._support.arrays import entry_rows
@@ -18,17 +22,18 @@ from del_opt.solvers.backends import pyomo_row
 def pyomo_model(programme: LinearProgramme) -> Any:
     """min Σ η δ, with the rows of the programme's shape."""
     # Only F_lip has more terms as symbols than as numbers.
-    symbolic = programme.shape is not Shape.F_LIP or can_be_symbolic(programme)
+    symbolic = programme.shape is not Shape.F_LIP or can_be_symbolic(programme, "pyomo_terms")
     gaps = dict(zip(programme.variables, programme.costs.tolist(), strict=True))
 
     model = pyo.ConcreteModel("exploration_rates")
     model.pairs = _set(list(gaps), "the pairs to explore")
-    model.gap = _param(gaps, "δ", model.pairs, mutable=symbolic)
-    model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals, doc="η")
+    model.gap = _param(gaps, "delta", model.pairs, mutable=symbolic)
+    model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals, doc="eta")
     model.regret = pyo.Objective(expr=pyo.quicksum(model.gap[i] * model.rate[i] for i in model.pairs))
 
     add_information = _ROWS[programme.shape] if symbolic else _add_numbers
-    add_information(model, programme)
+    with PauseGC():  # which would otherwise take most of the time
+        add_information(model, programme)
     if programme.flow is not None:
         rates = list(model.rate.values())
         model.flow = pyo.Constraint(programme.flow.labels)
@@ -61,10 +66,10 @@ def _add_f_lip(model: Any, programme: LinearProgramme) -> None:
 
     model.span = _param(programme.question.plan.span, "H")
     model.terms = _set(list(distances), "each pair i with each row j", dimen=4)
-    model.distance = _param(distances, "ℓ(i, j)", model.terms)
+    model.distance = _param(distances, "l(i, j)", model.terms)
     # The paper's η = ∞ on optimal pairs: their rates cost nothing.
     model.optimal_pairs = _set([mdp.pair_labels(pair) for pair in optimal], "the pairs with no gap")
-    model.optimal_rate = pyo.Var(model.optimal_pairs, domain=pyo.NonNegativeReals, initialize=0, doc="η at them")
+    model.optimal_rate = pyo.Var(model.optimal_pairs, domain=pyo.NonNegativeReals, initialize=0, doc="eta")
 
     rates = [*model.rate.items(), *model.optimal_rate.items()]
     for j in _rows(model, rows):

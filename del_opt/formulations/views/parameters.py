@@ -41,15 +41,15 @@ def reward_unit(programme: LinearProgramme) -> float:
     return int(unit) if unit.is_integer() and unit < 1e6 else unit
 
 
-def can_be_symbolic(programme: LinearProgramme) -> bool:
-    """Whether a model with a symbol for each row and pair stays within the limit. If not, this warns."""
+def can_be_symbolic(programme: LinearProgramme, limit: str) -> bool:
+    """Whether a model with a symbol for each row and pair stays within this limit. If not, this warns."""
     question = programme.question
     entries = max(len(programme.lifted), len(question.liftable)) * int(question.mdp.available.sum())
-    most = active_limits()["symbolic_entries"]
+    most = active_limits()[limit]
     if entries > most:
         warnings.warn(
-            f"This model has {entries:,} entries in rows by pairs, which is over {most:,.0f}, so it holds numbers in "
-            "place of mutable parameters. To have them, use `with del_opt.limits(symbolic_entries=...)`.",
+            f"This model has {entries:,} terms, as rows times pairs, which is over {most:,.0f}, so it holds numbers in "
+            f"place of mutable parameters. To have them, use `with del_opt.limits({limit}=...)`.",
             DelOptWarning,
             stacklevel=5,
         )

@@ -226,7 +226,7 @@ def test_a_gap_of_zero_in_f_un_is_infeasible():
 
 def test_past_the_limit_a_model_holds_numbers_that_cannot_be_changed():
     programme = programme_of("lipschitz_pinsker")
-    with do.limits(symbolic_entries=100), pytest.warns(do.DelOptWarning, match="symbolic_entries") as caught:
+    with do.limits(pyomo_terms=100, cvxpy_terms=100), pytest.warns(do.DelOptWarning, match="_terms=") as caught:
         model, problem = programme.to_pyomo(), programme.to_cvxpy()
     assert {warning.filename for warning in caught} == {__file__}
     assert (model.gap.mutable, model.span.mutable, problem.parameters()) == (False, False, [])
