@@ -2,7 +2,8 @@
 
     python benchmarks/agent_checks.py [theorem] [literal] [zeta] [speed]
 
-"speed" needs the peers; see agent_peers.py. Times are processor times, with both sides in one run.
+"speed" adds a longer horizon and a second preset to the speed table of docs/benchmarks.md. It needs the peers; see
+agent_peers.py. Times are processor times, with both sides in one run.
 """
 
 import sys
