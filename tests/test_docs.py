@@ -13,6 +13,8 @@ from tests.commands import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The examples of the first release, as it had them. Never change these.
+RELEASED = sorted((ROOT / "tests" / "released" / "manual").glob("*.md"))
 
 
 @pytest.fixture
@@ -23,7 +25,7 @@ def workshop(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("workshop")
 @pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *RELEASED], ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, capsys):
     """The page on explicit models also shows all that its examples print."""
     names = {"__name__": "example"}
