@@ -18,6 +18,8 @@ from del_opt.errors import InputError
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".md": "markdown", ".tex": "latex"}
 _OUTWARDS = {"lower": ROUND_FLOOR, "upper": ROUND_CEILING}
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@]|[\t\r])")
+# An underscore inside a word is not emphasis.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {sign: f"{{{sign}}}" for sign in "[*`"}  # these would join the line break or the sign before them
@@ -35,7 +37,7 @@ _LATEX = str.maketrans(
 def export_table(
     table: pd.DataFrame, path: str | os.PathLike[str] | None = None, *, format: str | None = None, digits: int = 6
 ) -> str:
-    """A DataFrame as text, which is also written to `path` if one is given.
+    """Return a DataFrame as text, which is also written to `path` if one is given.
 
     Args:
         format: "csv", "markdown" or "latex" (which needs booktabs). By default it follows the suffix of
@@ -56,7 +58,13 @@ def export_table(
     format = choice(format, "format", _FORMAT_OF_SUFFIX.values())
     digits = integer(digits, "digits")
     flat = _flattened(table)
-    text = _csv(flat) if format == "csv" else (_markdown if format == "markdown" else _latex)(flat, digits)
+
+    if format == "csv":
+        text = _csv(flat)
+    elif format == "markdown":
+        text = _markdown(flat, digits)
+    else:
+        text = _latex(flat, digits)
     if path is not None:
         with replacing(path) as temporary:
             temporary.write_text(text, encoding="utf-8", newline="")
@@ -84,44 +92,75 @@ def _csv(table: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
+    disarmed = table.astype(object).apply(lambda column: pd.Series(map(inert, column), dtype=object))
+    disarmed = disarmed.rename(columns=inert)
     # With both signs in the line ending, the writer quotes a text that holds either.
-    lines = table.astype(object).apply(lambda column: pd.Series(map(inert, column), dtype=object))
-    return lines.rename(columns=inert).to_csv(index=False, lineterminator="\r\n").replace("\r\n", "\n")
+    text = disarmed.to_csv(index=False, lineterminator="\r\n")
+    return text.replace("\r\n", "\n")
 
 
 def _markdown(table: pd.DataFrame, digits: int) -> str:
-    def escaped(text: str) -> str:
-        # An underscore inside a word is not emphasis.
-        return re.sub(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    from tabulate import SEPARATING_LINE, tabulate
 
-    heading, *rows = _padded(table, digits, escaped, str)
-    rule = [
-        "-" * (len(cell) - 1) + (":" if right else "-") for cell, right in zip(heading, _numeric(table), strict=True)
-    ]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
+    def escaped(text: str) -> str:
+        text = _MARKUP.sub(r"\\\g<0>", text)
+        # tabulate would draw a rule in place of the row that holds this control character.
+        return text.replace(SEPARATING_LINE, f"&#{ord(SEPARATING_LINE)};")
+
+    columns = _shown_columns(table, digits, as_text=escaped, as_number=str)
+    headings, *rows = zip(*columns, strict=True)
+    text = tabulate(
+        rows,
+        headings,
+        tablefmt="pipe",
+        colalign=["right" if numeric else "left" for numeric in _numeric(table)],
+        disable_numparse=True,  # "007" is a label, and numbers are rounded already
+        preserve_whitespace=True,
+    )
+    return text + "\n"
 
 
 def _latex(table: pd.DataFrame, digits: int) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([-'])(?=\1)", r"\1{}", text.translate(_LATEX))  # no ligatures
+    """Laid out here, since tabulate's booktabs format would escape the formulas."""
+    columns = _shown_columns(table, digits, as_text=_latex_text, as_number=_latex_number)
+    padded = []
+    alignments = ""
+    for cells, numeric in zip(columns, _numeric(table), strict=True):
+        width = max(3, *map(len, cells))
+        padded.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+        alignments += "r" if numeric else "l"
 
-    def formula(figure: str) -> str:
-        return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", figure).replace("inf", r"\infty") + "$"
+    rows = [" & ".join(cells) + r" \\" for cells in zip(*padded, strict=True)]
+    lines = [
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        rows[0],
+        r"\midrule",
+        *rows[1:],
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
-    heading, *rows = (" & ".join(row) + r" \\" for row in _padded(table, digits, escaped, formula))
-    columns = "".join("r" if right else "l" for right in _numeric(table))
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+
+def _latex_text(text: str) -> str:
+    return re.sub(r"([-'])(?=\1)", r"\1{}", text.translate(_LATEX))  # no ligatures
+
+
+def _latex_number(figure: str) -> str:
+    formula = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", figure)
+    formula = formula.replace("inf", r"\infty")
+    return f"${formula}$"
 
 
 def _numeric(table: pd.DataFrame) -> list[bool]:
     return [dtype.kind in "iuf" for dtype in table.dtypes]
 
 
-def _padded(
+def _shown_columns(
     table: pd.DataFrame, digits: int, as_text: Callable[[str], str], as_number: Callable[[str], str]
-) -> list[tuple[str, ...]]:
-    """The heading and the rows, each cell on one line and as wide as its column."""
+) -> list[list[str]]:
+    """Each column as texts of one line, beginning with its heading."""
 
     def shown(cell: Any, heading: str) -> str:
         if pd.isna(cell) is True:
@@ -134,16 +173,12 @@ def _padded(
 
     if not len(table.columns):
         raise InputError("the table has no columns")
-    columns = []
-    for (heading, column), right in zip(table.items(), _numeric(table), strict=True):
-        cells = [shown(cell, heading) for cell in (heading, *column)]
-        width = max(3, *map(len, cells))
-        columns.append([cell.rjust(width) if right else cell.ljust(width) for cell in cells])
-    return list(zip(*columns, strict=True))
+    return [[shown(cell, heading) for cell in (heading, *column)] for heading, column in table.items()]
 
 
 def _figure(value: float, digits: int, rounding: str | None) -> str:
     if rounding is not None and not isinf(value):
         # Twelve digits first, so that noise in the last bits moves nothing.
-        value = float(Context(prec=digits, rounding=rounding).create_decimal(f"{value:.{max(12, digits)}g}"))
+        denoised = f"{value:.{max(12, digits)}g}"
+        value = float(Context(prec=digits, rounding=rounding).create_decimal(denoised))
     return f"{value:.{digits}g}"

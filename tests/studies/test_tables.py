@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,43 @@ def test_a_markdown_parser_finds_only_the_labels():
     parsed = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
     cells = [[(part.type, part.content) for part in token.children] for token in parsed if token.type == "inline"]
     assert cells == [[("text", label)] for label in ["*h*", *MARKUP, *FORMULAS[:4]]]
+
+
+def markdown_cells(text):
+    return [[cell[1:-1] for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in text.splitlines()]
+
+
+@pytest.mark.parametrize("label", ["007", "1e3", "1.50", "1,000", "True", "nan", " x", "日本語", "---", ""])
+def test_markdown_keeps_a_label_as_it_is_spelt(label):
+    heading, rule, row = markdown_cells(do.export_table(pd.DataFrame({label: [label]})))
+    assert heading[0].rstrip() == row[0].rstrip() == label
+    assert set(rule[0]) == {"-"}
+
+
+def test_markdown_aligns_numbers_right_and_texts_left():
+    table = pd.DataFrame({"label": ["007", "a|b", None], "K": [1e-7, np.inf, np.nan], "n": [1, 10**18, -3]})
+    assert do.export_table(table).splitlines() == [
+        "| label   |     K |                   n |",
+        "|:--------|------:|--------------------:|",
+        "| 007     | 1e-07 |                   1 |",
+        r"| a\|b    |   inf | 1000000000000000000 |",
+        "|         |       |                  -3 |",
+    ]
+
+
+@pytest.mark.parametrize("label", ["\x01", " \x01 ", "a\nb", "a\rb", "\x1b[31m"])
+def test_a_control_character_costs_markdown_no_row(label):
+    rows = markdown_cells(do.export_table(pd.DataFrame({"label": [label, "x"], "K": [1.5, 2.5]})))[2:]
+    assert [value.strip() for _, value in rows] == ["1.5", "2.5"]
+
+
+def test_markdown_of_no_rows_is_still_a_table():
+    text = do.export_table(pd.DataFrame({"label": ["a"], "K": [1.0]}).iloc[:0])
+    parsed = MarkdownIt().enable("table").parse(text)
+    assert parsed[0].type == "table_open"
+    assert [token.content for token in parsed if token.type == "inline"] == ["label", "K"]
+    with pytest.raises(do.InputError, match="no columns"):
+        do.export_table(pd.DataFrame())
 
 
 def test_latex_escapes_texts_and_sets_numbers():
