@@ -31,14 +31,16 @@ class Freedom(NamedTuple):
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         """How far ψ has changed what it may not."""
-        found = [0.0]
+        changes = [0.0]
         if not self.rewards:
-            found.append((np.abs(means - mdp.rewards.ravel()) / reward_units(mdp, means)).max())
+            of_rewards = np.abs(means - mdp.rewards.ravel()) / reward_units(mdp, means)
+            changes.append(of_rewards.max())
         if not self.transitions:
-            found.append(np.abs(rows - mdp.dense_kernel()).max())
+            changes.append(np.abs(rows - mdp.dense_kernel()).max())
         if not self.support:
-            found.append(rows[mdp.dense_kernel() == 0].max(initial=0))
-        return float(max(found))
+            off_support = rows[mdp.dense_kernel() == 0]
+            changes.append(off_support.max(initial=0))
+        return float(max(changes))
 
 
 class Distances(NamedTuple):
@@ -53,58 +55,97 @@ class Structure:
 
     A new convex structure overrides `region` or `cvxpy_constraints`, and every other hook's default is right for
     it. In a subclass of one of our structures, they add to what it inherits.
-    Hooks get an alternative ψ as dense `rows` (S*A, S) and `means` (S*A,), and φ as `mdp`.
+    Hooks get the true MDP φ as `mdp`, and an alternative ψ as dense `rows` (S*A, S) and `means` (S*A,).
+    The pair (x, a) has the number x*A + a.
+
+    Attributes:
+        name: what tables and messages call the structure.
+        methods: those of "exact", "envelope" and "pinsker" that apply. The last two see Φ only through
+            `freedom`, `classes` and `distances`.
+        freedom: whether ψ may differ from φ in its `rewards`, its `transitions` and their `support`.
+        splits: whether `freedom` and `classes` say all, so that K has a closed form.
+        couples_states: whether a constraint may link the pairs of different states. True is always safe.
+        takes_joint_rewards: whether Φ has a meaning for an MDP with `Joint` rewards.
     """
 
     methods: tuple[str, ...] = ("exact",)
     freedom = Freedom()
     splits = False
-    """Whether `freedom` and `classes` say all, so that K has a closed form."""
     couples_states = True
     takes_joint_rewards = False
 
     @property
     def name(self) -> str:
+        """What tables and messages call the structure; by default, the name of its class."""
         return type(self).__name__
 
     def region(self, mdp: MDP) -> Region:
-        """The constraints beyond `freedom` that always hold."""
+        """Return the convex constraints that every ψ in Φ meets, beyond `freedom`; by default, none.
+
+        They are on the vector (P.ravel(), R), and `Region.linear` makes linear ones. That rows are laws and
+        rewards are in range goes without saying.
+        """
         return Region.everything(mdp)
 
     def lazy_constraints(self, mdp: MDP) -> list[LazyConstraints]:
+        """Return families of constraints that are too many for `region`; by default, an empty list.
+
+        A solver adds only the members that it needs. Each family has a `count` of members, a method
+        `wanted(rows, means, active)` that returns the numbers of inactive members worth adding at ψ (some, if ψ
+        breaks any), and a method `region(members)` that returns those members as a `Region`.
+        """
         return []
 
     def branches(self, mdp: MDP, pair: int, coupled: bool) -> list[Region]:
-        """The convex parts of a union that matter for lifting `pair`.
+        """Return the convex parts of a union that matter for lifting `pair`, each as a `Region`.
 
-        Unless `coupled`, nothing else in Φ ties one state to another.
+        Φ is the union of the parts, within `region`. The default is one part with no constraint. Unless `coupled`,
+        nothing else in Φ ties one state to another, so the parts need only constrain the state of `pair`.
+        A union also overrides `violation`, whose default does not look at the parts.
         """
         return [Region.everything(mdp)]
 
     def members(self, mdp: MDP) -> list[MDP] | None:
-        """All of Φ, if it is finite."""
+        """Return all of Φ as a list of MDPs with the states and actions of φ, or None if Φ is not finite."""
         return None
 
     def classes(self, n_states: int, n_actions: int) -> Ints | None:
-        """A number for each pair; pairs with the same number have the same law."""
+        """Return an integer in [0, S*A) for each pair, as (S*A,), or None if no pairs are tied.
+
+        Pairs with the same integer have the same law in every ψ in Φ.
+        """
         return None
 
     def distances(self, n_states: int, n_actions: int) -> Distances | None:
+        """Return bounds (ℓ_r, ℓ_p) on how much two pairs differ, as `Distances`, or None if there are none.
+
+        Both are (S*A, S*A). Every ψ in Φ must have |r(i) − r(j)| ≤ ℓ_r(i, j), with bounded rewards rescaled to
+        [0, 1], and ‖p(·|i) − p(·|j)‖₁ ≤ ℓ_p(i, j). The methods "envelope" and "pinsker" build their rows on them.
+        """
         return None
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        """How far ψ is outside Φ, in probability or in rewards over `mdp.reward_scale`."""
+        """Return how far ψ is outside Φ, in probability or in rewards over `mdp.reward_scale`.
+
+        It is 0, up to rounding, for a member. The default measures against `region`.
+        """
         return self.region(mdp).violation(coordinates(rows, means), coordinate_units(mdp, means))
 
     def check(self, mdp: MDP) -> None:
-        """Raise `StructureError` unless φ is in Φ."""
+        """Return None if φ is in Φ, and otherwise raise `StructureError`.
+
+        The default asks `violation`. Override it to name the pairs at fault.
+        """
         excess = self.violation(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
         if excess > membership_tol(mdp):
             raise StructureError(f"the MDP is not in {self.name}: it breaks a constraint by {excess:.3g}")
 
     def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
-        """`region` and the lazy constraints on CVXPY variables."""
-        lazy = [family.region(np.arange(family.count)) for family in self.lazy_constraints(mdp)]
+        """Return a list of convex CVXPY constraints on the variables `rows`, (S*A, S), and `means`, (S*A,).
+
+        The default writes out `region` and all the lazy constraints.
+        """
+        lazy = lazy_regions(self, mdp)
         return cvxpy_rows(Region.intersection([self.region(mdp), *lazy]), rows, means)
 
     def __and__(self, other: "Structure") -> "Structure":
@@ -112,6 +153,11 @@ class Structure:
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
+
+
+def lazy_regions(structure: Structure, mdp: MDP) -> list[Region]:
+    """Each of the structure's lazy families, with all its members."""
+    return [family.region(np.arange(family.count)) for family in structure.lazy_constraints(mdp)]
 
 
 def members_within(structure: Structure, mdp: MDP, listed: list[MDP] | None) -> list[MDP] | None:
@@ -127,9 +173,8 @@ def require_applies(structure: Structure, method: str, reward_model: RewardModel
     if not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Unstructured() or Lipschitz(...), not {structure!r}")
     if method not in structure.methods:
-        raise MethodError(
-            f"the method {method!r} does not apply to {structure.name}; use {' or '.join(map(repr, structure.methods))}"
-        )
+        applicable = " or ".join(map(repr, structure.methods))
+        raise MethodError(f"the method {method!r} does not apply to {structure.name}; use {applicable}")
     if reward_model is not None and reward_model.is_joint and not structure.takes_joint_rewards:
         low = reward_model.low
         high = reward_model.high
@@ -142,18 +187,23 @@ def require_applies(structure: Structure, method: str, reward_model: RewardModel
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Intersection(Structure):
-    """All of several structures at once; `a & b` makes one."""
+    """All of the structures in `parts` at once; `a & b` makes one."""
 
     parts: tuple[Structure, ...]
 
     def __post_init__(self) -> None:
         if not self.parts or not all(isinstance(part, Structure) for part in self.parts):
             raise InputError("an intersection needs one or more structures")
-        parts = tuple(one for part in self.parts for one in (part.parts if isinstance(part, Intersection) else [part]))
+        parts: list[Structure] = []
+        for part in self.parts:
+            parts.extend(part.parts if isinstance(part, Intersection) else [part])
+
+        # ψ may change only what every part lets it change.
+        permissions = zip(*(part.freedom for part in parts), strict=True)
         self.__dict__.update(
-            parts=parts,
+            parts=tuple(parts),
             methods=tuple(method for method in METHODS if all(method in part.methods for part in parts)),
-            freedom=Freedom(*map(all, zip(*(part.freedom for part in parts), strict=True))),
+            freedom=Freedom(*map(all, permissions)),
             splits=all(part.splits for part in parts),
             couples_states=any(part.couples_states for part in parts),
             takes_joint_rewards=all(part.takes_joint_rewards for part in parts),
@@ -175,16 +225,24 @@ class Intersection(Structure):
         return [Region.intersection(chosen) for chosen in product(*choices)]
 
     def members(self, mdp: MDP) -> list[MDP] | None:
-        listed = next((found for part in self.parts if (found := part.members(mdp)) is not None), None)
-        return members_within(self, mdp, listed)
+        for part in self.parts:
+            listed = part.members(mdp)
+            if listed is not None:
+                return members_within(self, mdp, listed)
+        return None
 
     def classes(self, n_states: int, n_actions: int) -> Ints | None:
-        found = [labels for part in self.parts if (labels := part.classes(n_states, n_actions)) is not None]
-        return reduce(_merge_classes, found) if found else None
+        of_parts = [part.classes(n_states, n_actions) for part in self.parts]
+        given = [classes for classes in of_parts if classes is not None]
+        return reduce(_merge_classes, given) if given else None
 
     def distances(self, n_states: int, n_actions: int) -> Distances | None:
-        found = [limits for part in self.parts if (limits := part.distances(n_states, n_actions)) is not None]
-        return Distances(*(reduce(np.minimum, each) for each in zip(*found, strict=True))) if found else None
+        of_parts = [part.distances(n_states, n_actions) for part in self.parts]
+        given = [distances for distances in of_parts if distances is not None]
+        if not given:
+            return None
+        of_rewards, of_transitions = zip(*given, strict=True)
+        return Distances(reduce(np.minimum, of_rewards), reduce(np.minimum, of_transitions))
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         return max(part.violation(mdp, rows, means) for part in self.parts)
@@ -198,6 +256,8 @@ class Intersection(Structure):
 
 
 def _merge_classes(first: Ints, second: Ints) -> Ints:
+    """Each pair links its class in `first` to its class in `second`, and linked classes become one."""
     count = len(first)
     links = sparse.csr_array((np.ones(count), (first, count + second)), shape=(2 * count, 2 * count))
-    return csgraph.connected_components(links, directed=False)[1][first]
+    _, components = csgraph.connected_components(links, directed=False)
+    return components[first]

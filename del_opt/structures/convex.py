@@ -42,4 +42,5 @@ class Convex(Structure):
 
 
 def written_out(structure: Structure, mdp: MDP) -> Written:
+    """The structure's CVXPY constraints, on variables of the MDP's size."""
     return Written(partial(structure.cvxpy_constraints, mdp), mdp, structure.name)

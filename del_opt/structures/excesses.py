@@ -21,18 +21,27 @@ def is_equality(constraint: Any) -> bool:
 
 def signed_excess(constraint: Any) -> Floats:
     """For each entry or cone, what must be at most 0, or be 0 in an equality. It is NaN outside an atom's domain."""
-    values = (part.value.toarray() if hasattr(part.value, "toarray") else part.value for part in constraint.args)
-    return np.asarray(_EXCESSES[type(constraint).__name__](constraint, *map(np.asarray, values)), dtype=np.float64)
+    formula = _EXCESSES[type(constraint).__name__]
+    values = [_dense(part.value) for part in constraint.args]
+    return np.asarray(formula(constraint, *values), dtype=np.float64)
+
+
+def _dense(value: Any) -> np.ndarray:
+    return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
 
 
 def _second_order(cone: Any, bound: Floats, vectors: Floats) -> Floats:
-    return np.hypot.reduce(np.abs(np.atleast_1d(vectors)), axis=cone.axis if vectors.ndim > 1 else 0) - bound.ravel()
+    axis = cone.axis if vectors.ndim > 1 else 0
+    norms = np.hypot.reduce(np.abs(np.atleast_1d(vectors)), axis=axis)
+    return norms - bound.ravel()
 
 
 def _semidefinite(_: Any, matrix: Floats) -> np.ndarray:
     if not np.isfinite(matrix).all():
         return np.array(np.nan)
-    return -np.linalg.eigvalsh((matrix + np.swapaxes(matrix, -1, -2)) / 2)[..., 0]
+    symmetric = (matrix + np.swapaxes(matrix, -1, -2)) / 2
+    least_eigenvalue = np.linalg.eigvalsh(symmetric)[..., 0]
+    return -least_eigenvalue
 
 
 def _power(cone: Any, x: Floats, y: Floats, z: Floats) -> Floats:

@@ -8,6 +8,8 @@ from del_opt.structures.base import METHODS, Freedom, Structure
 
 
 class PairByPair(Structure):
+    """A structure that links no two pairs, so that `freedom` says all."""
+
     methods: tuple[str, ...] = ("exact", "envelope")
     splits = True
     couples_states = False

@@ -34,27 +34,30 @@ class _Span(Structure):
         units = coordinate_units(mdp, means)[places]
         vectors = vectors * (units.min() / units)[:, None]
         lengths = np.abs(vectors).max(axis=0)
-        return linalg.orth(vectors / np.where(lengths > 0, lengths, 1), rcond=1e-12), places, units
+        basis = linalg.orth(vectors / np.where(lengths > 0, lengths, 1), rcond=1e-12)
+        return basis, places, units
 
     def region(self, mdp: MDP) -> Region:
         # Well-chosen pivot coordinates fix all the others, which needs no helper variables.
         basis, places, units = self._basis(mdp, mdp.rewards)
-        order = linalg.qr(basis.T, mode="r", pivoting=True)[1]
+        _, order = linalg.qr(basis.T, mode="r", pivoting=True)
         rank = basis.shape[1]
         pivots = order[:rank]
         others = order[rank:]
         weights = np.linalg.solve(basis[pivots].T, basis[others].T).T
         weights[np.abs(weights) < 1e-14] = 0
+
+        # A row for each other coordinate: weights·(the pivots) − (that coordinate) = 0.
         columns = np.column_stack([np.tile(places[pivots], (len(others), 1)), places[others]])
         entries = np.column_stack([weights / units[pivots], -1 / units[others]])
-        matrix = sparse.csr_array(
-            (entries.ravel(), columns.ravel(), (rank + 1) * np.arange(len(others) + 1)),
-            shape=(len(others), coordinate_count(mdp)),
-        )
+        row_starts = (rank + 1) * np.arange(len(others) + 1)
+        shape = (len(others), coordinate_count(mdp))
+        matrix = sparse.csr_array((entries.ravel(), columns.ravel(), row_starts), shape=shape)
         matrix.eliminate_zeros()
         return Region.linear(matrix, EQUAL)
 
     def _misfits(self, mdp: MDP, rows: Floats, means: Floats) -> Floats:
+        """How far each coordinate is from its projection on the span."""
         basis, places, units = self._basis(mdp, means)
         values = coordinates(rows, means)[places] / units
         return np.abs(values - basis @ (basis.T @ values))
@@ -64,7 +67,8 @@ class _Span(Structure):
 
     def check(self, mdp: MDP) -> None:
         pairs = np.flatnonzero(mdp.available)
-        misfits = self._misfits(mdp, mdp.dense_kernel(), mdp.rewards.ravel()).reshape(len(pairs), -1).max(axis=1)
+        by_coordinate = self._misfits(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
+        misfits = by_coordinate.reshape(len(pairs), -1).max(axis=1)
         if misfits.max() > membership_tol(mdp):
             raise StructureError(
                 f"the MDP is not in {self.name}: the best fit misses {mdp.pair_name(pairs[misfits.argmax()])} "
@@ -79,7 +83,8 @@ class LinearRewards(_Span):
     features: Any
 
     def __post_init__(self) -> None:
-        features = self.__dict__["features"] = finite(self.features, "features")
+        features = finite(self.features, "features")
+        self.__dict__["features"] = features
         if features.ndim not in (2, 3) or features.size == 0:
             raise InputError(f"features must have the shape (S, A, d) or (S*A, d), not {features.shape}")
 
@@ -101,7 +106,8 @@ class LinearMixture(_Span):
     kernels: Any
 
     def __post_init__(self) -> None:
-        kernels = self.__dict__["kernels"] = finite(self.kernels, "kernels")
+        kernels = finite(self.kernels, "kernels")
+        self.__dict__["kernels"] = kernels
         if kernels.ndim != 4 or kernels.size == 0:
             raise InputError(f"kernels must have the shape (d, S, A, S), not {kernels.shape}")
 
@@ -110,4 +116,5 @@ class LinearMixture(_Span):
         if self.kernels.shape[1:] != shape:
             raise StructureError(f"LinearMixture has kernels of shape {self.kernels.shape[1:]}, but the MDP is {shape}")
         places = row_coordinates(mdp, np.flatnonzero(mdp.available))
-        return self.kernels.reshape(len(self.kernels), -1).T[places], places
+        as_columns = self.kernels.reshape(len(self.kernels), -1).T
+        return as_columns[places], places

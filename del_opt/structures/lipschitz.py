@@ -22,11 +22,19 @@ from del_opt.structures.region import LazyConstraints
 
 @dataclass(frozen=True)
 class LipschitzConstants:
-    """The least constants that hold an MDP; inf if two pairs at one point differ."""
+    """The least constants that hold an MDP; inf if two pairs at one point differ.
+
+    Attributes:
+        L: the constant L for states that holds rewards and transitions together.
+        L_action: the constant L′ for actions that goes with `L`.
+        L_transition: L for the transitions alone.
+        L_transition_action: L′ for the transitions alone.
+        L_reward: L for the rewards alone.
+        L_reward_action: L′ for the rewards alone.
+    """
 
     L: float
     L_action: float
-    """With `L`: the least that hold rewards and transitions together."""
     L_transition: float
     L_transition_action: float
     L_reward: float
@@ -37,6 +45,8 @@ class LipschitzConstants:
 class Lipschitz(Structure):
     """Rewards and transitions are Lipschitz, or Hölder, in the state and the action.
 
+    Any two pairs i = (x, a) and j = (x′, a′) have ‖p(·|i) − p(·|j)‖₁ ≤ ℓ(i, j) and |r(i) − r(j)| ≤ ℓ(i, j), where
+    ℓ(i, j) = L d(x, x′)^α + L′ d(a, a′)^α′. Bounded rewards are rescaled to [0, 1] first.
     Args:
         state_points, action_points: one point for each, as (count,) or (count, dimension). Distances
             are Euclidean.
@@ -62,20 +72,20 @@ class Lipschitz(Structure):
 
     def __post_init__(self) -> None:
         fields = self.__dict__
-        for name in ("L", "L_action", "L_reward", "L_reward_action"):
-            if name == "L" or fields[name] is not None:
+        fields["L"] = number(self.L, "L", least=0)
+        for name in ("L_action", "L_reward", "L_reward_action"):
+            if fields[name] is not None:
                 fields[name] = number(fields[name], name, least=0)
         for name in ("alpha", "alpha_action"):
             fields[name] = number(fields[name], name, above=0)
+
         for kind in ("state", "action"):
             points = f"{kind}_points"
             distances = f"{kind}_distances"
             if (fields[points] is None) == (fields[distances] is None):
                 raise InputError(f"Lipschitz needs either {points} or {distances}, and not both")
             if fields[points] is not None:
-                fields[points] = finite(fields[points], points)
-                if fields[points].ndim not in (1, 2) or fields[points].size == 0:
-                    raise InputError(f"{points} must have the shape (count,) or (count, dimension)")
+                fields[points] = _points(fields[points], points)
             else:
                 fields[distances] = _distance_matrix(fields[distances], distances)
 
@@ -83,31 +93,25 @@ class Lipschitz(Structure):
     def constants(self) -> dict[str, tuple[float, float]]:
         """(L, L′) for "rewards" and for "transitions", with the defaults filled in."""
         action = self.L if self.L_action is None else self.L_action
-        return {
-            "rewards": (
-                self.L if self.L_reward is None else self.L_reward,
-                action if self.L_reward_action is None else self.L_reward_action,
-            ),
-            "transitions": (self.L, action),
-        }
+        reward = self.L if self.L_reward is None else self.L_reward
+        reward_action = action if self.L_reward_action is None else self.L_reward_action
+        return {"rewards": (reward, reward_action), "transitions": (self.L, action)}
 
     def separations(self, n_states: int, n_actions: int) -> tuple[Floats, Floats]:
-        """d(x, x′)^α as (S, 1, S, 1) and d(a, a′)^α′ as (1, A, 1, A), which broadcast over two pairs."""
+        """Return d(x, x′)^α as (S, 1, S, 1) and d(a, a′)^α′ as (1, A, 1, A), which broadcast over two pairs."""
         require_within("lipschitz_pairs", n_states * n_actions, "Unstructured() gives an upper estimate at any size.")
-        found = []
-        for kind, count, exponent in (("state", n_states, self.alpha), ("action", n_actions, self.alpha_action)):
-            points = getattr(self, f"{kind}_points")
-            matrix = getattr(self, f"{kind}_distances")
-            given = len(matrix if points is None else points)
-            if given != count:
-                raise StructureError(f"Lipschitz places {given} {kind}s, but the MDP has {count}")
-            found.append((matrix if points is None else squareform(pdist(points.reshape(count, -1)))) ** exponent)
-        return found[0][:, None, :, None], found[1][None, :, None, :]
+        states = _metric("state", n_states, self.state_points, self.state_distances) ** self.alpha
+        actions = _metric("action", n_actions, self.action_points, self.action_distances) ** self.alpha_action
+        return states[:, None, :, None], actions[None, :, None, :]
 
     def distances(self, n_states: int, n_actions: int) -> Distances:
+        """Return ℓ = L d(x, x′)^α + L′ d(a, a′)^α′ for the rewards and for the transitions, each as (S*A, S*A)."""
         states, actions = self.separations(n_states, n_actions)
-        shape = (n_states * n_actions,) * 2
-        return Distances(**{kind: (a * states + b * actions).reshape(shape) for kind, (a, b) in self.constants.items()})
+        n_pairs = n_states * n_actions
+        limits = {}
+        for kind, (by_state, by_action) in self.constants.items():
+            limits[kind] = (by_state * states + by_action * actions).reshape(n_pairs, n_pairs)
+        return Distances(**limits)
 
     def lazy_constraints(self, mdp: MDP) -> list[LazyConstraints]:
         limits = self.distances(mdp.n_states, mdp.n_actions)
@@ -115,16 +119,21 @@ class Lipschitz(Structure):
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         limits = self.distances(mdp.n_states, mdp.n_actions)
-        return max(float(excess.max()) for excess in _excesses(mdp, means, _apart(mdp, rows, means), limits))
+        excesses = _excesses(mdp, means, _apart(mdp, rows, means), limits)
+        return max(float(excess.max()) for excess in excesses)
 
     def tight_pairs(self, mdp: MDP, close: float) -> tuple[int, int] | None:
-        """Two pairs that `mdp` puts within `close` of as far apart as they may be, where that restricts them."""
+        """Return two pairs that `mdp` puts within `close` of as far apart as they may be, or None.
+
+        An ℓ that is too wide to restrict them does not count.
+        """
         limits = self.distances(mdp.n_states, mdp.n_actions)
-        idle_from = widest_distances(mdp)
-        both = np.triu(np.outer(mdp.available, mdp.available), 1)
-        excesses = _excesses(mdp, mdp.rewards, _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()), limits)
-        for excess, most, idle in zip(excesses, limits, idle_from, strict=True):
-            if (tight := both & (excess >= -close) & (most < idle)).any():
+        both_available = np.triu(np.outer(mdp.available, mdp.available), 1)
+        apart = _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
+        excesses = _excesses(mdp, mdp.rewards, apart, limits)
+        for excess, limit, widest in zip(excesses, limits, widest_distances(mdp), strict=True):
+            tight = both_available & (excess >= -close) & (limit < widest)
+            if tight.any():
                 return divmod(int(tight.argmax()), mdp.available.size)
         return None
 
@@ -135,14 +144,15 @@ class Lipschitz(Structure):
         worst = [float(excess.max()) for excess in excesses]
         if max(worst) <= membership_tol(mdp):
             return
+
         kind = int(np.argmax(worst))
         first, second = divmod(int(excesses[kind].argmax()), mdp.available.size)
         least = self._least_constants(mdp, apart)
-        remedy = (
-            f"The least constants that would do are L={_round_up(least.L)} and L_action={_round_up(least.L_action)}."
-            if np.isfinite(least.L + least.L_action)
-            else "No constants would do: two pairs at the same point differ."
-        )
+        if np.isfinite(least.L + least.L_action):
+            constants = f"L={_round_up(least.L)} and L_action={_round_up(least.L_action)}"
+            remedy = f"The least constants that would do are {constants}."
+        else:
+            remedy = "No constants would do: two pairs at the same point differ."
         raise StructureError(
             f"the MDP is not in this Lipschitz structure: the {Distances._fields[kind]} of {mdp.pair_name(first)} and "
             f"{mdp.pair_name(second)} are {apart[kind][first, second]:.6g} apart, where "
@@ -151,32 +161,26 @@ class Lipschitz(Structure):
 
     def _least_constants(self, mdp: MDP, apart: Distances) -> LipschitzConstants:
         states, actions = self.separations(mdp.n_states, mdp.n_actions)
+
         # What rounding explains needs no constant, not even between two pairs at one point.
-        beyond_rounding = (excess > membership_tol(mdp) for excess in _excesses(mdp, mdp.rewards, apart, (0.0, 0.0)))
-        apart = Distances(*(found * real for found, real in zip(apart, beyond_rounding, strict=True)))
+        tol = membership_tol(mdp)
+        excesses = _excesses(mdp, mdp.rewards, apart, (0.0, 0.0))
+        of_rewards = np.where(excesses.rewards > tol, apart.rewards, 0)
+        of_transitions = np.where(excesses.transitions > tol, apart.transitions, 0)
 
-        def steepest(rise: Floats, run: Floats) -> float:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                return float(np.where(rise > 0, rise / run, 0).max())
-
-        def least(found: Floats) -> tuple[float, float]:
-            found = found.reshape(*mdp.available.shape * 2)
-            by_state = steepest(np.where(actions == 0, found, 0), states)
-            by_action = steepest(np.where(states == 0, found, 0), actions)
-            if np.isinf(by_state + by_action):
-                return by_state, by_action
-            # Needed only where an unavailable pair breaks the path from (x, a) through (x′, a) to (x′, a′).
-            extra = steepest((1 - 1e-10) * found - by_state * states - by_action * actions, states + actions)
-            return by_state + extra, by_action + extra
-
-        return LipschitzConstants(*least(np.maximum(*apart)), *least(apart.transitions), *least(apart.rewards))
+        together = _least_slopes(np.maximum(of_rewards, of_transitions), states, actions)
+        for_transitions = _least_slopes(of_transitions, states, actions)
+        for_rewards = _least_slopes(of_rewards, states, actions)
+        return LipschitzConstants(*together, *for_transitions, *for_rewards)
 
 
 def least_lipschitz_constants(
     mdp: MDP, state_points: Any = None, action_points: Any = None, **geometry: Any
 ) -> LipschitzConstants:
-    """The least constants with which `Lipschitz` holds `mdp`.
+    """Return the least constants with which `Lipschitz` holds `mdp`, as `LipschitzConstants`.
 
+    L is the greatest ratio of the difference between (x, a) and (x′, a) to d(x, x′)^α, and L′ that of the difference
+    between (x, a) and (x, a′) to d(a, a′)^α′. Where unavailable pairs make that too little, both rise by one amount.
     `geometry` takes the exponents and distance matrices of `Lipschitz`.
 
     >>> bandit = MDP([[[1.0]] * 3], [[0.25, 0.5, 1.0]])
@@ -187,6 +191,25 @@ def least_lipschitz_constants(
     structure = Lipschitz(state_points, action_points, **geometry)
     structure.separations(mdp.n_states, mdp.n_actions)  # refuses a misfit before the comparison
     return structure._least_constants(mdp, _apart(mdp, mdp.dense_kernel(), mdp.rewards.ravel()))
+
+
+def _least_slopes(apart: Floats, states: Floats, actions: Floats) -> tuple[float, float]:
+    """(L, L′) with apart ≤ L·states + L′·actions, for the `separations` of states and actions."""
+    apart = apart.reshape(np.broadcast_shapes(states.shape, actions.shape))
+    by_state = _steepest(np.where(actions == 0, apart, 0), states)
+    by_action = _steepest(np.where(states == 0, apart, 0), actions)
+    if np.isinf(by_state + by_action):
+        return by_state, by_action
+
+    # Needed only where an unavailable pair breaks the path from (x, a) through (x′, a) to (x′, a′).
+    uncovered = (1 - 1e-10) * apart - by_state * states - by_action * actions
+    extra = _steepest(uncovered, states + actions)
+    return by_state + extra, by_action + extra
+
+
+def _steepest(rise: Floats, run: Floats) -> float:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.where(rise > 0, rise / run, 0).max())
 
 
 def _apart(mdp: MDP, rows: Floats, means: Floats) -> Distances:
@@ -204,6 +227,23 @@ def _excesses(mdp: MDP, means: Floats, apart: Distances, limits: Distances | tup
     return Distances(of_rewards, apart.transitions - limits[1])
 
 
+def _metric(kind: str, count: int, points: Floats | None, matrix: Floats) -> Floats:
+    """d between every two states or actions: Euclidean if there are `points`, and otherwise the user's `matrix`."""
+    given = len(matrix if points is None else points)
+    if given != count:
+        raise StructureError(f"Lipschitz places {given} {kind}s, but the MDP has {count}")
+    if points is None:
+        return matrix
+    return squareform(pdist(points.reshape(count, -1)))
+
+
+def _points(values: Any, name: str) -> Floats:
+    points = finite(values, name)
+    if points.ndim not in (1, 2) or points.size == 0:
+        raise InputError(f"{name} must have the shape (count,) or (count, dimension)")
+    return points
+
+
 def _distance_matrix(values: Any, name: str) -> Floats:
     matrix = finite(values, name)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
@@ -216,4 +256,7 @@ def _distance_matrix(values: Any, name: str) -> Floats:
 def _round_up(value: float) -> str:
     """Six digits that still hold the MDP when the user types them in."""
     shown = f"{value:.6g}"
-    return shown if float(shown) >= value * (1 - 1e-12) else f"{value + 10 ** (np.floor(np.log10(value)) - 5) / 2:.6g}"
+    if float(shown) >= value * (1 - 1e-12):
+        return shown
+    last_digit = 10 ** (np.floor(np.log10(value)) - 5)
+    return f"{value + last_digit / 2:.6g}"

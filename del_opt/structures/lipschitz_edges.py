@@ -11,8 +11,8 @@ from del_opt.model.mdp import MDP
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, EQUAL, Region, differences, reward_coordinates, row_coordinates
 
-_BROKEN = 1e-12
-_NEAREST = 4
+_BROKEN = 1e-12  # a smaller excess is rounding
+_NEAREST = 4  # edges to add at each pair in one round
 
 
 def reward_edge_units(mdp: MDP, means: Floats) -> Floats:
@@ -42,6 +42,7 @@ class Edges:
         self.count = len(self.first)
         self.limits = limits[self.first, self.second]
         self.units = np.maximum(units[self.first], units[self.second])
+
         # Where rounding puts φ just outside an edge, the edge gives way.
         own = self.lengths(*self.base)
         within_rounding = own <= self.limits + membership_tol(mdp) * self.units
@@ -50,6 +51,7 @@ class Edges:
         self.allowed = np.where(within_rounding, np.maximum(own, self.limits), self.limits)
 
     def lengths(self, rows: Floats, means: Floats) -> Floats:
+        """How far apart ψ puts the two ends of each edge."""
         raise NotImplementedError
 
     def stretched(self, rows: Floats, means: Floats) -> Bools:
@@ -68,9 +70,12 @@ class Edges:
         # A chain of short edges would break one link a solve, so take the links that a stretch implies too.
         pulled = self.stretched(rows, means)
         links = np.flatnonzero(pulled[self.first] & pulled[self.second] & ~active)
-        return np.union1d(self._best_at_each_pair(broken, -excess), self._best_at_each_pair(links, self.limits))
+        most_broken = self._best_at_each_pair(broken, -excess)
+        shortest_links = self._best_at_each_pair(links, self.limits)
+        return np.union1d(most_broken, shortest_links)
 
     def _best_at_each_pair(self, edges: Ints, keys: Floats) -> Ints:
+        """Of the edges that end at each pair, the few with the least keys."""
         ends = np.concatenate([self.first[edges], self.second[edges]])
         edges = np.tile(edges, 2)
         order = np.lexsort((keys[edges], ends))
@@ -92,20 +97,24 @@ class RewardEdges(Edges):
         return too_far[self.mdp.available.ravel()].sum(axis=0) > 0
 
     def region(self, members: Ints) -> Region:
-        first, second = (reward_coordinates(self.mdp, ends[members]) for ends in (self.first, self.second))
+        """−ℓ ≤ r(first) − r(second) ≤ ℓ, which is one equality where ℓ = 0."""
+        first = reward_coordinates(self.mdp, self.first[members])
+        second = reward_coordinates(self.mdp, self.second[members])
         matrix = differences(self.mdp, first, second) / self.mdp.reward_model.unit
         limits = self.limits[members]
         apart = limits > 0
         both_ways = sparse.vstack([matrix[apart], -matrix[apart]], format="csr")
-        return Region.intersection(
-            [Region.linear(both_ways, AT_MOST, np.tile(limits[apart], 2)), Region.linear(matrix[~apart], EQUAL)]
-        )
+        bounded = Region.linear(both_ways, AT_MOST, np.tile(limits[apart], 2))
+        equal = Region.linear(matrix[~apart], EQUAL)
+        return Region.intersection([bounded, equal])
 
     def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
         apart = self.limits[members] > 0
+        n_apart = apart.sum()
+        both_ways = multipliers[: 2 * n_apart].reshape(2, -1)
         prices = np.zeros(len(members))
-        prices[apart] = multipliers[: 2 * apart.sum()].reshape(2, -1).sum(axis=0)
-        return prices, len(members) + apart.sum()
+        prices[apart] = both_ways.sum(axis=0)
+        return prices, len(members) + n_apart
 
 
 class TransitionEdges(Edges):
@@ -118,41 +127,60 @@ class TransitionEdges(Edges):
 
     def stretched(self, rows: Floats, means: Floats) -> Bools:
         available = self.mdp.available.ravel()
-        first, second = np.nonzero(np.triu(np.outer(available, available) & (self.all_limits < 2), 1))
+        can_bind = np.outer(available, available) & (self.all_limits < 2)
+        first, second = np.nonzero(np.triu(can_bind, 1))
         too_far = _l1_lengths(np.array(rows), first, second) > self.all_limits[first, second] + _BROKEN
         return np.bincount(np.concatenate([first[too_far], second[too_far]]), minlength=len(rows)) > 0
 
     def region(self, members: Ints) -> Region:
-        """Two laws differ in L1 by twice their positive differences, which the helper variables bound."""
+        """‖p(·|first) − p(·|second)‖₁ ≤ ℓ, which makes the two laws equal where ℓ = 0."""
         apart = self.limits[members] > 0
-        excess, same = (
-            differences(self.mdp, *(row_coordinates(self.mdp, ends[some]) for ends in (self.first, self.second)))
-            for some in (members[apart], members[~apart])
-        )
-        halves = self.limits[members[apart]] / 2
-        size = excess.shape[0]
+        bounded = self._within_limits(members[apart])
+        equal = Region.linear(self._differences(members[~apart]), EQUAL)
+        return Region.intersection([bounded, equal])
+
+    def _differences(self, edges: Ints) -> sparse.csr_array:
+        """A row p(y|first) − p(y|second) for each edge and next state y."""
+        first = row_coordinates(self.mdp, self.first[edges])
+        second = row_coordinates(self.mdp, self.second[edges])
+        return differences(self.mdp, first, second)
+
+    def _within_limits(self, edges: Ints) -> Region:
+        """Two laws differ in L1 by twice their positive differences, which the helper variables z bound.
+
+        The three blocks of rows are p(y|first) − p(y|second) ≤ z(y), then 0 ≤ z(y), then Σ z(y) ≤ ℓ/2.
+        """
         n_states = self.mdp.n_states
-        minus_identity = -sparse.eye_array(size, format="csr")
-        totals = sparse.csr_array(
-            (np.ones(size), np.arange(size), n_states * np.arange(len(halves) + 1)), shape=(len(halves), size)
+        n_edges = len(edges)
+        n_helpers = n_edges * n_states
+        halves = self.limits[edges] / 2
+
+        excess = self._differences(edges)
+        no_coordinates = sparse.csr_array((n_helpers + n_edges, excess.shape[1]))
+        minus_identity = -sparse.eye_array(n_helpers, format="csr")
+        row_starts = n_states * np.arange(n_edges + 1)
+        totals = sparse.csr_array((np.ones(n_helpers), np.arange(n_helpers), row_starts), shape=(n_edges, n_helpers))
+
+        own_rows, _ = self.base
+        own_excess = own_rows[self.first[edges]] - own_rows[self.second[edges]]
+        return Region(
+            matrix=sparse.vstack([excess, no_coordinates], format="csr"),
+            helpers=sparse.vstack([minus_identity, minus_identity, totals], format="csr"),
+            bound=np.concatenate([np.zeros(2 * n_helpers), halves]),
+            cone_of=np.full(2 * n_helpers + n_edges, AT_MOST),
+            cones=(),
+            helper_cap=np.repeat(halves, n_states),
+            helper_start=np.maximum(own_excess, 0).ravel(),
         )
-        bounded = Region(
-            sparse.vstack([excess, sparse.csr_array((size + len(halves), excess.shape[1]))], format="csr"),
-            sparse.vstack([minus_identity, minus_identity, totals], format="csr"),
-            np.concatenate([np.zeros(2 * size), halves]),
-            np.full(2 * size + len(halves), AT_MOST),
-            (),
-            np.repeat(halves, n_states),
-            np.maximum(self.base[0][self.first[members[apart]]] - self.base[0][self.second[members[apart]]], 0).ravel(),
-        )
-        return Region.intersection([bounded, Region.linear(same, EQUAL)])
 
     def limit_prices(self, members: Ints, multipliers: Floats) -> tuple[Floats, int]:
-        apart = self.limits[members] > 0
-        prices = np.zeros(len(members))
         n_states = self.mdp.n_states
-        prices[apart] = multipliers[2 * n_states * apart.sum() :][: apart.sum()] / 2
-        return prices, n_states * len(members) + (n_states + 1) * apart.sum()
+        apart = self.limits[members] > 0
+        n_apart = apart.sum()
+        first_total = 2 * n_states * n_apart  # only the rows Σ z(y) ≤ ℓ/2 hold ℓ
+        prices = np.zeros(len(members))
+        prices[apart] = multipliers[first_total : first_total + n_apart] / 2
+        return prices, n_states * len(members) + (n_states + 1) * n_apart
 
 
 @compiled()
@@ -162,8 +190,10 @@ def _essential(limits: Floats) -> Bools:
     for i in range(len(limits)):
         for j in range(i + 1, len(limits)):
             direct = limits[i, j]
-            essential[i, j] = np.isfinite(direct)
-            for k in range(len(limits) if essential[i, j] else 0):
+            if not np.isfinite(direct):
+                continue
+            essential[i, j] = True
+            for k in range(len(limits)):
                 if max(limits[i, k], limits[j, k]) < direct and limits[i, k] + limits[j, k] <= direct * (1 + 1e-14):
                     essential[i, j] = False
                     break

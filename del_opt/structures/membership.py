@@ -16,7 +16,8 @@ def reward_units(mdp: MDP, means: Floats) -> Floats:
 
     It is the MDP's ordinary scale, unless the mean itself is so large that its rounding is more.
     """
-    return np.maximum(mdp.reward_scale, np.abs(means.ravel()) * (16 * mdp.precision / membership_tol(mdp)))
+    rounding_over_tol = 16 * mdp.precision / membership_tol(mdp)
+    return np.maximum(mdp.reward_scale, np.abs(means.ravel()) * rounding_over_tol)
 
 
 def coordinate_units(mdp: MDP, means: Floats) -> Floats:

@@ -45,15 +45,27 @@ def coordinate_count(mdp: MDP) -> int:
 def differences(mdp: MDP, plus: Ints, minus: Ints) -> sparse.csr_array:
     """The matrix whose row k is x[plus[k]] − x[minus[k]]."""
     count = len(plus)
-    return sparse.csr_array(
-        (np.tile([1.0, -1.0], count), np.column_stack([plus, minus]).ravel(), 2 * np.arange(count + 1)),
-        shape=(count, coordinate_count(mdp)),
-    )
+    entries = np.tile([1.0, -1.0], count)
+    columns = np.column_stack([plus, minus]).ravel()
+    row_starts = 2 * np.arange(count + 1)
+    return sparse.csr_array((entries, columns, row_starts), shape=(count, coordinate_count(mdp)))
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The x for which some helper variables z put bound − matrix·x − helpers·z in the cones."""
+    """The x for which some helper variables z put bound − matrix·x − helpers·z in the cones.
+
+    x = (P.ravel(), R) stands for an MDP. For linear constraints, use `Region.linear`.
+
+    Attributes:
+        matrix: the coefficients of x, as a sparse row for each row of the constraints.
+        helpers: the coefficients of z, with the same rows.
+        bound: the constant of each row.
+        cone_of: for each row, `Region.EQUAL`, `Region.AT_MOST`, or an index into `cones`.
+        cones: the cones that are not linear.
+        helper_cap: where finite, z can be taken in [0, cap]. It makes dual bounds exact.
+        helper_start: z at φ, where it is known, and otherwise 0.
+    """
 
     EQUAL = EQUAL
     AT_MOST = AT_MOST
@@ -62,44 +74,56 @@ class Region:
     helpers: sparse.csr_array
     bound: Floats
     cone_of: Ints
-    """For each row: EQUAL, AT_MOST, or an index into `cones`."""
     cones: tuple[Cone, ...]
     helper_cap: Floats
-    """Where finite, z can be taken in [0, cap]. It makes dual bounds exact."""
     helper_start: Floats
-    """z at φ, where it is known, and otherwise 0."""
 
     @classmethod
     def linear(cls, matrix: sparse.csr_array, sense: int, bound: Floats | float = 0.0) -> "Region":
-        """matrix·x = bound, or ≤ bound."""
+        """Return the region matrix·x = bound if `sense` is `Region.EQUAL`, or ≤ bound if it is `Region.AT_MOST`."""
         matrix = matrix if isinstance(matrix, sparse.csr_array) else sparse.csr_array(matrix)
         count = matrix.shape[0]
-        none = np.zeros(0)
-        return cls(matrix, sparse.csr_array((count, 0)), np.zeros(count) + bound, np.full(count, sense), (), none, none)
+        no_helpers = np.zeros(0)
+        return cls(
+            matrix=matrix,
+            helpers=sparse.csr_array((count, 0)),
+            bound=np.zeros(count) + bound,
+            cone_of=np.full(count, sense),
+            cones=(),
+            helper_cap=no_helpers,
+            helper_start=no_helpers,
+        )
 
     @classmethod
     def everything(cls, mdp: MDP) -> "Region":
+        """Return the region with no constraint, for MDPs of this size."""
         return cls.linear(sparse.csr_array((0, coordinate_count(mdp))), AT_MOST)
 
     @classmethod
     def intersection(cls, regions: Sequence["Region"]) -> "Region":
+        """Return the region in which all of `regions` hold. Each keeps its own helper variables."""
         regions = [region for region in regions if len(region.bound)] or regions[:1]
         if len(regions) == 1:
             return regions[0]
-        offsets = np.cumsum([0, *(len(region.cones) for region in regions[:-1])])
-        cone_of = [r.cone_of + offset * (r.cone_of >= 0) for r, offset in zip(regions, offsets, strict=True)]
+
+        cones: list[Cone] = []
+        cone_of = []
+        for region in regions:
+            in_a_cone = region.cone_of >= 0
+            cone_of.append(region.cone_of + np.where(in_a_cone, len(cones), 0))
+            cones.extend(region.cones)
         return cls(
-            sparse.vstack([region.matrix for region in regions], format="csr"),
-            sparse.block_diag([region.helpers for region in regions], format="csr"),
-            np.concatenate([region.bound for region in regions]),
-            np.concatenate(cone_of),
-            tuple(cone for region in regions for cone in region.cones),
-            np.concatenate([region.helper_cap for region in regions]),
-            np.concatenate([region.helper_start for region in regions]),
+            matrix=sparse.vstack([region.matrix for region in regions], format="csr"),
+            helpers=sparse.block_diag([region.helpers for region in regions], format="csr"),
+            bound=np.concatenate([region.bound for region in regions]),
+            cone_of=np.concatenate(cone_of),
+            cones=tuple(cones),
+            helper_cap=np.concatenate([region.helper_cap for region in regions]),
+            helper_start=np.concatenate([region.helper_start for region in regions]),
         )
 
     def tidied(self, zeros: bool = True) -> "Region":
-        """The same region with no infinite bound and, if `zeros`, with no stored zero, as a mask leaves them."""
+        """Return the same region with no infinite bound and, if `zeros`, with no stored zero, as a mask leaves them."""
         region = self
         idle = (self.cone_of == AT_MOST) & (self.bound == np.inf)
         if idle.any():
@@ -115,16 +139,21 @@ class Region:
         return region
 
     def violation(self, x: Floats, units: Floats | None = None) -> float:
-        """How far x is from the farthest row, in its largest coordinate. `units` are the coordinates', or 1."""
+        """Return how far x is from the farthest row, in its largest coordinate; 0 inside the region.
+
+        `units` are those of the coordinates, and 1 unless given.
+        """
         region = self.tidied()
         units = np.ones(len(x)) if units is None else units
         if region.cones or len(region.helper_cap):
             return solved_distance(region, x, units)
+
         excess = region.matrix @ x - region.bound
         excess = np.where(region.cone_of == EQUAL, np.abs(excess), excess)
         sizes = abs(region.matrix) @ units
         with np.errstate(divide="ignore"):
-            return float(np.divide(excess, sizes, out=np.zeros(len(sizes)), where=excess > 0).max(initial=0))
+            distances = np.divide(excess, sizes, out=np.zeros(len(sizes)), where=excess > 0)
+        return float(distances.max(initial=0))
 
 
 class LazyConstraints(Protocol):
@@ -135,4 +164,5 @@ class LazyConstraints(Protocol):
     def wanted(self, rows: Floats, means: Floats, active: Bools) -> Ints:
         """Inactive members worth adding at this point; some, if any is broken."""
 
-    def region(self, members: Ints) -> Region: ...
+    def region(self, members: Ints) -> Region:
+        """The constraints with these numbers."""

@@ -19,11 +19,15 @@ def row_sizes(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Flo
 
 def completed_units(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Floats) -> Floats:
     """`units`, in which a variable of unit 0 takes the size of the smallest row that holds it."""
-    while (unknown := units == 0).any():
-        found = np.full(len(units), np.inf)
+    while not units.all():
+        unknown = units == 0
         spans = row_sizes(matrix, slack, cone_of, units)[entry_rows(matrix.indptr)]
         telling = (spans > 0) & (matrix.data != 0)
+        found = np.full(len(units), np.inf)
         np.minimum.at(found, matrix.indices[telling], spans[telling] / np.abs(matrix.data[telling]))
+
         learnt = unknown & np.isfinite(found)
-        units = np.where(learnt, found, units) if learnt.any() else units + unknown
+        if not learnt.any():  # no row tells, so the rest get the unit 1
+            return units + unknown
+        units = np.where(learnt, found, units)
     return units

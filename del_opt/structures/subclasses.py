@@ -6,12 +6,10 @@ nothing of the constraints that a subclass adds. Solvers therefore see such a su
 
 from typing import Any
 
-import numpy as np
-
 from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
-from del_opt.structures.base import Distances, Intersection, Structure, members_within
+from del_opt.structures.base import Distances, Intersection, Structure, lazy_regions, members_within
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.membership import coordinate_units, membership_tol
@@ -27,10 +25,12 @@ def in_full(structure: Any) -> Any:
         return structure if parts == structure.parts else Intersection(parts)
     if not isinstance(structure, Structure):
         return structure
+
     hooks = _own_hooks(structure)
     # Like Tied, a class may say that its region is only its classes written out.
     restates_classes = structure.splits and {"splits", "classes"} <= hooks
-    return Extended(structure, hooks) if hooks & _CONSTRAINING and not restates_classes else structure
+    adds_constraints = bool(hooks & _CONSTRAINING) and not restates_classes
+    return Extended(structure, hooks) if adds_constraints else structure
 
 
 def _is_ours(kind: type) -> bool:
@@ -51,9 +51,11 @@ class Extended(Structure):
         self.methods = own.methods
         self.freedom = own.freedom
         self.couples_states = own.couples_states or "couples_states" not in hooks
+
         parent = next(kind for kind in type(own).__mro__ if _is_ours(kind))
         # A subclass with its own membership test has replaced its parent's region; any other has added to it.
-        self._parent: Any = parent if "region" in hooks and "violation" not in hooks else None
+        adds_to_parent = "region" in hooks and "violation" not in hooks
+        self._parent: Any = parent if adds_to_parent else None
         self._has_region = "region" in hooks
         self._in_cvxpy = "cvxpy_constraints" in hooks or isinstance(own, Convex)
         self._converts = "cvxpy_constraints" in hooks and not isinstance(own, Convex)
@@ -92,20 +94,24 @@ class Extended(Structure):
         self.own.check(mdp)
         if self._converts:
             written_out(self.own, mdp).check()
-        if (excess := self._outside_regions(mdp, mdp.dense_kernel(), mdp.rewards.ravel())) > membership_tol(mdp):
+        excess = self._outside_regions(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
+        if excess > membership_tol(mdp):
             raise StructureError(f"the MDP is not in {self.name}: it breaks a constraint by {excess:.3g}")
 
     def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
         # The default hook writes `region` out, but the user's own and that of Convex do not.
-        regions = [self.own.region(mdp)] if self._has_region and self._in_cvxpy else []
-        regions += [self._parent.region(self.own, mdp)] if self._parent and not isinstance(self.own, Convex) else []
+        regions = []
+        if self._has_region and self._in_cvxpy:
+            regions.append(self.own.region(mdp))
+        if self._parent and not isinstance(self.own, Convex):
+            regions.append(self._parent.region(self.own, mdp))
         unwritten = [each for region in regions for each in cvxpy_rows(region, rows, means)]
         return [*self.own.cvxpy_constraints(mdp, rows, means), *unwritten]
 
     def _outside_regions(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         regions = [self.own.region(mdp)] if self._has_region else []
         if self._has_lazy:
-            regions += [family.region(np.arange(family.count)) for family in self.lazy_constraints(mdp)]
+            regions += lazy_regions(self, mdp)
         x = coordinates(rows, means)
         units = coordinate_units(mdp, means)
         return max((region.violation(x, units) for region in regions), default=0.0)

@@ -25,20 +25,21 @@ class Tied(Structure):
 
     def __post_init__(self) -> None:
         labels = numeric(self.labels, "labels")
-        if labels.ndim != 2 or not ((np.abs(labels) < 2**63) & (labels == np.round(labels))).all():
+        if labels.ndim != 2 or not _are_integers(labels):
             raise InputError("labels must be an (S, A) array of integers")
         self.__dict__["labels"] = read_only(labels.astype(np.int64))
 
     def classes(self, n_states: int, n_actions: int) -> Ints:
         if self.labels.shape != (n_states, n_actions):
             raise StructureError(f"Tied has labels of shape {self.labels.shape}, but the MDP is {n_states, n_actions}")
-        return np.unique(self.labels.ravel(), return_inverse=True)[1]
+        _, classes = np.unique(self.labels.ravel(), return_inverse=True)
+        return classes
 
     def distances(self, n_states: int, n_actions: int) -> Distances:
         classes = self.classes(n_states, n_actions)
         require_within("lipschitz_pairs", len(classes), "Tied alone has a closed form with no such limit.")
         same = classes[:, None] == classes
-        return Distances(np.where(same, 0, np.inf), np.where(same, 0, 2.0))
+        return Distances(rewards=np.where(same, 0, np.inf), transitions=np.where(same, 0, 2.0))
 
     def _followers(self, mdp: MDP) -> tuple[Ints, Ints]:
         """The available pairs that are not first in their class, and the first of each one's class."""
@@ -46,19 +47,19 @@ class Tied(Structure):
         classes = self.classes(mdp.n_states, mdp.n_actions)[pairs]
         _, firsts, numbers = np.unique(classes, return_index=True, return_inverse=True)
         leaders = pairs[firsts[numbers]]
-        return pairs[pairs != leaders], leaders[pairs != leaders]
+        follows = pairs != leaders
+        return pairs[follows], leaders[follows]
 
     def _mismatches(self, mdp: MDP, rows: Any, means: Floats) -> Floats:
         followers, leaders = self._followers(mdp)
         of_rewards = np.abs(means[followers] - means[leaders]) / reward_units(mdp, means)[leaders]
-        return np.maximum(abs(rows[followers] - rows[leaders]).sum(axis=1), of_rewards)
+        of_transitions = abs(rows[followers] - rows[leaders]).sum(axis=1)
+        return np.maximum(of_transitions, of_rewards)
 
     def region(self, mdp: MDP) -> Region:
-        plus, minus = (
-            np.concatenate([row_coordinates(mdp, pairs), reward_coordinates(mdp, pairs)])
-            for pairs in self._followers(mdp)
-        )
-        return Region.linear(differences(mdp, plus, minus), EQUAL)
+        followers, leaders = self._followers(mdp)
+        matrix = differences(mdp, _law_coordinates(mdp, followers), _law_coordinates(mdp, leaders))
+        return Region.linear(matrix, EQUAL)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         return float(self._mismatches(mdp, rows, means).max(initial=0))
@@ -66,8 +67,20 @@ class Tied(Structure):
     def check(self, mdp: MDP) -> None:
         mismatches = self._mismatches(mdp, mdp.kernel, mdp.rewards.ravel())
         if mismatches.max(initial=0) > membership_tol(mdp):
-            follower, leader = (pairs[mismatches.argmax()] for pairs in self._followers(mdp))
+            followers, leaders = self._followers(mdp)
+            follower = followers[mismatches.argmax()]
+            leader = leaders[mismatches.argmax()]
             raise StructureError(
                 f"the MDP is not in Tied: {mdp.pair_name(leader)} and {mdp.pair_name(follower)} share the label "
                 f"{self.labels.flat[leader]}, but their laws differ by {mismatches.max():.3g}"
             )
+
+
+def _are_integers(labels: np.ndarray) -> bool:
+    fits_int64 = np.abs(labels) < 2**63
+    whole = labels == np.round(labels)
+    return bool((fits_int64 & whole).all())
+
+
+def _law_coordinates(mdp: MDP, pairs: Ints) -> Ints:
+    return np.concatenate([row_coordinates(mdp, pairs), reward_coordinates(mdp, pairs)])

@@ -40,10 +40,13 @@ class Candidates(Structure):
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         units = reward_units(mdp, means)
-        return min(
-            float(max(np.abs(one.dense_kernel() - rows).max(), np.abs((one.rewards.ravel() - means) / units).max()))
-            for one in self.members(mdp)
-        )
+
+        def distance_to(model: MDP) -> float:
+            of_transitions = np.abs(model.dense_kernel() - rows).max()
+            of_rewards = np.abs((model.rewards.ravel() - means) / units).max()
+            return float(max(of_transitions, of_rewards))
+
+        return min(map(distance_to, self.members(mdp)))
 
     def check(self, mdp: MDP) -> None:
         distance = self.violation(mdp, mdp.dense_kernel(), mdp.rewards.ravel())
@@ -61,11 +64,13 @@ class Unimodal(Structure):
 
     def branches(self, mdp: MDP, pair: int, coupled: bool) -> list[Region]:
         states = range(mdp.n_states) if coupled else [pair // mdp.n_actions]
-        chains = [pairs for state in states if len(pairs := _pairs_at(mdp, state)) > 2]
+        by_state = [_pairs_at(mdp, state) for state in states]
+        chains = [pairs for pairs in by_state if len(pairs) > 2]  # two rewards are always unimodal
         if not chains:
             return [Region.everything(mdp)]
+
         remedy = "With a structure that ties states together, Unimodal has a part for every choice of peaks."
-        require_within("union_parts", prod(map(len, chains)), remedy * coupled)
+        require_within("union_parts", prod(map(len, chains)), remedy if coupled else "")
         choices = [[_peak_at(mdp, pairs, peak) for peak in range(len(pairs))] for pairs in chains]
         return [Region.intersection(chosen) for chosen in product(*choices)]
 
@@ -94,6 +99,7 @@ def _pairs_at(mdp: MDP, state: int) -> Ints:
 
 
 def _peak_at(mdp: MDP, pairs: Ints, peak: int) -> Region:
+    """The rewards of `pairs` rise up to the position `peak`, and fall after it."""
     places = reward_coordinates(mdp, pairs)
     lower = np.concatenate([places[:peak], places[peak + 1 :]])
     higher = np.concatenate([places[1 : peak + 1], places[peak:-1]])

@@ -33,18 +33,24 @@ def vetted(write: Callable[[Any, Any], Any], rows: Any, means: Any, owner: str) 
             f"R {means.shape}, but it raised {type(error).__name__}: {error}"
         ) from error
     for number, constraint in enumerate(found):
-        if not isinstance(constraint, cp.Constraint):
-            raise StructureError(f"item {number} of {owner} is not a CVXPY constraint: {constraint!r}")
-        if isinstance(constraint, cp.FiniteSet) or cp.Problem(cp.Minimize(0), [constraint]).is_mixed_integer():
-            raise StructureError(
-                f"{_name(number, constraint, owner)} is not convex, since it is discrete; "
-                "for a finite list of models, use Candidates"
-            )
-        if not constraint.is_dcp():
-            raise StructureError(f"{_name(number, constraint, owner)} is not convex by CVXPY's rules (DCP)")
-        if any(parameter.value is None for parameter in constraint.parameters()):
-            raise StructureError(f"{_name(number, constraint, owner)} has a parameter with no value")
+        _require_convex(number, constraint, owner)
     return found
+
+
+def _require_convex(number: int, constraint: Any, owner: str) -> None:
+    import cvxpy as cp
+
+    if not isinstance(constraint, cp.Constraint):
+        raise StructureError(f"item {number} of {owner} is not a CVXPY constraint: {constraint!r}")
+    if isinstance(constraint, cp.FiniteSet) or cp.Problem(cp.Minimize(0), [constraint]).is_mixed_integer():
+        raise StructureError(
+            f"{_name(number, constraint, owner)} is not convex, since it is discrete; "
+            "for a finite list of models, use Candidates"
+        )
+    if not constraint.is_dcp():
+        raise StructureError(f"{_name(number, constraint, owner)} is not convex by CVXPY's rules (DCP)")
+    if any(parameter.value is None for parameter in constraint.parameters()):
+        raise StructureError(f"{_name(number, constraint, owner)} has a parameter with no value")
 
 
 class _Breach(NamedTuple):
@@ -81,7 +87,8 @@ class Written:
             return Region.everything(self.mdp)
         typical = coordinates(self.mdp.dense_kernel(), self.mdp.rewards)
         steps = np.repeat([0.1, 0.1 * reward_step], [self.rows.size, self.means.size])
-        return with_balanced_squares(region_of(constraints, self.rows, self.means).tidied(zeros=False), typical, steps)
+        region = region_of(constraints, self.rows, self.means).tidied(zeros=False)
+        return with_balanced_squares(region, typical, steps)
 
     def violation(self, rows: Floats, means: Floats) -> float:
         return self._worst(rows, means).distance
@@ -93,25 +100,45 @@ class Written:
 
     @one_at_a_time
     def _worst(self, rows: Floats, means: Floats) -> _Breach:
-        own = {self.rows.id, self.means.id}
-        found = [_Breach(0.0, 0.0, "")]
+        """The farthest constraint from ψ. A broken domain comes first, since its atom then has no value."""
+        breaches = [_Breach(0.0, 0.0, "")]
         unsolved = []
         for place, (number, constraint) in enumerate([*self.domains, *enumerate(self.stated)]):
-            if not (has_formula(constraint) and {one.id for one in constraint.variables()} <= own):
-                unsolved += [(number, constraint)] if constraint.is_dcp() else []
-            elif (breach := self._breach(constraint, rows, means)) is not None:
-                name = _name(number, self.stated[number], self.owner)
-                if place >= len(self.domains):
-                    found.append(_Breach(*breach, name))
-                elif breach[0] > membership_tol(self.mdp):
-                    return _Breach(*breach, f"`{_text(constraint)}`, the domain of an atom in {name},")
+            if not self._can_evaluate(constraint):
+                if constraint.is_dcp():
+                    unsolved.append((number, constraint))
+                continue
+            measured = self._breach(constraint, rows, means)
+            if measured is None:
+                continue
+
+            distance, excess = measured
+            name = self._name_of(number)
+            is_domain = place < len(self.domains)
+            if not is_domain:
+                breaches.append(_Breach(distance, excess, name))
+            elif distance > membership_tol(self.mdp):
+                return _Breach(distance, excess, f"`{_text(constraint)}`, the domain of an atom in {name},")
+
         if unsolved:
-            region = self.region_of([constraint for _, constraint in unsolved], self.mdp.reward_scale)
-            distance = region.violation(coordinates(rows, means), coordinate_units(self.mdp, means))
-            numbers = sorted({number for number, _ in unsolved})[:4]
-            names = ", together with ".join(_name(number, self.stated[number], self.owner) for number in numbers)
-            found.append(_Breach(distance, distance, names))
-        return max(found)
+            breaches.append(self._solved_breach(unsolved, rows, means))
+        return max(breaches)
+
+    def _can_evaluate(self, constraint: Any) -> bool:
+        """Whether arithmetic on P and R alone tells if the constraint holds."""
+        own = {self.rows.id, self.means.id}
+        return has_formula(constraint) and all(variable.id in own for variable in constraint.variables())
+
+    def _solved_breach(self, numbered: list[tuple[int, Any]], rows: Floats, means: Floats) -> _Breach:
+        """The distance to all these constraints at once, since they may share variables of their own."""
+        region = self.region_of([constraint for _, constraint in numbered], self.mdp.reward_scale)
+        distance = region.violation(coordinates(rows, means), coordinate_units(self.mdp, means))
+        numbers = sorted({number for number, _ in numbered})
+        names = ", together with ".join(map(self._name_of, numbers[:4]))
+        return _Breach(distance, distance, names)
+
+    def _name_of(self, number: int) -> str:
+        return _name(number, self.stated[number], self.owner)
 
     def _breach(self, constraint: Any, rows: Floats, means: Floats) -> tuple[float, float] | None:
         """The distance to a constraint on P and R alone, and its excess, if it fails."""
@@ -123,12 +150,16 @@ class Written:
 
         with np.errstate(all="ignore"):
             here = at(rows, means)
-            excess = np.nan_to_num(np.abs(here) if is_equality(constraint) else here, nan=np.inf, posinf=np.inf)
+            excess = np.abs(here) if is_equality(constraint) else here
+            excess = np.nan_to_num(excess, nan=np.inf, posinf=np.inf)
             if not np.any(excess > 0):
                 return None
+
+            # The excess over its slope is a distance, however the user scaled the constraint.
             changes = [np.abs(at(*probe) - here) for probe in _probes(self.mdp, rows, means)]
             slopes = np.nan_to_num(changes, posinf=0).max(axis=0) / _PROBE
-            return float(np.where(excess > 0, excess / slopes, 0).max()), float(excess.max())
+            distances = np.where(excess > 0, excess / slopes, 0)
+            return float(distances.max()), float(excess.max())
 
 
 def domain_of(constraint: Any) -> list[Any]:
@@ -142,8 +173,9 @@ def _probes(mdp: MDP, rows: Floats, means: Floats) -> Iterator[tuple[Floats, Flo
     model = mdp.reward_model
     units = reward_units(mdp, means)
     for _ in range(6):
-        moved = means + _PROBE * units * rng.uniform(-1, 1, means.shape)
-        yield np.abs(rows + _PROBE * rng.uniform(-1, 1, rows.shape)), np.clip(moved, model.low, model.high)
+        moved_means = means + _PROBE * units * rng.uniform(-1, 1, means.shape)
+        moved_rows = rows + _PROBE * rng.uniform(-1, 1, rows.shape)
+        yield np.abs(moved_rows), np.clip(moved_means, model.low, model.high)
 
 
 def _name(number: int, constraint: Any, owner: str) -> str:
