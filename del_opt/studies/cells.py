@@ -48,10 +48,17 @@ def solve_cell(
     except Exception as error:  # A `Convex` structure runs the user's code, which may raise anything.
         return failed_row(error) | {"seconds": perf_counter() - start}, None
     seconds = perf_counter() - start
+
     row = BLANK_ROW | {
-        **{name: float(getattr(result, name)) for name in ("value", "lower", "upper")},
-        **{name: str(getattr(result, name)) for name in ("kind", "status", "reward_model")},
-        **{name: float(getattr(result.plan, name)) for name in ("gain", "span", "least_gap")},
+        "value": float(result.value),
+        "lower": float(result.lower),
+        "upper": float(result.upper),
+        "kind": str(result.kind),
+        "status": str(result.status),
+        "gain": float(result.plan.gain),
+        "span": float(result.plan.span),
+        "least_gap": float(result.plan.least_gap),
+        "reward_model": str(result.reward_model),
         "seconds": seconds,
         "notes": " ".join(result.notes),
     }

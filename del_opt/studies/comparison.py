@@ -1,7 +1,7 @@
 """One MDP under several structures and methods, as one table."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from math import inf, nan
 from typing import Any
 
@@ -29,8 +29,9 @@ def compare(
     tie_tol: float | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """One row for each structure and method, beginning with no structure.
+    """Return a DataFrame of K with one row for each structure and method, beginning with no structure.
 
+    `value`, `lower`, `upper`, `kind` and `status` are those of `regret_constant`.
     `saving` is the share of K that the structure is proved to save: 1 − `upper` / (`lower` with no structure).
     It is NaN where the two ends leave open whether there is any, as for a partial bound.
     A cell that fails is a row with its `reason`. `time_limit` holds for each cell, and Ctrl-C returns the
@@ -38,10 +39,10 @@ def compare(
     """
     require_mdp(mdp)
     options = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
-    asked = METHODS if methods is None else [methods] if isinstance(methods, str) else methods
-    chosen = list(dict.fromkeys(choice(method, "a method", METHODS) for method in asked))
-    rows: list[dict[str, Any]] = []
+    chosen = _chosen_methods(methods)
     cells = [(name, structure, method) for name, structure in _named(structures).items() for method in chosen]
+
+    rows: list[dict[str, Any]] = []
     baseline = None
     for name, structure, method in cells:
         try:
@@ -61,10 +62,18 @@ def compare(
     return pd.DataFrame(rows, columns=["structure", "method", *_COLUMNS])
 
 
+def _chosen_methods(methods: Iterable[str] | str | None) -> list[str]:
+    if methods is None:
+        return list(METHODS)
+    asked = [methods] if isinstance(methods, str) else methods
+    return list(dict.fromkeys(choice(method, "a method", METHODS) for method in asked))
+
+
 def _quiet_baseline(mdp: MDP, options: dict[str, Any]) -> dict[str, Any]:
     """The exact row of no structure, when it was not asked for first. The table's own rows give its warnings."""
     with warnings.catch_warnings(action="ignore", category=DelOptWarning):
-        return solve_cell(mdp, None, "exact", **options)[0]
+        row, _ = solve_cell(mdp, None, "exact", **options)
+    return row
 
 
 def _proved_saving(result: RegretConstant, unstructured_lower: float) -> float:
@@ -72,7 +81,8 @@ def _proved_saving(result: RegretConstant, unstructured_lower: float) -> float:
         return nan
     if result.upper < unstructured_lower:
         return 1 - result.upper / unstructured_lower
-    return 0.0 if result.kind is Kind.EXACT or _is_no_structure(result.structure) else nan
+    saves_nothing = result.kind is Kind.EXACT or _is_no_structure(result.structure)
+    return 0.0 if saves_nothing else nan
 
 
 def _is_no_structure(structure: Structure) -> bool:
@@ -91,8 +101,19 @@ def _named(structures: Any) -> dict[str, Structure]:
             raise InputError(f"compare takes structures, in a list or by name in a dict, not {structure!r}")
     if not any(_is_no_structure(structure) for _, structure in given):
         given.append(("unstructured", Unstructured()))
+    given.sort(key=lambda each: not _is_no_structure(each[1]))
+
     named: dict[str, Structure] = {}
-    for name, structure in sorted(given, key=lambda each: not _is_no_structure(each[1])):
-        names = (name if count == 1 else f"{name} {count}" for count in range(1, len(given) + 1))
-        named[next(free for free in names if free not in named)] = structure
+    for name, structure in given:
+        named[_free_name(name, named)] = structure
     return named
+
+
+def _free_name(name: str, taken: Container[str]) -> str:
+    """`name`, followed by a count from 2 if it is taken."""
+    free = name
+    count = 1
+    while free in taken:
+        count += 1
+        free = f"{name} {count}"
+    return free

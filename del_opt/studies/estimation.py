@@ -31,32 +31,45 @@ from del_opt.studies.tallies import Tally
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 _FEW_SAMPLES = 30
 _OFTEN = 0.05
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False)
 class EstimatedMDP:
-    """The MDP under which a log is most likely."""
+    """The MDP under which a log is most likely.
+
+    Attributes:
+        mdp: the estimate, whose laws are the frequencies in the log.
+        visits: how often the log tries each pair, as (S, A).
+        unseen: the (state, action) labels of the pairs that it never tries. They are unavailable in `mdp`,
+            unless tied to a pair that it does try.
+    """
 
     mdp: MDP
     visits: Ints
-    """How often the log tries each pair, as (S, A)."""
     unseen: tuple[tuple[Label, Label], ...]
-    """The pairs that it never tries. They are unavailable in `mdp`, unless tied to a pair that it does try."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResampledConstant:
-    """The regret constant of an estimated MDP, and its spread over resamples of the log."""
+    """The regret constant of an estimated MDP, and its spread over resamples of the log.
+
+    Attributes:
+        constant: the result of `regret_constant` for the estimate.
+        estimate: the MDP that the whole log estimates, with its visit counts.
+        interval: the percentile interval of `constant.value`. It is approximate, and no proved bracket.
+        level: the share of resamples that the interval covers.
+        policy_change_share: the share of resamples whose optimal pairs are not those of the estimate.
+        table: a row for each resample, as in a sweep; `policy_change` compares it with the estimate.
+        notes: those of `constant`, and any reasons to doubt the interval.
+    """
 
     constant: RegretConstant
     estimate: EstimatedMDP
     interval: tuple[float, float]
-    """The percentile interval of `constant.value`. It is approximate, and no proved bracket."""
     level: float
     policy_change_share: float
-    """The share of resamples whose optimal pairs are not those of the estimate."""
     table: pd.DataFrame
-    """A row for each resample, as in a sweep; `policy_change` compares it with the estimate."""
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
@@ -67,7 +80,9 @@ class ResampledConstant:
         )
 
     def __str__(self) -> str:
-        return "\n".join([repr(self).removeprefix("<ResampledConstant ")[:-1], *(f"Note: {one}" for one in self.notes)])
+        headline = repr(self).removeprefix("<ResampledConstant ").removesuffix(">")
+        notes = [f"Note: {note}" for note in self.notes]
+        return "\n".join([headline, *notes])
 
 
 def estimate_mdp(
@@ -80,7 +95,9 @@ def estimate_mdp(
     columns: Columns = None,
     start: Label | None = None,
 ) -> EstimatedMDP:
-    """Estimate an MDP by the frequencies in a log, with a warning that names the pairs never seen.
+    """Return the `EstimatedMDP` of a log, with a warning that names the pairs never seen.
+
+    p(y|x, a) = N(x, a, y) / N(x, a), where N counts the log's rows, and r(x, a) is the mean of their rewards.
 
     Args:
         log: a DataFrame or a file with the columns state, action, reward and next_state, or s, a, r and sp.
@@ -97,7 +114,8 @@ def estimate_mdp(
     """
     if structure is not None and not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Tied(...), not {structure!r}")
-    return _estimate(Tally.of(log, states, actions, structure, columns=columns, start=start), reward_model)
+    tally = Tally.of(log, states, actions, structure, columns=columns, start=start)
+    return _estimate(tally, reward_model)
 
 
 def resample_constant(
@@ -122,8 +140,9 @@ def resample_constant(
     backend: str = "highs",
     tie_tol: float | None = None,
 ) -> ResampledConstant:
-    """The regret constant of the MDP that a log estimates, with a bootstrap interval.
+    """Return a `ResampledConstant`: the regret constant of the MDP that a log estimates, with a bootstrap interval.
 
+    The interval runs from the quantile (1 − level)/2 to the quantile (1 + level)/2 of the resamples' values.
     A resample that fails, or whose value is of another kind than the estimate's, counts at each end of the
     interval with the worst value that it could have.
 
@@ -137,34 +156,44 @@ def resample_constant(
     seed = integer(seed, "seed", least=0)
     level = number(level, "level", above=0, most=1)
     options = solver_options(tol, time_limit, backend, tie_tol)
+
     fixed = structure if isinstance(structure, Structure) else None
     tally = Tally.of(log, states, actions, fixed, columns=columns, start=start)
     estimate = _estimate(tally, reward_model)
     constant = regret_constant(*_with_structure(estimate.mdp, structure), method, progress=progress, **options)
     if constant.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
+
     build = partial(_resampled, tally, reward_model, structure, seed)
     running: dict[str, Any] = {"store": store, "workers": workers, "client": client, "progress": progress}
     table = sweep(build, {"resample": range(resamples)}, method, **running, **options)
     table["policy_change"] = table.policy != policy_name(constant.plan)
+
     alike = table.kind == constant.kind
     share = float(table.policy_change.mean())
+    interval = _percentile_interval(table, alike, level)
+    doubts = _doubts(tally, table, int((~alike).sum()), share)
+    return ResampledConstant(constant, estimate, interval, level, share, table, (*constant.notes, *doubts))
+
+
+def _percentile_interval(table: pd.DataFrame, alike: pd.Series, level: float) -> tuple[float, float]:
+    """A resample that is not `alike` the estimate counts at each end with the worst value that it could have."""
     lows = table.value.where(alike, table.lower.fillna(0))
     highs = table.value.where(alike, table.upper.fillna(np.inf))
     # Order statistics, since a value between a finite one and inf means nothing.
-    interval = (
-        float(np.quantile(lows, (1 - level) / 2, method="lower")),
-        float(np.quantile(highs, (1 + level) / 2, method="higher")),
-    )
-    doubts = _doubts(tally, table, int((~alike).sum()), share)
-    return ResampledConstant(constant, estimate, interval, level, share, table, (*constant.notes, *doubts))
+    low = np.quantile(lows, (1 - level) / 2, method="lower")
+    high = np.quantile(highs, (1 + level) / 2, method="higher")
+    return float(low), float(high)
 
 
 def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:
     mdp = tally.mdp(tally.counts, reward_model)
     notes = list(tally.notes)
-    if (missing := np.flatnonzero(~mdp.available)).size:
-        names = ", ".join(map(mdp.pair_name, missing[:8])) + f" and {missing.size - 8} more" * (missing.size > 8)
+    missing = np.flatnonzero(~mdp.available)
+    if missing.size:
+        names = ", ".join(map(mdp.pair_name, missing[:_MOST_NAMED]))
+        if missing.size > _MOST_NAMED:
+            names += f" and {missing.size - _MOST_NAMED} more"
         notes.append(f"The log never tries {names}: they count as unavailable, and K may be far from the true MDP's.")
         warnings.warn(notes[-1], DelOptWarning, stacklevel=3)
     unseen = tuple(map(mdp.pair_labels, np.flatnonzero(tally.visits == 0).tolist()))
@@ -172,7 +201,9 @@ def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:
 
 
 def _with_structure(mdp: MDP, structure: Any) -> tuple[MDP, Structure | None]:
-    return mdp, structure(mdp) if callable(structure) else structure
+    if callable(structure):
+        return mdp, structure(mdp)
+    return mdp, structure
 
 
 def _resampled(
@@ -184,7 +215,8 @@ def _resampled(
 
 def _doubts(tally: Tally, table: pd.DataFrame, unlike: int, share: float) -> list[str]:
     doubts = []
-    if (few := int(((tally.samples > 0) & (tally.samples < _FEW_SAMPLES)).sum())) > 0:
+    few = np.count_nonzero((tally.samples > 0) & (tally.samples < _FEW_SAMPLES))
+    if few:
         doubts.append(
             f"{few} pair(s) have fewer than {_FEW_SAMPLES} rows. Resampling cannot show an outcome that the log "
             "lacks, so the interval may be too narrow."

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt.model.mdp import MDP
-from del_opt.structures.base import Intersection, Structure
+from del_opt.structures.base import Intersection, Structure, lazy_regions
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.region import Region
 from del_opt.structures.subclasses import in_full
@@ -32,7 +32,9 @@ def described(value: Any) -> str:
     """A parameter's value as a text that is the same in every run."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    return repr(value) if isinstance(value, str | int | float) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    if isinstance(value, str | int | float):
+        return repr(value)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))  # addresses change from run to run
 
 
 def code_fingerprint(*objects: Any) -> str | None:
@@ -65,7 +67,7 @@ def _content(structure: Structure, mdp: MDP) -> Any:
     # The user's code is known by the constraints that it gives.
     size = mdp.n_states, mdp.n_actions
     try:
-        lazy = [family.region(np.arange(family.count)) for family in structure.lazy_constraints(mdp)]
+        lazy = lazy_regions(structure, mdp)
         sets = [_region(structure, mdp), lazy, structure.branches(mdp, 0, True), structure.members(mdp)]
         return [structure.freedom, structure.classes(*size), structure.distances(*size), sets]
     except Exception as error:  # Its rows will give the reason.
@@ -80,7 +82,9 @@ def _region(structure: Structure, mdp: MDP) -> Region:
         step = model.unit if model.bounded else float(np.ptp(mdp.rewards) or 1)
         return written.region_of(written.stated, step)
     only_in_cvxpy = type(structure).region is Structure.region
-    return (in_full(structure) if only_in_cvxpy else structure).region(mdp)
+    if only_in_cvxpy:
+        structure = in_full(structure)
+    return structure.region(mdp)
 
 
 def _pieces(value: Any) -> list[bytes]:
@@ -88,7 +92,8 @@ def _pieces(value: Any) -> list[bytes]:
         return [f"{value.dtype.char}{value.shape}".encode(), value.tobytes()]
     if isinstance(value, MDP):
         arrays = (value.kernel.data, value.kernel.indices, value.kernel.indptr, value.rewards, *(value.outcomes or ()))
-        return [f"{value.n_states} {value.precision} {value.reward_model!r}".encode(), *map(np.ndarray.tobytes, arrays)]
+        heading = f"{value.n_states} {value.precision} {value.reward_model!r}"
+        return [heading.encode(), *map(np.ndarray.tobytes, arrays)]
     if isinstance(value, list | tuple):
         return [b"[%d" % len(value), *(piece for part in value for piece in _pieces(part))]
     if dataclasses.is_dataclass(value):

@@ -41,14 +41,13 @@ def listed_points(points: Any) -> list[Point]:
     if isinstance(points, pd.DataFrame):
         points = points.to_dict("records")
     elif isinstance(points, Mapping):
-        axes = [listed_within("tasks", axis) if _is_axis(axis) else [axis] for axis in points.values()]
-        require_within("tasks", prod(map(len, axes)))
-        points = [dict(zip(points, values, strict=True)) for values in product(*axes)]
+        points = _grid_points(points)
     listed = listed_within("tasks", points) if _is_axis(points) else None
     if listed is None or not all(isinstance(point, Mapping) for point in listed):
         raise InputError("points must be a grid such as {'L': [1, 2]}, or a list such as [{'L': 1}, {'L': 2}]")
     if not listed:
         raise InputError("there are no points to sweep: the list, or an axis of the grid, is empty")
+
     names = listed[0].keys()
     for name in names:
         if not isinstance(name, str) or name in _RESERVED:
@@ -59,8 +58,16 @@ def listed_points(points: Any) -> list[Point]:
     return [{name: point[name] for name in names} for point in listed]
 
 
+def _grid_points(grid: Mapping[str, Any]) -> list[Point]:
+    axes = [listed_within("tasks", axis) if _is_axis(axis) else [axis] for axis in grid.values()]
+    require_within("tasks", prod(map(len, axes)))
+    return [dict(zip(grid, values, strict=True)) for values in product(*axes)]
+
+
 def _is_axis(values: Any) -> bool:
-    return isinstance(values, Iterable) and not isinstance(values, str | Mapping) and getattr(values, "ndim", 1) > 0
+    if not isinstance(values, Iterable) or isinstance(values, str | Mapping):
+        return False
+    return getattr(values, "ndim", 1) > 0  # an array with no axis is one value
 
 
 def require_takes(build: Any, point: Point) -> None:
@@ -91,6 +98,7 @@ class PointSolver:
         except Exception as error:
             rows = [{"structure": None, "method": method} | failed_row(error) for method in self.methods]
             return Outcome(question="", policy="", rows=rows)
+
         question = question_fingerprint(mdp, structures) if self.fingerprints else ""
         done = {(row["structure"], row["method"]): row for row in known if row["status"] != FAILED}
         rows = []
@@ -101,7 +109,8 @@ class PointSolver:
                 row, result = solve_cell(mdp, structures[name], method, progress=False, **self.options)
                 if row["status"] == Status.INTERRUPTED:
                     return None
-                solved = solved if result is None else result.plan
+                if result is not None:
+                    solved = result.plan
             rows.append({"structure": name, "method": method} | row)
         return Outcome(question=question, policy=self._policy(mdp, solved), rows=rows)
 
@@ -120,14 +129,19 @@ class PointSolver:
 
 
 def _named(built: Any) -> tuple[MDP, dict[str, Structure]]:
-    mdp, given = built if isinstance(built, tuple | list) and len(built) == 2 else (built, None)
+    """What the user's function returned, as an MDP and its structures by name."""
+    mdp = built
+    given = None
+    if isinstance(built, tuple | list) and len(built) == 2:
+        mdp, given = built
     if not isinstance(mdp, MDP):
         raise InputError(f"the function must return an MDP or (MDP, structures), not {type(mdp).__name__}")
+
     if isinstance(given, Mapping):
         names = list(map(str, given))
         structures = list(given.values())
     else:
-        structures = list(given) if isinstance(given, list | tuple) else [Unstructured() if given is None else given]
+        structures = _listed_structures(given)
         names = [getattr(structure, "name", "") for structure in structures]
     if not structures or not all(isinstance(structure, Structure) for structure in structures):
         raise InputError(f"expected a structure, or a list or a dict of structures, after the MDP, not {given!r}")
@@ -136,14 +150,23 @@ def _named(built: Any) -> tuple[MDP, dict[str, Structure]]:
     return mdp, dict(zip(names, structures, strict=True))
 
 
+def _listed_structures(given: Any) -> list[Any]:
+    if given is None:
+        return [Unstructured()]
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def policy_name(solved: Plan) -> str:
     """The MDP's size, and a code for its set of optimal pairs."""
-    return "{}x{}:{}".format(*solved.gaps.shape, digest(solved.optimal.tobytes())[:10])
+    n_states, n_actions = solved.gaps.shape
+    code = digest(solved.optimal.tobytes())[:10]
+    return f"{n_states}x{n_actions}:{code}"
 
 
 def policies_differ(first: str, second: str) -> bool:
     """Policies of MDPs that differ in size cannot be compared."""
-    return first != second and first.partition(":")[0] == second.partition(":")[0]
+    same_size = first.partition(":")[0] == second.partition(":")[0]
+    return same_size and first != second
 
 
 def policy_changes(points: list[Point], policies: list[str]) -> list[bool]:
@@ -152,7 +175,8 @@ def policy_changes(points: list[Point], policies: list[str]) -> list[bool]:
     for line in _lines(points):
         for first, second in pairwise(place for place in line if policies[place]):
             if policies_differ(policies[first], policies[second]):
-                changes[first] = changes[second] = True
+                changes[first] = True
+                changes[second] = True
     return changes
 
 
@@ -169,9 +193,14 @@ def _lines(points: list[Point]) -> list[list[int]]:
             found[tuple(column[place] for column in held)].append(place)
         return [run for run in found.values() if len(run) > 1]
 
-    lines = [sorted(run, key=columns[name].__getitem__) for name in ordered for run in runs(columns.keys() - {name})]
-    # Points in which several parameters always move together are a path, in the order given.
-    return lines or (runs(columns.keys() - ordered) if ordered else [])
+    lines = []
+    for name in ordered:
+        for run in runs(fixed=columns.keys() - {name}):
+            lines.append(sorted(run, key=columns[name].__getitem__))
+    if ordered and not lines:
+        # Points in which several parameters always move together are a path, in the order given.
+        return runs(fixed=columns.keys() - ordered)
+    return lines
 
 
 def has_neighbours(name: str, values: Iterable[Any]) -> bool:

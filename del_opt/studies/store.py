@@ -62,6 +62,7 @@ class Store:
             raise InputError(f"cannot read the store {self.path}: {error.strerror}") from error
         if lines:
             self._require_own(_parsed(lines[0]))
+
         records = {}
         for number, record in enumerate(map(_parsed, lines[1:]), start=2):
             if record is None:  # cut short, so its point is solved again
@@ -79,18 +80,20 @@ class Store:
     def begin(self) -> None:
         """Give a new store its header."""
         with self._writing():
-            if not self._file.seek(0, os.SEEK_END):
-                self._file.write(json.dumps({"format": FORMAT, "version": VERSION, "study": self.study}).encode())
+            size = self._file.seek(0, os.SEEK_END)
+            if size == 0:
+                header = {"format": FORMAT, "version": VERSION, "study": self.study}
+                self._file.write(json.dumps(header).encode())
                 self._file.flush()
 
     def append(self, record: Record) -> None:
         """After this, the record outlives the process."""
-        # Strict JSON has no inf or nan, so these are texts.
-        rows = [row | {name: str(row[name]) for name in _NUMBERS if not isfinite(row[name])} for row in record["rows"]]
+        rows = [_in_strict_json(row) for row in record["rows"]]
         text = json.dumps(record | {"rows": rows})
+        line = f'{text[:-1]}, "check": "{self._checksum(text)}"}}'  # one more key, before the closing brace
         with self._writing():
             # The line break comes first, which ends a line that was cut short.
-            self._file.write(f'\n{text[:-1]}, "check": "{self._checksum(text)}"}}'.encode())
+            self._file.write(f"\n{line}".encode())
             self._file.flush()
             if monotonic() > self._synced + _SYNC_SECONDS:
                 os.fsync(self._file.fileno())
@@ -111,7 +114,8 @@ class Store:
                 f"version {VERSION}; upgrade del_opt"
             )
         for name, wanted in self.study.items():
-            if (found := header["study"].get(name)) != wanted:
+            found = header["study"].get(name)
+            if found != wanted:
                 raise self.different_study(f"it has {name} {found!r}, and this one has {wanted!r}")
 
     def _checksum(self, text: str) -> str:
@@ -123,6 +127,11 @@ class Store:
             yield
         except OSError as error:
             raise InputError(f"cannot write to the store {self.path}: {error.strerror}") from error
+
+
+def _in_strict_json(row: dict[str, Any]) -> dict[str, Any]:
+    """Strict JSON has no inf or nan, so these become texts."""
+    return row | {name: str(row[name]) for name in _NUMBERS if not isfinite(row[name])}
 
 
 def _locked(file: IO[bytes]) -> bool:

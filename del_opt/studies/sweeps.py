@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -35,8 +35,9 @@ def sweep(
     backend: str = "highs",
     tie_tol: float | None = None,
 ) -> pd.DataFrame:
-    """A table of the regret constant, with one row for each point, structure and method.
+    """Return a DataFrame of the regret constant K, with one row for each point, structure and method.
 
+    The parameters come first, and `value`, `lower`, `upper`, `kind` and `status` are those of `regret_constant`.
     A failure is a row with the status "failed" and a `reason`. `policy_change` marks the points on both
     sides of a change in the optimal policy, between which a gap closes and K can blow up.
 
@@ -66,21 +67,32 @@ def sweep(
     options = solver_options(tol, time_limit, backend, tie_tol)
     require_takes(build, listed[0])
     require_engine(workers, client)
+
     solver = PointSolver(build, chosen, options, fingerprints=store is not None)
     run = partial(run_tasks, workers=workers, client=client)
-    study = {"points": _summary(listed), "methods": list(chosen), **options} if store is not None else {}
-    with nullcontext() if store is None else Store(store, study) as file:
-        code = code_fingerprint(build, listed) if file else None
-        records = _resumed(file, listed, code, recheck, partial(run, solver.fingerprint)) if file else {}
+    with ExitStack() as stack:
+        file = None
+        code = None
+        records: dict[int, Record] = {}
+        if store is not None:
+            study = {"points": _summary(listed), "methods": list(chosen), **options}
+            file = stack.enter_context(Store(store, study))
+            code = code_fingerprint(build, listed)
+            records = _resumed(file, listed, code, recheck, partial(run, solver.fingerprint))
+
         missing = [at for at in range(len(listed)) if at not in records or _failures(records[at])]
-        tasks = [(listed[at], records[at]["rows"] if at in records else []) for at in missing]
+        known_rows = {at: record["rows"] for at, record in records.items()}
+        tasks = [(listed[at], known_rows.get(at, [])) for at in missing]
         with progress_bar("Sweep", len(listed), progress) as advance, closing(run(solver.solve, tasks)) as outcomes:
             advance(len(listed) - len(missing))
             for place, outcome in outcomes:
                 if outcome is None:
                     raise KeyboardInterrupt
-                record = records[missing[place]] = {"point": missing[place], "code": code, **outcome}
-                if file and _failures(record) < len(record["rows"]):
+                at = missing[place]
+                record: Record = {"point": at, "code": code, **outcome}
+                records[at] = record
+                worth_keeping = _failures(record) < len(record["rows"])
+                if file and worth_keeping:
                     file.append(record)
                 advance()
     return _table(listed, [records[at] for at in range(len(listed))])
@@ -93,9 +105,10 @@ def _resumed(
     records = file.read()
     doubted = _doubted(records, code, recheck)
     for place, question in sorted(fingerprints([points[at] for at in doubted])):
-        if question != records[doubted[place]]["question"]:
+        at = doubted[place]
+        if question != records[at]["question"]:
             raise file.different_study(
-                f"at {_named(points[doubted[place]])}, the function no longer gives the MDP and the "
+                f"at {_named(points[at])}, the function no longer gives the MDP and the "
                 "structures that it gave then (it, its data or its random seed has changed)"
             )
     file.begin()
@@ -125,12 +138,10 @@ def _failures(record: Record) -> int:
 
 def _doubted(records: dict[int, Record], code: str | None, recheck: bool) -> list[int]:
     """The stored points to build again: those from other code, those about to get new rows, and the two ends."""
+    if recheck or code is None:
+        return list(records)
     ends = {min(records), max(records)} if records else set()
-    return [
-        at
-        for at, record in records.items()
-        if recheck or code is None or record["code"] != code or at in ends or _failures(record)
-    ]
+    return [at for at, record in records.items() if record["code"] != code or at in ends or _failures(record)]
 
 
 def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
@@ -138,6 +149,7 @@ def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
     # A point that could not be built has a failed row for each structure that the others have.
     seen = dict.fromkeys(row["structure"] for record in records for row in record["rows"])
     names = [name for name in seen if name is not None] or [""]
+
     rows = []
     failed = []
     for point, record, changed in zip(points, records, changes, strict=True):
@@ -147,6 +159,7 @@ def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
         # The parameters come first, and a parameter named reward_model keeps its value.
         rows += [point | row | point | {"policy": record["policy"], "policy_change": changed} for row in own]
         failed += [(point, row["reason"]) for row in own if row["status"] == FAILED]
+
     if failed:
         point, reason = failed[0]
         message = f"{len(failed)} of {len(rows)} rows failed; the first, at {_named(point)}: {reason}"

@@ -52,6 +52,7 @@ class Tally:
         """`reading` holds the options of `load_log`."""
         whole = load_log(log, **reading) if isinstance(log, str | os.PathLike) else checked_log(log, **reading)
         rows = _without_loose_end(whole)
+
         by_position = structure is not None and not _is_pair_by_pair(in_full(structure))
         states, (sources, targets) = _indexed("state", [rows.state, rows.next_state], states, by_position)
         actions, (moves,) = _indexed("action", [rows.action], actions, by_position)
@@ -59,27 +60,45 @@ class Tally:
         require_size(*shape)
         pairs = sources * len(actions) + moves
         visits = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
         classes = None if structure is None else structure.classes(*shape)
-        classes = np.arange(visits.size) if classes is None else classes
+        if classes is None:
+            classes = np.arange(visits.size)
         outcomes = pd.DataFrame({"class": classes[pairs], "next": targets, "reward": rows.reward.to_numpy()})
         found = outcomes.groupby(list(outcomes)).size().reset_index(name="count")
         starts = np.searchsorted(found["class"], np.arange(classes.max() + 2))
-        reached, paid, counts = (found[name].to_numpy() for name in ("next", "reward", "count"))
+
         notes = list(whole.attrs.get("del_opt_notes", ()))
-        if dropped := len(whole) - len(rows):
+        dropped = len(whole) - len(rows)
+        if dropped:
             notes.append(f"The log ends at a state that it never leaves, so its last {dropped} row(s) were left out.")
-        tally = cls(states, actions, visits, classes, starts, reached, paid, counts, tuple(notes))
+        tally = cls(
+            states=states,
+            actions=actions,
+            visits=visits,
+            classes=classes,
+            starts=starts,
+            next_states=found["next"].to_numpy(),
+            rewards=found["reward"].to_numpy(),
+            counts=found["count"].to_numpy(),
+            notes=tuple(notes),
+        )
         tally._require_exits()
         return tally
 
     @cached_property
     def samples(self) -> Ints:
         """How many rows the law of each pair rests on, as (S, A)."""
-        return np.diff(np.append(0, self.counts.cumsum())[self.starts])[self.classes].reshape(self.visits.shape)
+        running_total = np.append(0, self.counts.cumsum())
+        by_class = np.diff(running_total[self.starts])
+        return by_class[self.classes].reshape(self.visits.shape)
 
     def _require_exits(self) -> None:
-        if stuck := [repr(self.states[at]) for at in np.flatnonzero(~self.samples.any(axis=1))]:
-            names = ", ".join(stuck[:12]) + " and others" * (len(stuck) > 12)
+        stuck = np.flatnonzero(~self.samples.any(axis=1))
+        if stuck.size:
+            names = ", ".join(repr(self.states[at]) for at in stuck[:12])
+            if len(stuck) > 12:
+                names += " and others"
             raise InputError(
                 f"the log shows no action at {len(stuck)} of the states: {names}. "
                 "If episodes end there, say where the next one starts, with start=STATE or as the next_state; "
@@ -88,9 +107,12 @@ class Tally:
 
     def mdp(self, counts: Ints, reward_model: RewardModel | None) -> MDP:
         """The MDP in which the outcomes have these frequencies."""
+        # Each pair takes a copy of its class's outcomes.
         sizes = np.diff(self.starts)[self.classes]
         pairs = np.repeat(np.arange(len(sizes)), sizes)
-        entries = np.arange(len(pairs)) + (self.starts[self.classes] - (sizes.cumsum() - sizes))[pairs]
+        pair_starts = sizes.cumsum() - sizes
+        shifts = self.starts[self.classes] - pair_starts
+        entries = np.arange(len(pairs)) + shifts[pairs]
         n_states, n_actions = self.visits.shape
         return MDP.from_outcomes(
             pairs // n_actions,
@@ -142,12 +164,14 @@ def _indexed(
         )
     if given is not None and (isinstance(given, str | set) or not isinstance(given, Iterable)):
         raise InputError(f"{kind}s must be a list of labels, not {given!r}")
+
     labels = seen if given is None else list(given)
     # The log reads "1" as 1, so labels are matched by their text.
     positions = {spelling(label): position for position, label in enumerate(labels)}
     if len(positions) < len(labels):
         raise InputError(f"{kind}s lists a label twice")
-    if unknown := [label for label in seen if spelling(label) not in positions]:
+    unknown = [label for label in seen if spelling(label) not in positions]
+    if unknown:
         raise InputError(f"the log has the {kind} {unknown[0]!r}, which is not in `{kind}s`")
     lookup = {label: positions[spelling(label)] for label in seen}
     return labels, [column.map(lookup).to_numpy(np.int64) for column in columns]
