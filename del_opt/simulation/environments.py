@@ -16,7 +16,13 @@ from del_opt.simulation.run import checked_horizon, recorded_steps
 
 @dataclass(frozen=True, eq=False)
 class EnvironmentRun:
-    """A run with no known MDP, and so with no regret. The arrays are cumulative, with one entry for each of `steps`."""
+    """A run with no known MDP, and so with no regret. The arrays are cumulative, with one entry for each of `steps`.
+
+    Attributes:
+        steps: the steps t at which the run was recorded. The last is the horizon.
+        rewards: the sum of the rewards collected.
+        episodes: how many episodes have ended, by termination or by a time limit.
+    """
 
     steps: Ints
     rewards: Floats
@@ -24,7 +30,7 @@ class EnvironmentRun:
 
 
 def to_gymnasium(mdp: MDP, *, start: int = 0) -> Any:
-    """`mdp` as a Gymnasium environment that never ends.
+    """Return `mdp` as a Gymnasium environment that begins at the state `start`, and never ends.
 
     `info["action_mask"]` shows the available actions. Any other action stays put and pays the least mean reward.
     """
@@ -43,7 +49,7 @@ def to_gymnasium(mdp: MDP, *, start: int = 0) -> Any:
 def run_in_gymnasium(
     env: Any, agent: DEL, horizon: int, seed: int = 0, *, points: int = 200, progress: bool | None = None
 ) -> EnvironmentRun:
-    """Let `agent` learn in `env` for `horizon` steps, as one task that goes on for ever.
+    """Let `agent` learn in `env` for `horizon` steps, as one endless task, and return the `EnvironmentRun`.
 
     The step that ends an episode leads to the first state of the next. A time limit is no part of the MDP: the
     agent sees the true next state, and the episode then restarts. Spaces may be Discrete, MultiDiscrete,
@@ -57,9 +63,12 @@ def run_in_gymnasium(
         raise InputError(f"this environment needs DEL({states.size}, {actions.size}), not {agent!r}")
     if env is env.unwrapped and isinstance(getattr(env, "mdp", None), MDP):
         agent._meet(env.mdp)
+
     steps = recorded_steps(checked_horizon(horizon), integer(points, "points"))
-    state = states.number(env.reset(seed=integer(seed, "seed", least=0))[0])
-    totals = []
+    seen = env.reset(seed=integer(seed, "seed", least=0))[0]
+    state = states.number(seen)
+    reward_totals = []
+    episode_totals = []
     collected = 0.0
     episodes = 0
     with progress_bar("Steps", horizon, progress) as update:
@@ -67,15 +76,24 @@ def run_in_gymnasium(
             for _ in range(stretch):
                 action = agent.act(state)
                 seen, reward, terminated, truncated, _ = env.step(actions.element(action))
-                restart = states.number(env.reset()[0]) if terminated or truncated else None
-                next_state = restart if terminated and restart is not None else states.number(seen)
+                if terminated or truncated:
+                    episodes += 1
+                    onward = states.number(env.reset()[0])
+                    next_state = onward if terminated else states.number(seen)
+                else:
+                    onward = states.number(seen)
+                    next_state = onward
                 agent.observe(state, action, reward, next_state)
-                state = next_state if restart is None else restart
-                collected = collected + float(reward)
-                episodes = episodes + (restart is not None)
-            totals.append((collected, episodes))
+                collected += float(reward)
+                state = onward
+            reward_totals.append(collected)
+            episode_totals.append(episodes)
             update(stretch)
-    return EnvironmentRun(read_only(steps), *(read_only(np.array(column)) for column in zip(*totals, strict=True)))
+    return EnvironmentRun(
+        steps=read_only(steps),
+        rewards=read_only(np.array(reward_totals)),
+        episodes=read_only(np.array(episode_totals)),
+    )
 
 
 class _Numbering:

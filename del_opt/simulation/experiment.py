@@ -26,18 +26,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Experiment:
-    """The runs of each agent, in the order of the seeds."""
+    """The runs of several agents on one MDP.
+
+    Attributes:
+        mdp: the MDP that they played.
+        runs: from each agent's name to a `Run` for each seed, in the order of the seeds.
+    """
 
     mdp: MDP
     runs: Mapping[str, tuple[Run, ...]]
 
     def summary(self) -> "pd.DataFrame":
-        """A row for each agent: its final pseudo-regret over the seeds, its speed, and its oracle's record."""
+        """Return a DataFrame with a row for each agent: its final regret, its speed, and its oracle's record.
+
+        `pseudo_regret` is the mean of Σ δ(X_t, A_t) over the seeds, and `standard_error` and `percentile_95` are of
+        that sum too. `regret` and `oracle_calls` are means, and `oracle_failures` is a total.
+        """
         import pandas as pd
 
         rows = []
         for name, runs in self.runs.items():
             totals = pd.Series([run.pseudo_regret[-1] for run in runs])
+            seconds = max(np.median([run.seconds for run in runs]), 1e-6)
             rows.append(
                 {
                     "agent": name,
@@ -46,7 +56,7 @@ class Experiment:
                     "standard_error": totals.sem(),
                     "percentile_95": totals.quantile(0.95),
                     "regret": np.mean([run.regret[-1] for run in runs]),
-                    "steps_a_second": runs[0].steps[-1] / max(np.median([run.seconds for run in runs]), 1e-6),
+                    "steps_a_second": runs[0].steps[-1] / seconds,
                     "oracle_calls": np.mean([run.oracle_calls for run in runs]),
                     "oracle_failures": sum(run.oracle_failures for run in runs),
                 }
@@ -54,19 +64,21 @@ class Experiment:
         return pd.DataFrame(rows)
 
     def phases(self) -> "pd.DataFrame":
-        """A row for each DEL agent and phase: the mean steps and pseudo-regret."""
+        """Return a DataFrame with a row for each DEL agent and phase: the mean steps and pseudo-regret."""
         import pandas as pd
 
-        rows = [
-            (name, phase, *np.mean([(run.phase_steps[phase], run.phase_regret[phase]) for run in runs], axis=0))
-            for name, runs in self.runs.items()
-            for phase in PHASES
-            if runs[0].phase_steps
-        ]
+        rows = []
+        for name, runs in self.runs.items():
+            if not runs[0].phase_steps:
+                continue
+            for phase in PHASES:
+                totals = [(run.phase_steps[phase], run.phase_regret[phase]) for run in runs]
+                steps, pseudo_regret = np.mean(totals, axis=0)
+                rows.append((name, phase, steps, pseudo_regret))
         return pd.DataFrame(rows, columns=["agent", "phase", "steps", "pseudo_regret"])
 
     def curves(self) -> "pd.DataFrame":
-        """A row for each agent, seed and recorded step."""
+        """Return a DataFrame of the pseudo-regret and the regret, with a row for each agent, seed and recorded step."""
         import pandas as pd
 
         tables = (
@@ -98,7 +110,9 @@ def experiment(
     points: int = 200,
     progress: bool | None = None,
 ) -> Experiment:
-    """`simulate` for every agent and seed. A seed gives the same run with any number of workers.
+    """Return an `Experiment` with the run of `simulate` for every agent and seed.
+
+    A seed gives the same run with any number of workers.
 
     Args:
         agents: {name: agent}, or one agent. Each run gets a copy, or calls it if it is a function that makes one.
@@ -107,11 +121,7 @@ def experiment(
         client: a `dask.distributed.Client`, in place of `workers`.
     """
     require_mdp(mdp)
-    named = (
-        dict(agents)
-        if isinstance(agents, Mapping)
-        else {type(agents).__name__ if is_agent(agents) else "agent": agents}
-    )
+    named = _named(agents)
     listed = seeds if isinstance(seeds, Iterable) else range(integer(seeds, "seeds"))
     chosen = [integer(seed, "a seed", least=0) for seed in listed_within("tasks", listed)]
     if not named or not chosen or len(set(chosen)) < len(chosen):
@@ -121,23 +131,41 @@ def experiment(
             raise InputError(
                 f"{name!r} must be a DEL, an agent with reset, play and update, or a function that makes one"
             )
+
     # Seed by seed, so that an agent that does not fit the MDP is found out early.
     tasks = [(name, seed) for seed in chosen for name in named]
     one_run = partial(_one_run, mdp, named, checked_horizon(horizon), start, points)
-    finished = {}
+    runs = {}
+    messages = {}
     with (
         progress_bar("Runs", len(tasks), progress) as update,
         closing(run_tasks(one_run, tasks, workers=workers, client=client)) as results,
     ):
-        for position, result in results:
-            finished[tasks[position]] = result
+        for position, (run, warned) in results:
+            runs[tasks[position]] = run
+            messages[tasks[position]] = warned
             update()
+
     for name in named:
-        warned = [(seed, finished[name, seed][1]) for seed in chosen if finished[name, seed][1]]
-        for message in warned[0][1] if warned else ():
-            where = f"{name} warned in {len(warned)} of {len(chosen)} runs. With seed {warned[0][0]}"
-            warnings.warn(f"{where}: {message}", DelOptWarning, stacklevel=2)
-    return Experiment(mdp, {name: tuple(finished[name, seed][0] for seed in chosen) for name in named})
+        _pass_on_warnings(name, {seed: messages[name, seed] for seed in chosen})
+    return Experiment(mdp, {name: tuple(runs[name, seed] for seed in chosen) for name in named})
+
+
+def _named(agents: Any) -> dict[str, Any]:
+    if isinstance(agents, Mapping):
+        return dict(agents)
+    name = type(agents).__name__ if is_agent(agents) else "agent"
+    return {name: agents}
+
+
+def _pass_on_warnings(name: str, by_seed: dict[int, list[str]]) -> None:
+    """The first run that warned speaks for all of an agent's runs."""
+    seeds = [seed for seed, messages in by_seed.items() if messages]
+    if not seeds:
+        return
+    where = f"{name} warned in {len(seeds)} of {len(by_seed)} runs. With seed {seeds[0]}"
+    for message in by_seed[seeds[0]]:
+        warnings.warn(f"{where}: {message}", DelOptWarning, stacklevel=3)
 
 
 def _one_run(

@@ -17,23 +17,31 @@ _LONGEST = 10**15  # floats still count such steps exactly
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """One agent's run. Each array has one entry for each of `steps`, and is cumulative: [-1] is the total."""
+    """One agent's run. Each array has one entry for each of `steps`, and is cumulative: [-1] is the total.
+
+    Attributes:
+        seed: the seed of the run's random numbers.
+        steps: the steps t at which the run was recorded. The last is the horizon.
+        regret: the realised regret, g t minus the rewards collected.
+        pseudo_regret: Σ δ(X_t, A_t).
+        visits: N(x, a), as (len(steps), S, A).
+        phase_steps: the total steps in each of DEL's phases; empty for other agents.
+        phase_regret: the total pseudo-regret of each of DEL's phases; empty for other agents.
+        oracle_calls: how often DEL asked its oracle for exploration rates.
+        oracle_failures: how many of those calls failed.
+        seconds: the processor time that the run took.
+    """
 
     seed: int
     steps: Ints
     regret: Floats
-    """The realised regret: g t minus the rewards collected."""
     pseudo_regret: Floats
-    """Σ δ(X_t, A_t)."""
     visits: Ints
-    """N(x, a), as (len(steps), S, A)."""
     phase_steps: Mapping[str, int]
     phase_regret: Mapping[str, float]
-    """The total steps and pseudo-regret of each of DEL's phases; empty for other agents."""
     oracle_calls: int
     oracle_failures: int
     seconds: float
-    """Processor time."""
 
     def __repr__(self) -> str:
         return f"<Run: {self.steps[-1]:,} steps, pseudo-regret {self.pseudo_regret[-1]:.6g}, seed {self.seed}>"
@@ -50,8 +58,10 @@ def recorded_steps(horizon: int, points: int) -> Ints:
     require_within("dense_entries", min(horizon, points), "Record fewer `points`.")
     if horizon <= points:
         return np.arange(1, horizon + 1)
-    even = np.linspace(0, horizon, points - points // 2 + 1)[1:]
-    return np.unique(np.concatenate([even, np.geomspace(1, horizon, points // 2)]).round().astype(np.int64))
+    linear = np.linspace(0, horizon, points - points // 2 + 1)[1:]
+    logarithmic = np.geomspace(1, horizon, points // 2)
+    steps = np.concatenate([linear, logarithmic]).round().astype(np.int64)
+    return np.unique(steps)
 
 
 class Recorder:
@@ -73,16 +83,20 @@ class Recorder:
         pairs = path.states[:-1] * self.shape[1] + path.actions
         n_pairs = len(self.gaps)
         collected = self.collected + np.cumsum(path.rewards)
+
+        in_this_stretch = (self.steps > self.done) & (self.steps <= self.done + len(pairs))
         visits = self.by_phase.sum(axis=0)
         start = 0
-        for point in np.flatnonzero((self.steps > self.done) & (self.steps <= self.done + len(pairs))):
+        for point in np.flatnonzero(in_this_stretch):
             stop = self.steps[point] - self.done
             visits += np.bincount(pairs[start:stop], minlength=n_pairs)
             self.visits[point] = visits
             self.rewards[point] = collected[stop - 1]
             start = stop
-        self.by_phase += np.bincount(path.phases * n_pairs + pairs, minlength=self.by_phase.size).reshape(-1, n_pairs)
-        self.done = self.done + len(pairs)
+
+        counts = np.bincount(path.phases * n_pairs + pairs, minlength=self.by_phase.size)
+        self.by_phase += counts.reshape(-1, n_pairs)
+        self.done += len(pairs)
         self.collected = collected[-1]
 
     def run(self, seed: int, seconds: float, has_phases: bool, oracle_calls: int, oracle_failures: int) -> Run:
