@@ -43,11 +43,13 @@ def read_archive(path: Path) -> dict[str, Any]:
     header = members.pop("header", np.array(b"{}"))
     if header.shape != () or header.dtype.kind != "S":
         raise InputError('the member "header" must be one byte string of JSON')
-    document = _with_arrays(parse_json(header.item().decode(errors="replace")), members)
+    text = header.item().decode(errors="replace")
+    document = _with_arrays(parse_json(text), members)
     for name, array in members.items():
         if name in document:
             raise InputError(f"{name!r} is both in the header and a member")
-        document[name] = array.tolist() if array.ndim == 0 or array.dtype.kind == "U" else array
+        is_scalar_or_text = array.ndim == 0 or array.dtype.kind == "U"
+        document[name] = array.tolist() if is_scalar_or_text else array
     return document
 
 
@@ -76,8 +78,9 @@ def _read_array(member: IO[bytes], size: int) -> np.ndarray:
         raise InputError("it holds pickled Python objects, which are never loaded; save numbers or text")
     # Empty axes count as 1, since the other axes of an empty array can still be made to take memory.
     require_within("dense_entries", prod(max(length, 1) for length in shape), "A sparse model stores far fewer.")
-    if dtype.itemsize == 0 or prod(shape) * dtype.itemsize != size - member.tell():
-        raise InputError(f"it declares the shape {shape} of {dtype}, but holds {size - member.tell():,} bytes")
+    held = size - member.tell()
+    if dtype.itemsize == 0 or prod(shape) * dtype.itemsize != held:
+        raise InputError(f"it declares the shape {shape} of {dtype}, but holds {held:,} bytes")
     member.seek(0)
     return npy.read_array(member, allow_pickle=False)
 

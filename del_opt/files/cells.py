@@ -43,10 +43,13 @@ def flags_in(table: Table, name: str) -> Bools:
 
 def _check_decimal_mark(table: Table, texts: dict[str, str]) -> None:
     def first(mark: str, *, telling: bool = False) -> str | None:
-        for name in (name for name, text in texts.items() if mark in text):
+        """The first cell with this mark, and its place. In a `telling` one it cannot separate thousands."""
+        for name, text in texts.items():
+            if mark not in text:
+                continue
             for row, cell in enumerate(table.columns[name]):
                 if mark in cell and not (telling and _MAYBE_THOUSANDS.fullmatch(cell)):
-                    _number_at(table, name, row)
+                    _number_at(table, name, row)  # a cell that is no number has a better message
                     return f"{brief(cell)} ({table.place(row)})"
         return None
 
@@ -54,7 +57,10 @@ def _check_decimal_mark(table: Table, texts: dict[str, str]) -> None:
     comma = first(",")
     if point and comma:
         raise InputError(f"the numbers mix points and commas, as in {point} and {comma}; use one decimal mark only")
-    unusual, example = (".", point) if table.delimiter == ";" else (",", comma)
+
+    # Between semicolons the usual decimal mark is a comma, and elsewhere a point.
+    unusual = "." if table.delimiter == ";" else ","
+    example = point if unusual == "." else comma
     if example and not first(unusual, telling=True):
         raise InputError(
             f"{example} may have a decimal mark or a thousands separator, and no other number tells which; "
@@ -75,7 +81,8 @@ def _number_at(table: Table, name: str, row: int) -> float:
     try:
         return number_from(cell)
     except (ValueError, ZeroDivisionError):
-        remedy = "; write it without thousands separators" * bool(re.search(r"\d[\s.,']\d{3}[.,\s']", cell + " "))
+        has_thousands = re.search(r"\d[\s.,']\d{3}[.,\s']", cell + " ")
+        remedy = "; write it without thousands separators" if has_thousands else ""
         raise InputError(f"{table.place(row)}: the {name} {brief(cell)} is not a number{remedy}") from None
 
 
@@ -87,7 +94,9 @@ def number_from(cell: str) -> float:
     if text.endswith("%"):
         return float(text[:-1].rstrip() + "e-2")
     above, slash, below = text.partition("/")
-    return float(above) / float(below) if slash else float(text or "nan")
+    if slash:
+        return float(above) / float(below)
+    return float(text or "nan")
 
 
 def require_finite(table: Table, name: str, values: Floats) -> None:
@@ -99,15 +108,25 @@ def require_finite(table: Table, name: str, values: Floats) -> None:
 
 def labels_in(table: Table, *names: str) -> tuple[list[Label], list[Ints]]:
     """The labels that the named columns of text share, in order, and each column as positions among them."""
-    codes, spellings = zip(*(pd.factorize(table.columns[name]) for name in names), strict=True)
-    texts = [[(cell if table.as_spelt else spelling(cell)).strip() for cell in column] for column in spellings]
-    for name, column, found in zip(names, codes, texts, strict=True):
-        if "" in found:
-            raise InputError(f"{table.place(int(np.argmax(column == found.index(''))))}: the {name} is empty")
+    codes = []
+    texts = []
+    for name in names:
+        of_rows, cells = pd.factorize(table.columns[name])
+        distinct = [(cell if table.as_spelt else spelling(cell)).strip() for cell in cells]
+        if "" in distinct:
+            row = int(np.argmax(of_rows == distinct.index("")))
+            raise InputError(f"{table.place(row)}: the {name} is empty")
+        codes.append(of_rows)
+        texts.append(distinct)
+
     meant = labels_from(texts)
     labels = in_order([label for column in meant for label in column])
     position = {label: index for index, label in enumerate(labels)}
-    return labels, [np.array([position[label] for label in found])[at] for found, at in zip(meant, codes, strict=True)]
+    columns = []
+    for own_labels, of_rows in zip(meant, codes, strict=True):
+        positions = np.array([position[label] for label in own_labels])
+        columns.append(positions[of_rows])
+    return labels, columns
 
 
 def labels_from(columns: list[list[str]]) -> Sequence[Sequence[Label]]:

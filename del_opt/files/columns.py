@@ -52,11 +52,10 @@ class Wanted:
             count = len(columns)
         else:
             raise InputError(f"columns must be a dict from our names to the table's, or a list, not {brief(columns)}")
+
         chosen = {}
         for name, theirs in given:
-            ours = next((each for each in known if bare_name(name) in (bare_name(each), *_names_for(each))), None)
-            if ours is None:
-                raise InputError(f"columns must use our names, and {brief(name)} is not one; {suggestion(name, known)}")
+            ours = _our_name(name, known)
             if ours in chosen:
                 raise InputError(f"columns names {ours!r} twice")
             chosen[ours] = theirs
@@ -71,10 +70,12 @@ class Wanted:
     def matches(self, header: Sequence[Any]) -> int:
         """How many of the required columns a line seems to name."""
         names = set(map(bare_name, header))
-        return sum(
-            not names.isdisjoint(map(bare_name, [name, self.chosen.get(name, name), *_names_for(name)]))
-            for name in self.required
-        )
+        count = 0
+        for name in self.required:
+            spellings = [name, self.chosen.get(name, name), *_names_for(name)]
+            if not names.isdisjoint(map(bare_name, spellings)):
+                count += 1
+        return count
 
     def positions(self, header: Sequence[Any]) -> dict[str, int]:
         """Where each column is, whatever the case, spaces and punctuation of its name."""
@@ -84,29 +85,42 @@ class Wanted:
         found = {ours: _chosen(ours, theirs, header) for ours, theirs in chosen.items() if theirs is not None}
         if len(set(found.values())) < len(found):
             raise InputError("columns gives one column of the table two of our names")
+
+        # What the user has not chosen is recognised among the other columns.
         free = ["" if at in found.values() else bare_name(name) for at, name in enumerate(header)]
         for name in (*self.required, *self.optional):
-            if name not in chosen and (at := _recognised(name, free, header)) is not None:
-                found[name] = at
-        if missing := [name for name in self.required if name not in found]:
+            position = None if name in chosen else _recognised(name, free, header)
+            if position is not None:
+                found[name] = position
+
+        missing = [name for name in self.required if name not in found]
+        if missing:
             unused = [name for at, name in enumerate(header) if at not in found.values()]
             raise InputError(self._missing(missing, header, unused))
         return {name: found[name] for name in (*self.required, *self.optional) if name in found}
 
     def _applies(self, theirs: Any, header: Sequence[Any]) -> bool:
-        return not (self.leniently and isinstance(theirs, str)) or bare_name(theirs) in map(bare_name, header)
+        may_be_absent = self.leniently and isinstance(theirs, str)
+        return not may_be_absent or bare_name(theirs) in map(bare_name, header)
 
     def _missing(self, missing: list[str], header: Sequence[Any], unused: list[Any]) -> str:
         example = str(unused[0]).strip()[:30] if len(missing) == len(unused) == 1 else "ITS_NAME"
-        separate = " If rewards are in a table of their own, pass rewards=PATH or --reward-table PATH."
-        return (
+        message = (
             f"the column {missing[0]!r} is missing: the table needs {', '.join(self.required)}, and has "
             f"{', '.join(map(brief, header[:12])) or 'none'}. Say which is which with "
             f"columns={{{missing[0]!r}: {example!r}}} or --columns {missing[0]}={example}. If there is no header, name "
             f"each column in turn: columns={list(self.required)} or --columns {','.join(self.required)}."
-            + separate
-            * ("reward" in missing and "probability" in self.required)
         )
+        if "reward" in missing and "probability" in self.required:
+            message += " If rewards are in a table of their own, pass rewards=PATH or --reward-table PATH."
+        return message
+
+
+def _our_name(name: Any, known: tuple[str, ...]) -> str:
+    for ours in known:
+        if bare_name(name) in (bare_name(ours), *_names_for(ours)):
+            return ours
+    raise InputError(f"columns must use our names, and {brief(name)} is not one; {suggestion(name, known)}")
 
 
 def _names_for(name: str) -> list[str]:
@@ -119,13 +133,15 @@ def _chosen(ours: str, theirs: Any, header: Sequence[Any]) -> int:
             raise InputError(f"columns puts {ours!r} at {theirs}, but the table's columns are 0 to {len(header) - 1}")
         return int(theirs)
     for form in (lambda name: str(name).strip(), bare_name):  # `s` and `s_` are told apart if the user does
-        if len(places := [at for at, name in enumerate(header) if form(name) == form(theirs)]) == 1:
+        places = [at for at, name in enumerate(header) if form(name) == form(theirs)]
+        if len(places) == 1:
             return places[0]
     fault = f"has it {len(places)} times" if places else f"has {', '.join(map(brief, header[:12]))}"
     raise InputError(f"columns says that {ours!r} is the column {brief(theirs)}, but the table {fault}")
 
 
 def _recognised(name: str, free: list[str], header: Sequence[Any]) -> int | None:
+    """The position of the one free column that goes by this name, trying its spellings from the best rank down."""
     ranks = [[each] for each in _names_for(name)] if name in _RANKED_NAMES else [[bare_name(name)], _names_for(name)]
     for rank in ranks:
         places = [at for at, found in enumerate(free) if found in rank]

@@ -22,7 +22,8 @@ def require_whole(table: Table, pairs: Ints | None = None) -> None:
     if table.open_end not in ("probability", "reward"):
         return
     column = table.columns[table.open_end]
-    *others, last = (cell.strip() for cell in column[-_LOOKED_AT:])
+    last = column[-1].strip()
+    others = [cell.strip() for cell in column[-_LOOKED_AT:-1]]
     if _stops_short(last, others) or (pairs is not None and _breaks_its_pair(column, pairs)):
         raise InputError(
             f"{table.place(len(column) - 1)} looks cut off: the file ends in the {table.open_end} {brief(last)}, "
@@ -31,19 +32,26 @@ def require_whole(table: Table, pairs: Ints | None = None) -> None:
 
 
 def _stops_short(last: str, others: list[str]) -> bool:
-    if re.search(r"\d[.,eE+-]$|^[+-]?$", last) and not any(other[-1:] == last[-1:] for other in others):
+    ends_mid_number = re.search(r"\d[.,eE+-]$|^[+-]?$", last)
+    if ends_mid_number and not any(other[-1:] == last[-1:] for other in others):
         return True
     if len(set(others)) < 3:
         return False
-    fewest, most = (pick(map(_decimals, others)) for pick in (min, max))
+
+    decimals = [_decimals(other) for other in others]
+    fewest = min(decimals)
+    most = max(decimals)
     # Every other cell was printed in full, or with one format.
     if fewest >= _FULL_PRECISION:
-        return _decimals(last) < fewest - 3 and last.strip("-0.,") not in ("", "1")
-    return 3 <= fewest == most > _decimals(last)
+        is_round = last.strip("-0.,") in ("", "1")
+        return _decimals(last) < fewest - 3 and not is_round
+    has_one_format = fewest == most and fewest >= 3
+    return has_one_format and _decimals(last) < fewest
 
 
 def _decimals(cell: str) -> int:
-    return len(found[1]) if (found := re.search(r"[.,](\d*)", cell)) else 0
+    found = re.search(r"[.,](\d*)", cell)
+    return len(found[1]) if found else 0
 
 
 def _breaks_its_pair(column: np.ndarray, pairs: Ints) -> bool:
@@ -51,7 +59,9 @@ def _breaks_its_pair(column: np.ndarray, pairs: Ints) -> bool:
     siblings = column[:-1][pairs[:-1] == pairs[-1]]
     last = column[-1].strip()
     whole = siblings[0].strip() if len(siblings) else last
-    lost = whole[len(last) :].strip(".,0") if _decimals(whole) else whole[len(last) :]  # 1 is all of 1.0
+    lost = whole[len(last) :]
+    if _decimals(whole):
+        lost = lost.strip(".,0")  # 1 is all of 1.0
     if not (whole.startswith(last) and lost):
         return False
     counts = pd.Series(column[:-1]).groupby(pairs[:-1]).agg(["nunique", "size"])

@@ -1,5 +1,6 @@
 """MDPs and structures as plain dicts, and back. JSON and NPZ files both hold these dicts."""
 
+from collections.abc import Callable
 from dataclasses import MISSING, fields
 from reprlib import repr as brief
 from typing import Any
@@ -46,7 +47,8 @@ def mdp_fields(mdp: MDP) -> dict[str, Any]:
     """`mdp_to_dict`, with the arrays left as they are."""
     document: dict[str, Any] = {"reward_model": _typed_fields(mdp.reward_model, stored_name(mdp.reward_model))}
     for name in ("state_labels", "action_labels"):
-        if not isinstance(labels := getattr(mdp, name), range):
+        labels = getattr(mdp, name)
+        if not isinstance(labels, range):
             document[name] = list(labels)
     if needs_precision(mdp):
         document["precision"] = mdp.precision
@@ -54,15 +56,21 @@ def mdp_fields(mdp: MDP) -> dict[str, Any]:
         document["row_error"] = mdp.row_error
     if mdp.notes:
         document["notes"] = list(mdp.notes)
-    if mdp.is_sparse or (mdp.outcomes is not None and len(mdp.outcomes.rewards) > mdp.kernel.nnz):
+    return document | _law_fields(mdp)
+
+
+def _law_fields(mdp: MDP) -> dict[str, Any]:
+    """The transitions and rewards: as dense arrays where those say all, and otherwise as a list of outcomes."""
+    a_move_has_several_rewards = mdp.outcomes is not None and len(mdp.outcomes.rewards) > mdp.kernel.nnz
+    if mdp.is_sparse or a_move_has_several_rewards:
         values = (mdp.n_states, mdp.n_actions, *outcome_columns(mdp))
-        return document | {"outcomes": dict(zip(_OUTCOME_KEYS, values, strict=True))}
+        return {"outcomes": dict(zip(_OUTCOME_KEYS, values, strict=True))}
     rewards = mdp.rewards
     if mdp.outcomes is not None:
         states, actions, next_states, _, paid = outcome_columns(mdp)
         rewards = np.zeros(mdp.transitions.shape)
         rewards[states, actions, next_states] = paid
-    return document | {"transitions": mdp.transitions, "rewards": rewards}
+    return {"transitions": mdp.transitions, "rewards": rewards}
 
 
 def needs_precision(mdp: MDP) -> bool:
@@ -76,13 +84,11 @@ def mdp_from_dict(document: Any, *, reward_model: RewardModel | None = None) -> 
     check_keys(document, (), MODEL_KEYS, what="the model")
     document = {key: value for key, value in document.items() if value is not None}
     options = {name: document.get(name) for name in _OPTIONS}
-    if isinstance(document.get("reward_model"), str):
-        options["reward_model"] = reward_model_from(document["reward_model"])
-    elif "reward_model" in document:
-        kind, arguments = _type_and_arguments(document["reward_model"], REWARD_MODELS, "reward_model")
-        options["reward_model"] = kind(**arguments)
+    if "reward_model" in document:
+        options["reward_model"] = _reward_model_described(document["reward_model"])
     if reward_model is not None:
         options["reward_model"] = reward_model
+
     given = document.keys() & {"transitions", "rewards", "outcomes"}
     if given == {"outcomes"}:
         check_keys(document["outcomes"], _OUTCOME_KEYS, what='"outcomes"')
@@ -91,10 +97,19 @@ def mdp_from_dict(document: Any, *, reward_model: RewardModel | None = None) -> 
         mdp = MDP(document["transitions"], document["rewards"], **options)
     else:
         raise InputError(f'a model needs "transitions" and "rewards", or else "outcomes", but has {sorted(given)}')
+
     notes = document.get("notes", [])
     if not isinstance(notes, list) or not all(isinstance(note, str) for note in notes):
         raise InputError(f'"notes" must be a list of texts, not {brief(notes)}')
-    return annotated(mdp, *notes, row_error=number(document.get("row_error", 0), '"row_error"', least=0, most=1))
+    row_error = number(document.get("row_error", 0), '"row_error"', least=0, most=1)
+    return annotated(mdp, *notes, row_error=row_error)
+
+
+def _reward_model_described(description: Any) -> RewardModel:
+    if isinstance(description, str):
+        return reward_model_from(description)
+    kind, arguments = _type_and_arguments(description, REWARD_MODELS, "reward_model")
+    return kind(**arguments)
 
 
 def structure_to_dict(structure: Structure) -> dict[str, Any]:
@@ -119,16 +134,21 @@ def structure_fields(structure: Structure) -> dict[str, Any]:
 
 def structure_from_dict(document: Any) -> Structure:
     kind, arguments = _type_and_arguments(document, _STRUCTURES, "a structure")
-    for key, read in (("parts", structure_from_dict), ("models", mdp_from_dict)):
-        if key in arguments:
-            items = arguments[key]
-            arguments[key] = []
-            if not isinstance(items, list):
-                raise InputError(f'"{key}" must be a list, not {brief(items)}')
-            for position, item in enumerate(items):
-                with located(f"{key}[{position}]"):
-                    arguments[key].append(read(item))
+    if "parts" in arguments:
+        arguments["parts"] = _read_each(arguments["parts"], "parts", structure_from_dict)
+    if "models" in arguments:
+        arguments["models"] = _read_each(arguments["models"], "models", mdp_from_dict)
     return kind(**arguments)
+
+
+def _read_each(items: Any, key: str, read: Callable[[Any], Any]) -> list[Any]:
+    if not isinstance(items, list):
+        raise InputError(f'"{key}" must be a list, not {brief(items)}')
+    found = []
+    for position, item in enumerate(items):
+        with located(f"{key}[{position}]"):
+            found.append(read(item))
+    return found
 
 
 def _typed_fields(value: Any, name: str) -> dict[str, Any]:
@@ -138,7 +158,8 @@ def _typed_fields(value: Any, name: str) -> dict[str, Any]:
 
 def _type_and_arguments(document: Any, types: dict[str, type], what: str) -> tuple[type, dict[str, Any]]:
     """The dataclass that the key "type" names, and the other keys, checked against its fields."""
-    if not isinstance(document, dict) or not isinstance(name := document.get("type"), str):
+    name = document.get("type") if isinstance(document, dict) else None
+    if not isinstance(name, str):
         raise InputError(f'{what} must be an object with a "type" ({", ".join(types)}), not {brief(document)}')
     name = next((known for known in types if bare_name(known) == bare_name(name)), name)
     if name not in types:

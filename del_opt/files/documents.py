@@ -100,9 +100,10 @@ def _depth(document: dict[str, Any]) -> int:
     depth = 0
     while level:
         contents = (node.values() if isinstance(node, dict) else node for node in level)
+        # One quick test passes over a long list of numbers.
         nested = (values for values in contents if not {list, dict}.isdisjoint(map(type, values)))
         level = [value for values in nested for value in values if isinstance(value, list | dict)]
-        depth = depth + 1
+        depth += 1
     return depth
 
 
@@ -173,4 +174,6 @@ def suggestion(word: object, known: Collection[str]) -> str:
     """The end of a message about an unknown word."""
     by_lower_case = {option.lower(): option for option in known}
     close = get_close_matches(str(word)[:100].lower(), by_lower_case, n=1)
-    return f"did you mean {by_lower_case[close[0]]!r}?" if close else f"expected one of {', '.join(map(repr, known))}"
+    if close:
+        return f"did you mean {by_lower_case[close[0]]!r}?"
+    return f"expected one of {', '.join(map(repr, known))}"

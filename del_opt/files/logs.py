@@ -24,7 +24,7 @@ _MOST_BREAKS = 0.2  # of the steps: time limits break the chain of states now an
 
 
 def load_log(path: FilePath | pd.DataFrame, *, columns: Columns = None, start: Label | None = None) -> pd.DataFrame:
-    """The log in a .csv or .xlsx file or a DataFrame, with the columns state, action, reward and next_state.
+    """Return the log in a .csv or .xlsx file or a DataFrame, as a DataFrame of state, action, reward and next_state.
 
     Rewards are floats. States are all integers or all text, and so are actions. A step that a `done` column
     marks leads to the state of the next row, where the next episode starts.
@@ -41,17 +41,28 @@ def load_log(path: FilePath | pd.DataFrame, *, columns: Columns = None, start: L
         replaced = np.where(ends, table.columns["state"], table.columns["next_state"])
         table = replace(table, columns=table.columns | {"next_state": replaced})
         _require_filled(table)
+
         (rewards,) = numbers_in(table, "reward")
         require_finite(table, "reward", rewards)
         state_labels, (states, next_states) = labels_in(table, "state", "next_state")
         action_labels, (actions,) = labels_in(table, "action")
         next_states, notes = _with_restarts(table, state_labels, states, next_states, ends, start)
+
     for kind, labels in (("state", state_labels), ("action", action_labels)):
-        if doubt := lookalikes(kind, labels, by_value=True) or _gaps_among_numbers(kind, labels):
+        doubt = lookalikes(kind, labels, by_value=True) or _gaps_among_numbers(kind, labels)
+        if doubt:
             warnings.warn(doubt, DelOptWarning, stacklevel=2)
-    found = _values(state_labels)[states], _values(action_labels)[actions], rewards, _values(state_labels)[next_states]
-    log = pd.DataFrame(dict(zip(_COLUMNS, found, strict=True))).astype({"reward": np.float64})
-    if notes := [*getattr(path, "attrs", {}).get("del_opt_notes", ()), *notes]:
+
+    found = {
+        "state": _values(state_labels)[states],
+        "action": _values(action_labels)[actions],
+        "reward": rewards,
+        "next_state": _values(state_labels)[next_states],
+    }
+    log = pd.DataFrame(found).astype({"reward": np.float64})
+    earlier_notes = getattr(path, "attrs", {}).get("del_opt_notes", ())
+    notes = [*earlier_notes, *notes]
+    if notes:
         log.attrs["del_opt_notes"] = notes
     return log
 
@@ -68,9 +79,13 @@ def _values(labels: list[Label]) -> np.ndarray:
 
 
 def _require_filled(table: Table) -> None:
-    for name in _COLUMNS if table.unit == "row" else ():
+    is_data_frame = table.unit == "row"
+    if not is_data_frame:
+        return
+    for name in _COLUMNS:
         column = table.columns[name]
-        if (missing := column == "" if column.dtype == object else np.isnan(column)).any():
+        missing = column == "" if column.dtype == object else np.isnan(column)
+        if missing.any():
             raise InputError(f"{table.place(int(missing.argmax()))}: the {name} is missing (NaN)")
 
 
@@ -85,8 +100,9 @@ def _with_restarts(
                 f"start must be a state at which the log acts, such as {labels[states[0]]!r}, not {start!r}"
             )
         ends = ends | ~np.isin(next_states, states)
-        notes = [f"The log's {ends.sum()} steps that end an episode restart at {start!r}."]
-        return np.where(ends, known[spelling(start)], next_states), notes if ends.any() else []
+        notes = [f"The log's {ends.sum()} steps that end an episode restart at {start!r}."] if ends.any() else []
+        return np.where(ends, known[spelling(start)], next_states), notes
+
     if not ends.any():
         return next_states, []
     breaks = (next_states[:-1] != states[1:])[~ends[:-1]]
@@ -101,6 +117,6 @@ def _with_restarts(
 
 def _gaps_among_numbers(kind: str, labels: list[Label]) -> str | None:
     words = [label for label in labels if isinstance(label, str) and not label.removesuffix(".0").isdigit()]
-    if len(words) == 1 < len(labels) and words[0].casefold() in _MISSING:
+    if len(words) == 1 and len(labels) > 1 and words[0].casefold() in _MISSING:
         return f"{words[0]!r} counts as one more {kind} beside the numbered ones; if it marks a gap, drop those rows"
     return None

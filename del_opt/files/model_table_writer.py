@@ -1,7 +1,7 @@
 """Writing a model as a long CSV table."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from pathlib import Path
 from reprlib import repr as brief
@@ -20,8 +20,18 @@ from del_opt.model.validation import Label
 
 
 def write_model_table(path: Path, mdp: MDP) -> None:
-    for kind, labels in (("state", mdp.state_labels), ("action", mdp.action_labels)):
-        _require_readable(kind, labels)
+    _require_readable("state", mdp.state_labels)
+    _require_readable("action", mdp.action_labels)
+    settings = _settings(mdp)
+    columns = _columns(mdp)
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow([*COLUMNS, *settings])
+        writer.writerows(zip(*columns, *settings.values(), strict=False))
+
+
+def _settings(mdp: MDP) -> dict[str, Iterator[object]]:
+    """An endless column for each setting that a reader would not assume."""
     settings: dict[str, Iterator[object]] = {}
     if mdp.reward_model != Bernoulli():
         settings["reward_model"] = repeat(reward_model_text(mdp.reward_model))
@@ -31,28 +41,35 @@ def write_model_table(path: Path, mdp: MDP) -> None:
         settings["del_opt_row_error"] = repeat(mdp.row_error)
     if mdp.notes:
         settings["del_opt_notes"] = chain([BETWEEN_NOTES.join(mdp.notes)], repeat(""))
+    return settings
+
+
+def _columns(mdp: MDP) -> list[Iterable[object]]:
+    """The cells under `COLUMNS`, sorted by state and then by action."""
     # Zero rows for the first state's unavailable actions put every action on record, in its place.
     absent = np.flatnonzero(~mdp.available[0])
-    nothing = np.zeros_like(absent)
-    columns = [
-        np.concatenate(both)
-        for both in zip((nothing, absent, nothing, nothing, nothing), outcome_columns(mdp), strict=True)
+    zeros = np.zeros_like(absent)
+    zero_rows = (zeros, absent, zeros, zeros, zeros)
+    columns = [np.concatenate(both) for both in zip(zero_rows, outcome_columns(mdp), strict=True)]
+    states, actions, next_states, chances, rewards = columns
+
+    order = np.lexsort((actions, states))
+    state_labels = np.array(mdp.state_labels, dtype=object)
+    action_labels = np.array(mdp.action_labels, dtype=object)
+    return [
+        state_labels[states[order]],
+        action_labels[actions[order]],
+        state_labels[next_states[order]],
+        chances[order].tolist(),
+        rewards[order].tolist(),
     ]
-    order = np.lexsort((columns[1], columns[0]))
-    states, actions, next_states, chances, rewards = (column[order] for column in columns)
-    state_labels, action_labels = (np.array(labels, dtype=object) for labels in (mdp.state_labels, mdp.action_labels))
-    cells = state_labels[states], action_labels[actions], state_labels[next_states], chances.tolist(), rewards.tolist()
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow([*COLUMNS, *settings])
-        writer.writerows(zip(*cells, *settings.values(), strict=False))
 
 
 def _require_readable(kind: str, labels: Sequence[Label]) -> None:
     texts = [spelling(label).strip() for label in labels]
-    if not all(text and text.isprintable() for text in texts) or not same_labels(
-        in_order(labels_from([texts])[0]), labels
-    ):
+    printable = all(text and text.isprintable() for text in texts)
+    (read_back,) = labels_from([texts])
+    if not (printable and same_labels(in_order(read_back), labels)):
         raise InputError(
             f"a CSV table cannot keep the {kind} labels {brief(labels)}: it trims spaces, reads whole numbers as "
             "integers only if all labels are, and sorts numbers. Save as .json or .npz."

@@ -56,18 +56,15 @@ def read_model_table(
     source: Any, reward_model: RewardModel | None, columns: Columns, rewards: Any, start: Any, outcome: Any
 ) -> MDP:
     """The arguments are those of `load`."""
-    required = COLUMNS if rewards is None else COLUMNS[:-1]
-    wanted = Wanted.of(required, (*COLUMNS[len(required) :], "done", "outcome", *_SETTINGS), columns)
-    with opened_table(source, wanted if rewards is None else replace(wanted, leniently=True)) as whole:
-        if (version := _numeric_setting(whole, "del_opt_version")) is not None:
-            written = int(version) if version.is_integer() else version
-            check_format({"format": "csv", "version": written}, "csv", _VERSION)
-        if reward_model is None and (declared := _setting(whole, "reward_model")):
-            reward_model = reward_model_from(declared)
+    with opened_table(source, _wanted(columns, has_rewards=rewards is None)) as whole:
+        _check_version(whole)
+        if reward_model is None:
+            declared = _setting(whole, "reward_model")
+            reward_model = reward_model_from(declared) if declared else None
         table, mixture = _one_outcome(whole, outcome)
-        build = partial(
-            _built, reward_model=reward_model, precision=_numeric_setting(whole, "del_opt_precision"), start=start
-        )
+        precision = _numeric_setting(whole, "del_opt_precision")
+
+        build = partial(_built, reward_model=reward_model, precision=precision, start=start)
         try:
             mdp, doubts = build(_rows_of(table, rewards, columns), mixture)
         except RowSumError as error:
@@ -76,12 +73,31 @@ def read_model_table(
                 mdp, doubts = build(_rows_of(replace(table, as_spelt=True), rewards, columns), mixture)
             except InputError:
                 raise error from None
-        notes = list(filter(None, (_setting(whole, "del_opt_notes") or "").split(BETWEEN_NOTES)))
+
+        joined_notes = _setting(whole, "del_opt_notes") or ""
+        notes = [note for note in joined_notes.split(BETWEEN_NOTES) if note]
         row_error = number(_numeric_setting(whole, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
+
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=3)
         notes.append(f"{doubt[0].upper()}{doubt[1:]}.")
     return annotated(mdp, *notes, row_error=row_error)
+
+
+def _wanted(columns: Columns, has_rewards: bool) -> Wanted:
+    optional = ("done", "outcome", *_SETTINGS)
+    if has_rewards:
+        return Wanted.of(COLUMNS, optional, columns)
+    # `columns` then serves the table of rewards too.
+    wanted = Wanted.of(COLUMNS[:-1], ("reward", *optional), columns)
+    return replace(wanted, leniently=True)
+
+
+def _check_version(table: Table) -> None:
+    version = _numeric_setting(table, "del_opt_version")
+    if version is not None:
+        written = int(version) if version.is_integer() else version
+        check_format({"format": "csv", "version": written}, "csv", _VERSION)
 
 
 def _one_outcome(table: Table, outcome: Any) -> tuple[Table, str | None]:
@@ -92,16 +108,19 @@ def _one_outcome(table: Table, outcome: Any) -> tuple[Table, str | None]:
                 "there is no column such as `idoutcome` to choose by; name it with columns={'outcome': ...}"
             )
         return table, None
+
     heading = table.headings["outcome"]
     codes, spellings = pd.factorize(table.columns["outcome"])
     texts = [text.strip().removesuffix(".0") for text in spellings]
     values = list(filter(None, dict.fromkeys(texts)))
     if outcome is not None:
-        if (chosen := str(outcome).removesuffix(".0")) not in values:
+        chosen = str(outcome).removesuffix(".0")
+        if chosen not in values:
             raise InputError(f"the column {heading!r} has no {outcome!r}, but {brief(values)}")
         return table.only(np.isin(texts, [chosen, ""])[codes]), None
     if len(values) <= 1:
         return table, None
+
     doubt = (
         f"the column {heading!r} has {len(values)} values, and may tell several models apart. Choose one, as with "
         f"outcome={values[0]!r} or --outcome {values[0]}, or sum them with columns={{'outcome': None}} or "
@@ -119,10 +138,15 @@ def _rows_of(table: Table, separate_rewards: Any, columns: Columns) -> _Rows:
         blank = ends & (np.char.strip(table.columns["next_state"].astype(str)) == "")
         filled = np.where(blank, table.columns["state"], table.columns["next_state"])
         table = replace(table, columns=table.columns | {"next_state": filled})
+
     state_labels, (states, next_states) = labels_in(table, "state", "next_state")
     action_labels, (actions,) = labels_in(table, "action")
-    require_whole(table, states * len(action_labels) + actions if table.open_end == "reward" else None)
-    chances, *paid = numbers_in(table, "probability", *["reward"] * (separate_rewards is None))
+    pairs = states * len(action_labels) + actions if table.open_end == "reward" else None
+    require_whole(table, pairs)
+
+    numeric = ("probability", "reward") if separate_rewards is None else ("probability",)
+    numbers = numbers_in(table, *numeric)
+    chances = numbers[0]
     require_finite(table, "probability", chances)
     if (chances < NEGATIVE_ZERO).any():
         row = int(np.argmax(chances < NEGATIVE_ZERO))
@@ -130,13 +154,18 @@ def _rows_of(table: Table, separate_rewards: Any, columns: Columns) -> _Rows:
             f"{table.place(row)}: the probability from (state {state_labels[states[row]]!r}, action "
             f"{action_labels[actions[row]]!r}) is {chances[row]:g}; it must not be negative"
         )
+
     if separate_rewards is None:
-        require_finite(table, "reward", np.where(chances == 0, 0, paid[0]))
+        rewards = numbers[1]
+        require_finite(table, "reward", np.where(chances == 0, 0, rewards))
     else:
-        keys = {"state": states, "action": actions, "next_state": next_states}
-        labelled = {name: (action_labels if name == "action" else state_labels, at) for name, at in keys.items()}
-        paid = [looked_up_rewards(separate_rewards, columns, labelled, chances > 0)]
-    return _Rows(table, state_labels, action_labels, states, actions, next_states, chances, paid[0], ends)
+        keys = {
+            "state": (state_labels, states),
+            "action": (action_labels, actions),
+            "next_state": (state_labels, next_states),
+        }
+        rewards = looked_up_rewards(separate_rewards, columns, keys, chances > 0)
+    return _Rows(table, state_labels, action_labels, states, actions, next_states, chances, rewards, ends)
 
 
 def _built(rows: _Rows, mixture: str | None, **options: Any) -> tuple[MDP, list[str]]:
@@ -151,35 +180,59 @@ def _built(rows: _Rows, mixture: str | None, **options: Any) -> tuple[MDP, list[
 
 
 def _mdp_of(rows: _Rows, reward_model: RewardModel | None, precision: float | None, start: Any) -> MDP:
+    n_states = len(rows.state_labels)
+    dead_ends = np.setdiff1d(np.arange(n_states), rows.states)
+    if start is None:
+        _require_no_episodes(rows, dead_ends)
+
+    # For now, the states at which episodes end stay where they are, and so does one more for the rows that are done.
+    terminal = np.append(dead_ends, n_states) if rows.ends.any() else dead_ends
+    mdp = _absorbed_at(terminal, rows, reward_model, precision)
+    if start is None:
+        return mdp
+    if not rows.ends.any():
+        return restarted(mdp, start, absorbing_states(mdp.kernel), unpaid=dead_ends)
+
+    where = f"with a row that is {rows.table.headings['done']!r}"
+    reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])
+    if reached.size:
+        where += f", or at {mdp.state_names(reached)}"
+    return restarted(mdp, start, terminal, where=where)
+
+
+def _require_no_episodes(rows: _Rows, dead_ends: Ints) -> None:
     labels = rows.state_labels
     table = rows.table
-    dead_ends = np.setdiff1d(np.arange(len(labels)), rows.states)
-    if start is None and rows.ends.any():
+    if rows.ends.any():
         raise InputError(
             f"the column {table.headings['done']!r} ends episodes, so say where they restart: start=STATE or "
             f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass columns={{'done': None}} "
             "or --columns done="
         )
-    if start is None and dead_ends.size:
+    if dead_ends.size:
         row = int(np.isin(rows.next_states, dead_ends).argmax())
         raise InputError(
             f"{table.place(row)}: the next state {labels[rows.next_states[row]]!r} has no action, since no row starts "
             "from it. Mend its spelling or, if episodes end there, say where they restart: start=STATE or "
             "--start STATE."
         )
-    # For now, the states at which episodes end stay where they are, and so does one more for the rows that are done.
-    terminal = np.append(dead_ends, len(labels)) if rows.ends.any() else dead_ends
+
+
+def _absorbed_at(terminal: Ints, rows: _Rows, reward_model: RewardModel | None, precision: float | None) -> MDP:
+    """The table's MDP, with one action that stays put at each terminal state."""
+    labels = rows.state_labels
     stays = np.ones(len(terminal), dtype=rows.chances.dtype)
+    some_valid_reward = rows.rewards[rows.chances.argmax()]
     columns = (
         np.append(rows.states, terminal),
-        np.append(rows.actions, 0 * terminal),
+        np.append(rows.actions, np.zeros_like(terminal)),
         np.append(np.where(rows.ends, len(labels), rows.next_states), terminal),
         np.append(rows.chances, stays),
-        np.append(rows.rewards, np.full(len(terminal), rows.rewards[rows.chances.argmax()])),
+        np.append(rows.rewards, np.full(len(terminal), some_valid_reward)),
     )
     all_labels = [*labels, _END] if rows.ends.any() else labels
     try:
-        mdp = MDP.from_outcomes(
+        return MDP.from_outcomes(
             *columns,
             n_states=len(all_labels),
             n_actions=len(rows.action_labels),
@@ -190,15 +243,8 @@ def _mdp_of(rows: _Rows, reward_model: RewardModel | None, precision: float | No
         )
     except RowSumError as error:
         own = np.flatnonzero(rows.pairs == error.pair)
-        error.args = (f"{error}; {_where(table, own, rows.next_states[own])}",)
+        error.args = (f"{error}; {_where(rows.table, own, rows.next_states[own])}",)
         raise
-    if start is None:
-        return mdp
-    if rows.ends.any():
-        reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])
-        where = f"a row that is {table.headings['done']!r}" + f", or at {mdp.state_names(reached)}" * bool(reached.size)
-        return restarted(mdp, start, terminal, where=f"with {where}")
-    return restarted(mdp, start, absorbing_states(mdp.kernel), unpaid=dead_ends)
 
 
 def _where(table: Table, rows: np.ndarray, next_states: np.ndarray) -> str:
@@ -207,7 +253,8 @@ def _where(table: Table, rows: np.ndarray, next_states: np.ndarray) -> str:
     if repeats.size:
         first = rows[np.argmax(next_states == next_states[repeats[0]])]
         return f"{table.place(rows[repeats[0]])} repeats the next state of {table.place(first)}"
-    return "see " + ", ".join(map(table.place, rows[:6])) + (" and more" if len(rows) > 6 else "")
+    places = ", ".join(map(table.place, rows[:6]))
+    return f"see {places} and more" if len(rows) > 6 else f"see {places}"
 
 
 def _setting(table: Table, name: str) -> str | None:

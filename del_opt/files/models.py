@@ -44,7 +44,7 @@ def load(
     start: Any = None,
     outcome: Any = None,
 ) -> MDP:
-    """The MDP in a .json or .npz file, or in a long table: .csv, .tsv, .txt, .xlsx or a DataFrame.
+    """Return the MDP in a .json or .npz file, or in a long table: .csv, .tsv, .txt, .xlsx or a DataFrame.
 
     A table has a row for each state, action, next_state, probability and reward, under these or other common names.
 
@@ -71,13 +71,16 @@ def load(
 
 
 def load_structures(path: FilePath) -> dict[str, Structure]:
-    """The structures that a model file carries, by name. A table carries none."""
+    """Return a dict of the structures that a model file carries, by name. A table carries none."""
     with reading(path) as source:
         return {} if _kind(source) == "table" else _structures_in(_read_document(source))
 
 
 def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None = None) -> None:
-    """Write `mdp`, and any named `structures`, atomically. What the format cannot keep is refused."""
+    """Write `mdp`, and any named `structures`, atomically to a .json, .npz or .csv file, and return None.
+
+    What the format cannot keep is refused.
+    """
     require_mdp(mdp)
     target = as_path(path)
     structures = {} if structures is None else structures
@@ -85,6 +88,7 @@ def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None
         raise InputError(f'structures must be a dict by name, such as {{"tied": Tied(...)}}, not {brief(structures)}')
     if target.suffix.lower() not in (".json", ".npz", ".csv"):
         raise InputError(f"cannot save as {target.name!r}: use the suffix .json, .npz or .csv")
+
     if _kind(target) == "table":
         if structures:
             raise InputError("a CSV table cannot carry structures; save as .json or .npz")
@@ -92,10 +96,12 @@ def save(mdp: MDP, path: FilePath, *, structures: Mapping[str, Structure] | None
 
         write_model_table(target, mdp)
         return
+
     document: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
     if structures:
         document["structures"] = {name: structure_fields(structure) for name, structure in structures.items()}
-    (write_json if _kind(target) == "json" else write_archive)(target, document | mdp_fields(mdp))
+    write = write_json if _kind(target) == "json" else write_archive
+    write(target, document | mdp_fields(mdp))
 
 
 def _kind(path: Path) -> str:

@@ -26,32 +26,43 @@ def looked_up_rewards(source: Any, columns: Columns, keys: Keys, needed: Bools) 
     given = columns if isinstance(columns, Mapping) else {}
     named = {ours: theirs for ours, theirs in given.items() if ours in (*_KEYS, "reward") and isinstance(theirs, str)}
     wanted = Wanted(("state", "reward"), _KEYS[1:], named, leniently=True)
-    with opened_table(_as_long(source, wanted, keys["action"][0]), wanted) as table:
+    labels = {name: known for name, (known, _) in keys.items()}
+    positions = {name: of_transitions for name, (_, of_transitions) in keys.items()}
+
+    with opened_table(_as_long(source, wanted, labels["action"]), wanted) as table:
         require_whole(table)
         (rewards,) = numbers_in(table, "reward")
         require_finite(table, "reward", rewards)
+
+        # The keys that the table has are folded into one number, for its rows and for the transitions.
         names = [name for name in _KEYS if name in table.columns]
-        shape = [len(keys[name][0]) for name in names]
-        listed = np.ravel_multi_index([_positions(table, name, keys[name][0]) for name in names], shape)
+        shape = [len(labels[name]) for name in names]
+        listed = np.ravel_multi_index([_positions(table, name, labels[name]) for name in names], shape)
+        asked = np.ravel_multi_index([positions[name] for name in names], shape)
+
         distinct, firsts, numbers = np.unique(listed, return_index=True, return_inverse=True)
-        if (clashes := rewards != rewards[firsts][numbers]).any():
+        clashes = rewards != rewards[firsts][numbers]
+        if clashes.any():
             row = int(clashes.argmax())
             raise InputError(
                 f"{table.place(row)} and {table.place(firsts[numbers[row]])} give the same {' and '.join(names)} "
                 "different rewards; if another column tells them apart, name it with `columns`"
             )
-        asked = np.ravel_multi_index([keys[name][1] for name in names], shape)
+
         places = np.minimum(np.searchsorted(distinct, asked), len(distinct) - 1)
-        if (lacking := needed & (distinct[places] != asked)).any():
-            which = ", ".join(f"{name} {keys[name][0][keys[name][1][lacking.argmax()]]!r}" for name in names)
+        lacking = needed & (distinct[places] != asked)
+        if lacking.any():
+            transition = lacking.argmax()
+            which = ", ".join(f"{name} {labels[name][positions[name][transition]]!r}" for name in names)
             raise InputError(f"the table of rewards has no row for ({which}); list it, even if it pays 0")
         return np.where(needed, rewards[firsts][places], 0)
 
 
 def _as_long(source: Any, wanted: Wanted, actions: list[Label]) -> Any:
     """A series, or a frame with a column for each action, as a frame with a row for each reward."""
-    if isinstance(source, pd.DataFrame) and set(map(str, actions)) <= set(map(str, source.columns)):
-        others = [name for name in source.columns if str(name) not in set(map(str, actions))]
+    action_names = set(map(str, actions))
+    if isinstance(source, pd.DataFrame) and action_names <= set(map(str, source.columns)):
+        others = [name for name in source.columns if str(name) not in action_names]
         if len(others) <= 1 and replace(wanted, required=("reward",)).matches(others) == 0:
             wide = source.set_index(others) if others else source
             source = wide.rename_axis(index="state", columns="action").stack(future_stack=True).dropna()
@@ -64,7 +75,8 @@ def _as_long(source: Any, wanted: Wanted, actions: list[Label]) -> Any:
 def _positions(table: Table, name: str, known: list[Label]) -> Ints:
     labels, (found,) = labels_in(table, name)
     position = {str(label): at for at, label in enumerate(known)}
-    if unknown := [at for at, label in enumerate(labels) if str(label) not in position]:
+    unknown = [at for at, label in enumerate(labels) if str(label) not in position]
+    if unknown:
         place = table.place(int(np.argmax(found == unknown[0])))
         raise InputError(f"{place} of the rewards has the {name} {labels[unknown[0]]!r}, which no transition has")
     return np.array([position[str(label)] for label in labels])[found]

@@ -25,7 +25,8 @@ def opened_table(source: Any, wanted: Wanted) -> Iterator[Table]:
         yield _frame_table(source, wanted)
         return
     with reading(source) as path:
-        yield parse_table(_sheet_text(path, wanted) if path.suffix.lower() == ".xlsx" else read_text(path), wanted)
+        text = _sheet_text(path, wanted) if path.suffix.lower() == ".xlsx" else read_text(path)
+        yield parse_table(text, wanted)
 
 
 def _frame_table(frame: pd.DataFrame, wanted: Wanted) -> Table:
@@ -38,7 +39,8 @@ def _frame_table(frame: pd.DataFrame, wanted: Wanted) -> Table:
     if frame.empty:
         raise InputError("the table has no rows")
     columns = {name: _cells(frame.iloc[:, at], name in _NUMERIC) for name, at in positions.items()}
-    return Table(columns, places, {name: str(header[at]) for name, at in positions.items()}, unit="row")
+    headings = {name: str(header[at]) for name, at in positions.items()}
+    return Table(columns, places, headings, unit="row")
 
 
 def _cells(column: pd.Series, numeric: bool) -> np.ndarray:
@@ -46,12 +48,13 @@ def _cells(column: pd.Series, numeric: bool) -> np.ndarray:
     of_numbers = column.dtype.kind in "biuf"
     if of_numbers and numeric:
         narrow = column.dtype.kind == "f" and column.dtype.itemsize < 8
-        return column.to_numpy(dtype=f"f{column.dtype.itemsize if narrow else 8}", na_value=np.nan)
+        itemsize = column.dtype.itemsize if narrow else 8
+        return column.to_numpy(dtype=f"f{itemsize}", na_value=np.nan)
     if not of_numbers:
         return np.where(column.isna(), "", np.array([str(cell) for cell in column.tolist()], dtype=object))
     codes, values = pd.factorize(column)
     texts = (str(int(value) if value % 1 == 0 else value) for value in values.tolist())
-    return np.array([*texts, ""], dtype=object)[codes]
+    return np.array([*texts, ""], dtype=object)[codes]  # a missing value has the code −1
 
 
 def _sheet_text(path: Path, wanted: Wanted) -> str:
@@ -66,6 +69,7 @@ def _sheet_text(path: Path, wanted: Wanted) -> str:
         raise
     except Exception as error:  # on damaged bytes, zipfile and the XML parser raise many unrelated types
         raise InputError(f"not a valid .xlsx workbook ({error}); save it again, or save as CSV UTF-8") from error
+
     texts = {name: sheet.to_csv(header=False, index=False, lineterminator="\n") for name, sheet in sheets.items()}
     fits = {name: header_fit(text, wanted) for name, text in texts.items() if text.strip()}
     best = [name for name, fit in fits.items() if fit == max(fits.values())]

@@ -3,12 +3,12 @@
 import csv
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from operator import itemgetter
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,26 +48,64 @@ class Table:
 
 def parse_table(text: str, wanted: Wanted) -> Table:
     """The wanted columns as text. Titles above the header, empty rows and other columns are skipped."""
+    layout = _layout(text, wanted)
+    cells, lines, last_position = _read_rows(text, layout, telling=layout.positions[wanted.required[0]])
+    if not lines:
+        raise InputError("the table has a header, but no rows")
+
+    by_column = np.array(cells, dtype=object).reshape(len(lines), -1).T
+    columns = dict(zip(layout.positions, by_column, strict=False))
+    headings = {name: layout.header[at].strip() if layout.has_header else name for name, at in layout.positions.items()}
+    open_end = None
+    if not text.endswith(("\n", '"')):
+        open_end = next((name for name, at in layout.positions.items() if at == last_position), None)
+    return Table(columns, lines, headings, delimiter=layout.delimiter, open_end=open_end)
+
+
+class _Layout(NamedTuple):
+    skipped: int
+    """How many lines stand above the table."""
+    delimiter: str
+    header: list[str]
+    """The cells of the table's first line, which is a row unless `has_header`."""
+    has_header: bool
+    positions: dict[str, int]
+    width: int
+    """How many cells a row must have."""
+
+
+def _layout(text: str, wanted: Wanted) -> _Layout:
     top = list(islice(_lines(text), _MOST_TITLE_LINES))
     skipped, delimiter = _find_header(top, wanted)
     header = _cells(top[skipped], delimiter)
     width = max((position for position, name in enumerate(header) if name.strip()), default=0) + 1
     positions = wanted.positions(header[: max(width, wanted.count or 0)])
+    width = max(width, max(positions.values()) + 1)
+
     numeric = [positions[name] for name in ("probability", "reward") if name in positions]
-    has_header = not (wanted.by_position and any(_NUMBER.fullmatch(header[at]) for at in numeric))
-    width = max(width, *(position + 1 for position in positions.values()))
+    starts_with_a_row = wanted.by_position and any(_NUMBER.fullmatch(header[at]) for at in numeric)
     _refuse_rows_above(top[:skipped], delimiter, numeric[-1], width)
-    reader = csv.reader(islice(_lines(text), skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+    return _Layout(skipped, delimiter, header, not starts_with_a_row, positions, width)
+
+
+def _read_rows(text: str, layout: _Layout, telling: int) -> tuple[list[str], Sequence[int], int | None]:
+    """The wanted cells of all rows in one list, the line of each row, and the position of the file's last cell.
+
+    That position is None if the file ends in an empty row. A row can be empty only if its `telling` cell is.
+    """
+    skipped = layout.skipped
+    width = layout.width
+    table_lines = islice(_lines(text), skipped, None)
+    reader = csv.reader(table_lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+    # The extra position makes a tuple even of one column.
+    picked = itemgetter(*layout.positions.values(), 0)
+
     cells: list[str] = []
     lines = array("q")
     ended = 0
-    row = []
     try:
-        if has_header:
+        if layout.has_header:
             next(reader)
-        # The extra position makes a tuple even of one column.
-        picked = itemgetter(*positions.values(), 0)
-        telling = positions[wanted.required[0]]
         ended = reader.line_num
         for row in reader:
             line = skipped + ended + 1
@@ -75,21 +113,24 @@ def parse_table(text: str, wanted: Wanted) -> Table:
             if len(row) != width or not row[telling].strip():
                 if not "".join(row).strip():
                     continue
-                # Remarks may stand under empty headings, but digits there may be the decimals of the last column.
-                beyond = row[len(header) :] if row[width : width + 1] and not row[width].isdigit() else row[width:]
-                if len(row) < width or "".join(beyond).strip():
-                    raise InputError(_ragged(line, row, width, delimiter))
+                _require_width(row, line, layout)
             cells.extend(picked(row))
             lines.append(line)
     except csv.Error as error:
         raise InputError(f"line {skipped + ended + 1} is not valid CSV ({error}); check its quotes") from error
-    if not lines:
-        raise InputError("the table has a header, but no rows")
-    columns = dict(zip(positions, np.array(cells, dtype=object).reshape(len(lines), -1).T, strict=False))
-    headings = {name: header[at].strip() if has_header else name for name, at in positions.items()}
-    unfinished = lines[-1] == line and not text.endswith(("\n", '"'))
-    open_end = next((name for name, at in positions.items() if unfinished and at == len(row) - 1), None)
-    return Table(columns, lines, headings, delimiter=delimiter, open_end=open_end)
+
+    ends_in_a_row = len(lines) > 0 and lines[-1] == line
+    last_position = len(row) - 1 if ends_in_a_row else None
+    return cells, lines, last_position
+
+
+def _require_width(row: list[str], line: int, layout: _Layout) -> None:
+    width = layout.width
+    # Remarks may stand under empty headings, but digits there may be the decimals of the last column.
+    has_remark = len(row) > width and not row[width].isdigit()
+    beyond = row[len(layout.header) :] if has_remark else row[width:]
+    if len(row) < width or "".join(beyond).strip():
+        raise InputError(_ragged(line, row, width, layout.delimiter))
 
 
 def header_fit(text: str, wanted: Wanted) -> int:
@@ -124,16 +165,20 @@ def _find_header(top: list[str], wanted: Wanted) -> tuple[int, str]:
         found = wanted.matches(cells)
         # Labels such as `s` and `a` make a row look like part of a header, and words do the same for a title.
         doubtful = found < len(wanted.required) and (spaced or any(map(_NUMBER.fullmatch, cells)))
-        return 0 if doubtful else found, len(cells) >= len(wanted.required) and not spaced
+        named = 0 if doubtful else found
+        wide_enough = len(cells) >= len(wanted.required) and not spaced
+        return named, wide_enough
 
     def as_first_row(trial: tuple[int, str]) -> tuple[bool, bool, int]:
         cells = trials[trial]
         number, delimiter = trial
         filled = sum(bool(cell.strip()) for cell in cells) >= len(wanted.required)
+        is_row = filled and (delimiter != " " or any(map(_NUMBER.fullmatch, cells)))
         # Between semicolons or tabs, commas are decimal marks.
-        return filled and (delimiter != " " or any(map(_NUMBER.fullmatch, cells))), delimiter in ";\t|", -number
+        outranks_commas = delimiter in ";\t|"
+        return is_row, outranks_commas, -number
 
-    return max(trials, key=as_first_row) if wanted.by_position else max(trials, key=as_header)
+    return max(trials, key=as_first_row if wanted.by_position else as_header)
 
 
 def _refuse_rows_above(titles: list[str], delimiter: str, numeric_position: int, width: int) -> None:
@@ -145,6 +190,9 @@ def _refuse_rows_above(titles: list[str], delimiter: str, numeric_position: int,
 
 
 def _ragged(line: int, row: list[str], width: int, delimiter: str) -> str:
-    remedy = "; put decimal commas, and labels with commas, in quotes" * (len(row) > width and delimiter == ",")
-    remedy += "; was the file cut off?" * (len(row) < width)
+    remedy = ""
+    if len(row) < width:
+        remedy = "; was the file cut off?"
+    elif len(row) > width and delimiter == ",":
+        remedy = "; put decimal commas, and labels with commas, in quotes"
     return f"line {line} has {len(row)} cells, but the header has {width}: {brief(delimiter.join(row))}{remedy}"
