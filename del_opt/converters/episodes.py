@@ -43,6 +43,7 @@ def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicT
     by_state = {state: dict(_items(actions, f"P[{state!r}]")) for state, actions in _items(table, "P")}
     state_at = _positions(list(by_state))
     action_at = _positions([action for actions in by_state.values() for action in actions])
+
     entries = []
     for state, actions in by_state.items():
         for action, outcomes in actions.items():
@@ -64,7 +65,8 @@ def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicT
                     entries.append((state_at[state], action_at[action], next_state, chance, reward, ends))
     if not entries:
         raise InputError("the table P has no outcomes")
-    return EpisodicTable(list(state_at), list(action_at), *map(np.array, zip(*entries, strict=True)))
+    columns = [np.array(column) for column in zip(*entries, strict=True)]
+    return EpisodicTable(list(state_at), list(action_at), *columns)
 
 
 def _real(value: Any) -> np.floating:
@@ -90,7 +92,8 @@ def environment_mdp(table: EpisodicTable, initial: Any, reward_model: RewardMode
     """`continuing_mdp` for an environment, with notes on what was done."""
     mdp, can_end = continuing_mdp(table, initial_law(initial, table.state_labels), reward_model)
     notes = ["The end of an episode restarts from the initial distribution."] if can_end.any() else []
-    if mdp.n_states < (count := len(table.state_labels)):
+    count = len(table.state_labels)
+    if mdp.n_states < count:
         notes.append(f"Of the table's {count} states, the {mdp.n_states} in which play can continue were kept.")
     return annotated(mdp, *notes), can_end
 
@@ -103,11 +106,16 @@ def continuing_mdp(
     ending = np.flatnonzero(table.ends)
     require_within("dense_entries", len(starts) * len(ending), "An `initial` law on fewer states needs fewer.")
     onward = np.flatnonzero(~table.ends)
-    moves = (np.ones(len(onward)), (table.next_states[onward], table.states[onward]))
-    reachable = np.isfinite(steps_to(sparse.csr_array(moves, shape=(len(start),) * 2), start > 0))
+
+    # A state can be reached if the moves, taken backwards, lead from it to a start.
+    n_states = len(start)
+    arrows = (table.next_states[onward], table.states[onward])
+    backwards = sparse.csr_array((np.ones(len(onward)), arrows), shape=(n_states, n_states))
+    reachable = np.isfinite(steps_to(backwards, start > 0))
     onward = onward[reachable[table.states[onward]]]
     ending = ending[reachable[table.states[ending]]]
 
+    # An outcome that ends an episode becomes one outcome for each start.
     entries = np.concatenate([onward, np.repeat(ending, len(starts))])
     restarts = np.tile(starts, len(ending))
     positions = np.cumsum(reachable) - 1
@@ -133,11 +141,14 @@ def continuing_mdp(
 
 def degeneracy_notes(mdp: MDP, can_end: Bools, remedy: str) -> list[str]:
     """A note, and a warning, if play does as well by never ending an episode."""
+    if not can_end.any():
+        return []
     try:
-        worthless = can_end.any() and (end_components(mdp.kernel, plan(mdp).optimal & ~can_end) >= 0).any()
+        optimal_and_endless = plan(mdp).optimal & ~can_end
     except (GainError, SolverError):  # whoever plans on the MDP gets these errors, which do not stop a conversion
         return []
-    if not worthless:
+    can_stay_for_ever = end_components(mdp.kernel, optimal_and_endless) >= 0
+    if not can_stay_for_ever.any():
         return []
     note = (
         "This MDP is degenerate: play that never ends an episode earns the best average reward, so the goal "
@@ -153,9 +164,11 @@ def initial_law(initial: Any, labels: list[Any]) -> Floats:
     if is_labelled(initial) and list(initial.index) != list(range(len(labels))):
         initial = initial.to_dict()
     if isinstance(initial, Mapping):
-        if unknown := initial.keys() - set(labels):
+        unknown = initial.keys() - set(labels)
+        if unknown:
             raise InputError(f"the initial distribution names {unknown.pop()!r}, which is not a state of P")
         initial = [initial.get(label, 0) for label in labels]
+
     law = finite(array_of(initial, "the initial distribution"), "the initial distribution")
     if law.shape != (len(labels),):
         raise InputError(f"the initial distribution has the shape {law.shape}, but there are {len(labels)} states")

@@ -13,8 +13,9 @@ _REMEDY = "Noise leads from every pair to every state. The partial bound of the 
 
 
 def make_ergodic(mdp: MDP, noise: float = 0.01) -> MDP:
-    """A different MDP, in which each step lands in a uniformly random state with probability `noise`.
+    """Return a different MDP, in which each step lands in a uniformly random state with probability `noise`.
 
+        p′(y|x, a) = (1 − noise) p(y|x, a) + noise / S
     Every policy is then irreducible. Rewards and available actions stay as they are. The regret constant
     of the result says nothing of `mdp`'s, and need not tend to it as the noise vanishes.
 
@@ -24,11 +25,11 @@ def make_ergodic(mdp: MDP, noise: float = 0.01) -> MDP:
     require_mdp(mdp)
     noise = number(noise, "noise", above=0, most=1)
     require_within("dense_entries", mdp.available.size * mdp.n_states, _REMEDY)
+
     if mdp.outcomes is None:
         rows = (1 - noise) * mdp.dense_kernel() + noise / mdp.n_states * mdp.available.reshape(-1, 1)
-        noisy = mdp.replace(
-            transitions=sparse.csr_array(rows) if mdp.is_sparse else rows.reshape(mdp.transitions.shape)
-        )
+        transitions = sparse.csr_array(rows) if mdp.is_sparse else rows.reshape(mdp.transitions.shape)
+        noisy = mdp.replace(transitions=transitions)
     else:
         noisy = _with_joint_noise(mdp, mdp.outcomes, noise)
     note = (
@@ -42,6 +43,7 @@ def _with_joint_noise(mdp: MDP, laws: Outcomes, noise: float) -> MDP:
     """The reward is drawn as before, and then the next state may be drawn again."""
     pairs = entry_rows(laws.indptr)
     n_states = mdp.n_states
+    # Each distinct (pair, reward) sends its share of the noise to every state.
     kinds, kind_of = np.unique(np.column_stack([pairs, laws.rewards]), axis=0, return_inverse=True)
     require_within("dense_entries", len(kinds) * n_states, _REMEDY)
     strays = np.bincount(kind_of.ravel(), laws.probabilities) * noise / n_states

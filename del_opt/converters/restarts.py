@@ -19,7 +19,7 @@ from del_opt.planning.graphs import absorbing_states
 def restart(
     mdp: MDP, start: Any, *, terminal: Any = None, bonus: float = 0.0, reward_model: RewardModel | None = None
 ) -> MDP:
-    """The MDP in which a step into a terminal state pays its reward, and lands at `start` instead.
+    """Return the MDP in which a step into a terminal state pays its reward, and lands at `start` instead.
 
     States that play no longer reaches are dropped, and the others keep their labels. States are named by
     label here; an integer that is no label is a position.
@@ -47,7 +47,9 @@ def restart(
 def state_named(key: Any, labels: Sequence[Label]) -> int:
     if isinstance(key, bool | np.bool_):
         raise InputError("name states by label, and not by a mask; np.flatnonzero turns one into positions")
-    return position_of(str(key) if isinstance(key, int | np.integer) and key in labels else key, labels, "state")
+    # As text, an integer is matched with the labels, and is not taken for a position.
+    is_integer_label = isinstance(key, int | np.integer) and key in labels
+    return position_of(str(key) if is_integer_label else key, labels, "state")
 
 
 def restarted(
@@ -71,17 +73,31 @@ def restarted(
     law = _start_law(start, mdp.state_labels)
     if law[terminal].any():
         raise InputError(f"an episode cannot start at {mdp.state_names(terminal[law[terminal] > 0])}, where it ends")
+
     states, actions, next_states, chances, rewards = outcome_columns(mdp)
     ends = np.isin(next_states, terminal)
-    labels = list(mdp.state_labels), list(mdp.action_labels)
-    table = EpisodicTable(*labels, states, actions, next_states, chances, rewards + bonus * ends, ends)
+    table = EpisodicTable(
+        state_labels=list(mdp.state_labels),
+        action_labels=list(mdp.action_labels),
+        states=states,
+        actions=actions,
+        next_states=next_states,
+        probabilities=chances,
+        rewards=rewards + bonus * ends,
+        ends=ends,
+    )
     precision = None if bonus and mdp.precision <= FLOAT64 else mdp.precision
     again, can_end = continuing_mdp(table, law, reward_model or mdp.reward_model, precision)
+
     starts = mdp.state_names(np.flatnonzero(law))
-    notes = [f"An episode ends {where or f'at {mdp.state_names(terminal)}'}, and restarts at {starts}."]
-    if (dropped := np.setdiff1d(np.flatnonzero(~np.isin(_texts(mdp), _texts(again))), terminal)).size:
+    ending = where or f"at {mdp.state_names(terminal)}"
+    notes = [f"An episode ends {ending}, and restarts at {starts}."]
+    kept = np.isin(_texts(mdp), _texts(again))
+    dropped = np.setdiff1d(np.flatnonzero(~kept), terminal)
+    if dropped.size:
         notes.append(f"The states that play then never reaches were dropped: {mdp.state_names(dropped)}.")
-    paying = np.setdiff1d(terminal[mdp.rewards[terminal].any(axis=1)], [] if unpaid is None else unpaid)
+    has_reward = mdp.rewards[terminal].any(axis=1)
+    paying = np.setdiff1d(terminal[has_reward], [] if unpaid is None else unpaid)
     if paying.size and not where:
         notes.append(
             f"The rewards at {mdp.state_names(paying)} are no longer collected; `restart` takes a bonus for arriving."

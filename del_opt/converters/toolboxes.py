@@ -25,7 +25,7 @@ _SOLVER_KEEPS_MEANS = (
 
 
 def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MDP:
-    """The MDP in pymdptoolbox's layout, which puts the action first.
+    """Return the MDP that is given in pymdptoolbox's layout, which puts the action first.
 
     Args:
         transitions: (A, S, S), or MATLAB's (S, S, A); or A matrices (S, S), dense, sparse or labelled, in a list,
@@ -43,20 +43,27 @@ def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MD
         if checked_reward_model(options.get("reward_model")).is_joint:
             notes.append(_SOLVER_KEEPS_MEANS)
             warnings.warn(_SOLVER_KEEPS_MEANS, DelOptWarning, stacklevel=2)
+
     transitions, rewards, options = _by_label(_listed(transitions), _listed(rewards), options)
     by_state = _state_first(transitions, "transitions")
-    if isinstance(rewards, tuple) and all(isinstance(item, np.ndarray) and item.ndim == 1 for item in rewards):
-        rewards = array_of(rewards, "rewards").T
-    elif _has_sparse_items(rewards):
-        rewards = _state_first(rewards, "rewards")
-    elif not sparse.issparse(rewards):
-        rewards = array_of(rewards, "rewards")
-        n_states = by_state.shape[-1]
-        if rewards.ndim == 3:
-            rewards = _state_first(rewards, "rewards")
-        elif n_states > 1 and rewards.shape in ((n_states, 1), (1, n_states)):  # MATLAB has no vectors
-            rewards = rewards.ravel()
+    rewards = _rewards_state_first(rewards, n_states=by_state.shape[-1])
     return annotated(MDP(by_state, rewards, **options), *notes)
+
+
+def _rewards_state_first(rewards: Any, n_states: int) -> Any:
+    if isinstance(rewards, tuple) and all(isinstance(item, np.ndarray) and item.ndim == 1 for item in rewards):
+        return array_of(rewards, "rewards").T
+    if _has_sparse_items(rewards):
+        return _state_first(rewards, "rewards")
+    if sparse.issparse(rewards):
+        return rewards
+
+    dense = array_of(rewards, "rewards")
+    if dense.ndim == 3:
+        return _state_first(dense, "rewards")
+    if n_states > 1 and dense.shape in ((n_states, 1), (1, n_states)):  # MATLAB has no vectors
+        return dense.ravel()
+    return dense
 
 
 def _by_label(transitions: Any, rewards: Any, options: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
@@ -64,17 +71,25 @@ def _by_label(transitions: Any, rewards: Any, options: dict[str, Any]) -> tuple[
     states = Axis("state", options.get("state_labels"))
     actions = Axis("action", options.get("action_labels"))
     if isinstance(transitions, Mapping) and not has_labels(transitions):
-        transitions = [list(transitions.values())[at] for at in actions.order(transitions, "transitions")]
+        matrices = list(transitions.values())
+        transitions = [matrices[at] for at in actions.order(transitions, "transitions")]
     named = has_labels(transitions) or actions.met is not None
     transitions = aligned(transitions, "transitions", actions, states, states)
+
     # One table is by state and action, and several are one for each action.
     by_action = not is_labelled(rewards) or (rewards.ndim == 2 and rewards.index.nlevels == 2)
     by_vector = isinstance(rewards, tuple)
-    rewards = aligned(rewards, "rewards", *((actions, states, states) if by_action else (states, actions)))
-    found = {"available": aligned(options.get("available"), "available", states, actions)}
-    for name, axis in (("state_labels", states), ("action_labels", actions)):
-        found[name] = axis.labels if named else axis.declared
-    return transitions, tuple(rewards) if by_vector else rewards, options | found
+    axes = (actions, states, states) if by_action else (states, actions)
+    rewards = aligned(rewards, "rewards", *axes)
+    if by_vector:
+        rewards = tuple(rewards)
+
+    found = {
+        "available": aligned(options.get("available"), "available", states, actions),
+        "state_labels": states.labels if named else states.declared,
+        "action_labels": actions.labels if named else actions.declared,
+    }
+    return transitions, rewards, options | found
 
 
 def _listed(matrices: Any) -> Any:
@@ -93,19 +108,30 @@ def _state_first(matrices: Any, name: str) -> Any:
     """One matrix for each action, as (S, A, S) or as sparse (S*A, S)."""
     if sparse.issparse(matrices):
         raise InputError(f"{name} must be a list with one sparse matrix for each action; MDP takes a single (S*A, S)")
-    if not _has_sparse_items(matrices):
-        dense = array_of(matrices, name)
-        if dense.ndim == 3 and dense.shape[0] == dense.shape[1] != dense.shape[2]:
-            return dense.transpose(0, 2, 1)
-        if dense.ndim != 3 or dense.shape[1] != dense.shape[2]:
-            remedy = "; pass (S, A, S) to MDP itself" * (dense.ndim == 3 and dense.shape[0] == dense.shape[2])
-            raise InputError(f"{name} must have the shape (S, S, A) or (A, S, S), not {dense.shape}{remedy}")
-        if name == "transitions" and len(dense) == dense.shape[1] and _sums_to_1(dense, 1) > _sums_to_1(dense, 2):
-            raise InputError(
-                "transitions looks like MATLAB's (S, S, A), which its shape cannot show when S = A. Pass "
-                "transitions.transpose(2, 0, 1), and do the same to rewards by transition."
-            )
-        return dense.transpose(1, 0, 2)
+    if _has_sparse_items(matrices):
+        return _sparse_state_first(matrices, name)
+    return _dense_state_first(array_of(matrices, name), name)
+
+
+def _dense_state_first(dense: np.ndarray, name: str) -> np.ndarray:
+    shape = dense.shape
+    is_cube = dense.ndim == 3
+    action_last = is_cube and shape[0] == shape[1]
+    action_first = is_cube and shape[1] == shape[2]
+    if action_last and not action_first:
+        return dense.transpose(0, 2, 1)
+    if not action_first:
+        remedy = "; pass (S, A, S) to MDP itself" if is_cube and shape[0] == shape[2] else ""
+        raise InputError(f"{name} must have the shape (S, S, A) or (A, S, S), not {shape}{remedy}")
+    if name == "transitions" and action_last and _sums_to_1(dense, 1) and not _sums_to_1(dense, 2):
+        raise InputError(
+            "transitions looks like MATLAB's (S, S, A), which its shape cannot show when S = A. Pass "
+            "transitions.transpose(2, 0, 1), and do the same to rewards by transition."
+        )
+    return dense.transpose(1, 0, 2)
+
+
+def _sparse_state_first(matrices: Any, name: str) -> sparse.csr_array:
     blocks = [one if sparse.issparse(one) else array_of(one, name) for one in matrices]
     n_actions = len(blocks)
     n_states = max(blocks[0].shape, default=0)
@@ -113,8 +139,10 @@ def _state_first(matrices: Any, name: str) -> Any:
         if block.shape != (n_states, n_states):
             raise InputError(f"{name}[{action}] has the shape {block.shape}, but must be {n_states, n_states}")
     require_size(n_states, n_actions)
+
     stacked = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return stacked[np.arange(n_actions * n_states).reshape(n_actions, n_states).T.ravel()]
+    rows_by_state = np.arange(n_actions * n_states).reshape(n_actions, n_states).T.ravel()
+    return stacked[rows_by_state]
 
 
 def _sums_to_1(cube: np.ndarray, axis: int) -> bool:
@@ -125,7 +153,7 @@ def _sums_to_1(cube: np.ndarray, axis: int) -> bool:
 def from_quantecon(
     rewards: Any, transitions: Any = None, s_indices: Any = None, a_indices: Any = None, **options: Any
 ) -> MDP:
-    """The MDP of a QuantEcon `DiscreteDP`, or of its arrays R and Q. The discount factor plays no part.
+    """Return the MDP of a QuantEcon `DiscreteDP`, or of its arrays R and Q. The discount factor plays no part.
 
     Args:
         rewards: R as (S, A), or (L,) for L listed pairs, with −inf where an action is unavailable; or, alone,
@@ -139,7 +167,10 @@ def from_quantecon(
         rewards, transitions, s_indices, a_indices = _attributes(rewards, names, "R and Q, or a DiscreteDP")
     if np.isscalar(s_indices):
         raise InputError("s_indices must be a list of states; leave out the discount factor")
-    if s_indices is not None or a_indices is not None:
+
+    # Labelled tables are put in one order first.
+    lists_pairs = s_indices is not None or a_indices is not None
+    if lists_pairs:
         rewards, transitions, s_indices, a_indices = in_step(rewards, transitions, s_indices, a_indices)
         if is_labelled(transitions) and transitions.ndim == 2:
             states = Axis("state", options.get("state_labels"))
@@ -152,16 +183,18 @@ def from_quantecon(
         options = options | {"state_labels": states.labels, "action_labels": actions.labels}
         rewards = aligned(rewards, "R", states, actions)
         options["available"] = aligned(options.get("available"), "available", states, actions)
+
     rewards = array_of(rewards, "R")
     rows = transitions if sparse.issparse(transitions) else array_of(transitions, "Q")
-    if s_indices is not None or a_indices is not None:
+    if lists_pairs:
         return MDP(*_from_listed_pairs(rewards, rows, s_indices, a_indices), **options)
     if sparse.issparse(rows) or rewards.ndim != 2 or rows.shape != (*rewards.shape, len(rewards)):
         raise InputError(
             f"R {rewards.shape} and Q {rows.shape} must have the shapes (S, A) and (S, A, S), "
             "or come with s_indices and a_indices"
         )
-    return MDP(np.where(rewards[:, :, None] == -np.inf, 0, rows), rewards, **options)
+    unavailable = rewards[:, :, None] == -np.inf
+    return MDP(np.where(unavailable, 0, rows), rewards, **options)
 
 
 def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices: Any) -> tuple[Any, np.ndarray]:
@@ -175,9 +208,11 @@ def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices
     n_actions = int(actions.max()) + 1
     require_size(n_states, n_actions)
     pairs = states * n_actions + actions
-    if (times := np.bincount(pairs)).max() > 1:
+    times = np.bincount(pairs)
+    if times.max() > 1:
         state, action = divmod(int(times.argmax()), n_actions)
         raise InputError(f"(state {state}, action {action}) is listed {times.max()} times")
+
     entries = sparse.coo_array(rows.astype(np.result_type(rows.dtype, np.float32)))
     kept = rewards[entries.row] != -np.inf
     places = (pairs[entries.row[kept]], entries.col[kept])
@@ -187,40 +222,49 @@ def _from_listed_pairs(rewards: np.ndarray, rows: Any, s_indices: Any, a_indices
 
 
 def from_statisticalrl(env: Any, *, reward_model: RewardModel | None = None) -> MDP:
-    """The MDP of a statisticalrl environment or bandit.
+    """Return the MDP of a statisticalrl environment or bandit.
 
     Only the mean of each reward distribution is kept. Unless `reward_model` is given, normal rewards with one
     variance are `Gaussian`, other unbounded ones are refused, and the rest are `Bernoulli()`. Episodes and
     unreachable states are treated as in `from_gymnasium`.
     """
     bare = unwrapped(env)
-    if hasattr(bare, "arms"):
-        means = numeric([[_mean(arm) for arm in bare.arms]], "the arms' means")
-        mdp = MDP(np.ones((*means.shape, 1)), means, reward_model=reward_model or _model_of(list(bare.arms)))
-    else:
-        listed, laws, initial = _attributes(bare, ("P", "R", "isd"), "a statisticalrl environment")
-        met = []
-
-        @cache
-        def mean_of(state: Any, action: Any) -> Any:
-            met.append(laws[state][action])
-            return _mean(met[-1])
-
-        def read(state: Any, action: Any, outcome: Any) -> tuple[Any, Any, Any, Any]:
-            chance, next_state, done = outcome
-            return chance, next_state, mean_of(state, action), done
-
-        form = "(probability, next state, done), and a distribution at the same place in R"
-        table = read_episodic_table(listed, read, form)
-        mdp, _ = environment_mdp(table, initial, reward_model or _model_of(met))
+    convert = _from_arms if hasattr(bare, "arms") else _from_tables
+    mdp = convert(bare, reward_model)
     return annotated(mdp, "Of the environment's reward distributions, only the means were kept.")
+
+
+def _from_arms(bandit: Any, reward_model: RewardModel | None) -> MDP:
+    means = numeric([[_mean(arm) for arm in bandit.arms]], "the arms' means")
+    stays = np.ones((*means.shape, 1))
+    return MDP(stays, means, reward_model=reward_model or _model_of(list(bandit.arms)))
+
+
+def _from_tables(env: Any, reward_model: RewardModel | None) -> MDP:
+    listed, laws, initial = _attributes(env, ("P", "R", "isd"), "a statisticalrl environment")
+    met = []
+
+    @cache
+    def mean_of(state: Any, action: Any) -> Any:
+        law = laws[state][action]
+        met.append(law)
+        return _mean(law)
+
+    def read(state: Any, action: Any, outcome: Any) -> tuple[Any, Any, Any, Any]:
+        chance, next_state, done = outcome
+        return chance, next_state, mean_of(state, action), done
+
+    form = "(probability, next state, done), and a distribution at the same place in R"
+    table = read_episodic_table(listed, read, form)
+    mdp, _ = environment_mdp(table, initial, reward_model or _model_of(met))
+    return mdp
 
 
 def _model_of(laws: list[Any]) -> RewardModel:
     """The reward model that statisticalrl's own arms, or SciPy's frozen distributions, belong to."""
-    families = [getattr(getattr(law, "dist", None), "name", type(law).__name__).lower() for law in laws]
+    families = [_family(law) for law in laws]
     if set(families) <= {"gaussian", "norm", "normal"}:
-        variances = {float(_called(law.variance if hasattr(law, "variance") else law.var)) for law in laws}
+        variances = {_variance(law) for law in laws}
         if len(variances) == 1 and min(variances) > 0:
             return Gaussian(min(variances) ** 0.5)
     for family, law in zip(families, laws, strict=True):
@@ -231,6 +275,16 @@ def _model_of(laws: list[Any]) -> RewardModel:
                 "variance. Say which question to ask, as with reward_model=Gaussian(sigma)."
             )
     return Bernoulli()
+
+
+def _family(law: Any) -> str:
+    of_scipy = getattr(law, "dist", None)
+    return getattr(of_scipy, "name", type(law).__name__).lower()
+
+
+def _variance(law: Any) -> float:
+    variance = law.variance if hasattr(law, "variance") else law.var
+    return float(_called(variance))
 
 
 def _called(value: Any) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from del_opt._support.arrays import number
-from del_opt.converters.episodes import degeneracy_notes, environment_mdp, read_episodic_table
+from del_opt._support.arrays import Floats, number
+from del_opt.converters.episodes import EpisodicTable, degeneracy_notes, environment_mdp, read_episodic_table
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.rewards import Joint, RewardModel
@@ -29,7 +29,7 @@ _LIBRARIES = {"gymnasium", "gym", "statisticalrl_environments"}
 def from_gymnasium(
     env: Any, *, bonus: float = 0.0, reward_model: RewardModel | None = None, initial: Any = None
 ) -> MDP:
-    """The MDP of an environment whose `P[state][action]` lists (probability, next state, reward, terminated).
+    """Return the MDP of an environment whose `P[state][action]` lists (probability, next state, reward, terminated).
 
     An episode's end restarts from the initial distribution, and any time limit is ignored. States that
     play never acts in are dropped; `state_labels` keeps the environment's numbers for the others.
@@ -41,6 +41,22 @@ def from_gymnasium(
         initial: {state: probability} or a list by state, in place of `env.initial_state_distrib`.
     """
     bare = unwrapped(env)
+    table = _table_of(bare)
+    bonus = number(bonus, "bonus")
+    table = replace(table, rewards=table.rewards + bonus * table.ends)
+    if reward_model is None:
+        reward_model = _joint_on_range(table.rewards)
+    if initial is None:
+        initial = _own_initial_law(bare)
+    mdp, can_end = environment_mdp(table, initial, reward_model)
+
+    notes = [f"A bonus of {bonus:g} is paid at the end of each episode."] if bonus and can_end.any() else []
+    larger = max(2 * bonus, bonus + mdp.reward_model.unit)
+    notes += degeneracy_notes(mdp, can_end, f"pass a larger bonus, as in from_gymnasium(env, bonus={larger:g})")
+    return annotated(mdp, *notes)
+
+
+def _table_of(bare: Any) -> EpisodicTable:
     if getattr(bare, "fickle_passenger", False):
         raise InputError("Taxi's fickle passenger is not in its table P, so the table is not the environment's MDP")
     listed = bare if isinstance(bare, Mapping | list) else getattr(bare, "P", None)
@@ -50,22 +66,22 @@ def from_gymnasium(
             'such as gymnasium.make("FrozenLake-v1")'
         )
     form = "(probability, next state, reward, terminated); for 3-tuples, use from_statisticalrl"
-    table = read_episodic_table(listed, lambda _state, _action, outcome: outcome, form)
-    bonus = number(bonus, "bonus")
-    table = replace(table, rewards=table.rewards + bonus * table.ends)
-    if reward_model is None:
-        low = float(table.rewards.min())
-        high = float(table.rewards.max())
-        reward_model = Joint(low, high) if low < high else Joint(min(low, 0), max(high, 1))
-    if initial is None and (owner := _overrider(bare, "reset")):
+    return read_episodic_table(listed, lambda _state, _action, outcome: outcome, form)
+
+
+def _joint_on_range(rewards: Floats) -> Joint:
+    low = float(rewards.min())
+    high = float(rewards.max())
+    if low < high:
+        return Joint(low, high)
+    return Joint(min(low, 0), max(high, 1))
+
+
+def _own_initial_law(bare: Any) -> Any:
+    owner = _overrider(bare, "reset")
+    if owner:
         raise InputError(f"{owner} overrides `reset`, so say where episodes start: initial={{state: probability}}")
-    if initial is None:
-        initial = getattr(bare, "initial_state_distrib", getattr(bare, "isd", None))
-    mdp, can_end = environment_mdp(table, initial, reward_model)
-    notes = [f"A bonus of {bonus:g} is paid at the end of each episode."] if bonus and can_end.any() else []
-    larger = max(2 * bonus, bonus + mdp.reward_model.unit)
-    notes += degeneracy_notes(mdp, can_end, f"pass a larger bonus, as in from_gymnasium(env, bonus={larger:g})")
-    return annotated(mdp, *notes)
+    return getattr(bare, "initial_state_distrib", getattr(bare, "isd", None))
 
 
 def unwrapped(env: Any) -> Any:
@@ -78,7 +94,8 @@ def unwrapped(env: Any) -> Any:
                 "show. Pass env.unwrapped to convert the environment without its wrappers."
             )
         env = env.env
-    if owner := _overrider(bare, "step"):
+    owner = _overrider(bare, "step")
+    if owner:
         raise InputError(
             f"{owner} overrides `step`, and may change rewards or transitions, which the table P would not show. "
             "If P is right, pass the table itself: from_gymnasium(env.unwrapped.P, initial=...), or to "
@@ -95,4 +112,7 @@ def _overrider(env: Any, method: str) -> str | None:
     writers = [kind for kind in type(env).__mro__ if method in vars(kind) and kind.__module__ not in _INTERFACES]
     # A library's own subclasses keep to their tables, as statisticalrl's gridworld does.
     packages = {kind.__module__.partition(".")[0] for kind in writers}
-    return writers[0].__name__ if len(writers) > 1 and not (len(packages) == 1 and packages <= _LIBRARIES) else None
+    within_one_library = len(packages) == 1 and packages <= _LIBRARIES
+    if len(writers) > 1 and not within_one_library:
+        return writers[0].__name__
+    return None
