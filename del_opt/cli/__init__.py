@@ -22,8 +22,11 @@ def options(
     ] = None,
 ) -> None:
     """How much regret must any learner pay on this MDP, given what it knows of its structure?"""
+    overrides = {}
     try:
-        overrides = {name: float(most) for name, most in (each.split("=") for each in limit or [])}
+        for setting in limit or []:
+            name, most = setting.split("=")
+            overrides[name] = float(most)
     except ValueError:
         raise do.InputError("--limit takes NAME=VALUE, such as --limit cone_pairs=2000") from None
     context.with_resource(do.limits(**overrides))

@@ -65,13 +65,14 @@ def read_model(
     outcome: str | None,
 ) -> tuple["do.MDP", dict[str, "do.Structure"]]:
     """The MDP in a file, and the structures that the file carries. The arguments are the options of those names."""
-    options: dict[str, Any] = {
-        "columns": _columns(columns),
-        "rewards": reward_table,
-        "start": start,
-        "outcome": outcome,
-    }
-    mdp = do.load(path, reward_model=reward_model(rewards), **options)
+    mdp = do.load(
+        path,
+        columns=_columns(columns),
+        reward_model=reward_model(rewards),
+        rewards=reward_table,
+        start=start,
+        outcome=outcome,
+    )
     carried = do.load_structures(path)
     if start is not None and carried:
         raise do.InputError("--start drops states, so the file's structures would no longer fit; use restart in Python")
@@ -81,12 +82,19 @@ def read_model(
 def _columns(text: str | None) -> dict[str, str | None] | list[str] | None:
     if text is None:
         return None
-    items = [[part.strip() for part in item.split("=", 1)] for item in next(csv.reader([text]), [""])]
-    if all(len(item) == 1 for item in items):
-        return [item[0] for item in items]
-    if any(len(item) == 1 for item in items) or len({item[0] for item in items}) < len(items):
-        raise do.InputError(f"--columns takes OURS=THEIRS,... with each name once, or our names in turn, not {text!r}")
-    return {ours: theirs or None for ours, theirs in items}
+    cells = next(csv.reader([text]), [""])  # a heading with a comma can be put in quotes
+    if not any("=" in cell for cell in cells):
+        return [cell.strip() for cell in cells]
+
+    columns: dict[str, str | None] = {}
+    for cell in cells:
+        ours, sign, theirs = cell.partition("=")
+        if not sign or ours.strip() in columns:
+            raise do.InputError(
+                f"--columns takes OURS=THEIRS,... with each name once, or our names in turn, not {text!r}"
+            )
+        columns[ours.strip()] = theirs.strip() or None
+    return columns
 
 
 def reward_model(text: str | None) -> "RewardModel | None":
@@ -101,12 +109,24 @@ def named_structure(text: str, carried: dict[str, "do.Structure"]) -> "do.Struct
         return carried[text]
     known = {name: getattr(do, kind)() for name, kind in _PLAIN_STRUCTURES.items()} | carried
     parts = []
-    for name in (part.strip() for part in text.replace("+", "&").split("&")):
+    for part in text.replace("+", "&").split("&"):
+        name = part.strip()
         found = known.get(name) or known.get(name.lower().replace("_", "-"))
         if found is None:
             raise do.InputError(f"there is no structure {name!r} for this file; choose from {', '.join(known)}")
         parts.append(found)
     return reduce(and_, parts)
+
+
+def require_writable(table: Path | None, plot: Path | None) -> None:
+    """Refuse a missing folder, or a table's unknown suffix, before the work."""
+    from del_opt.studies.tables import table_format
+
+    for path in (table, plot):
+        if path is not None and not path.parent.is_dir():
+            raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if table is not None:
+        table_format(table)
 
 
 @contextmanager

@@ -53,10 +53,12 @@ def bound(
     mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "backend": backend, "tie_tol": tie_tol}
     result = do.regret_constant(mdp, named_structure(structure, carried), method, **options)
+
     # The result comes first, so that a file that cannot be written does not lose it.
     print(result.to_json() if as_json else result)
     if carried and structure == "unstructured" and not as_json:
         print(f"Structures in the file, for --structure: {', '.join(carried)}")
+
     if table:
         do.export_table(result.to_frame(), table)
     if certificate:
@@ -96,29 +98,37 @@ def compare(
     mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
     structures = {name: named_structure(name, carried) for name in structure} if structure else carried
     rows = do.compare(mdp, structures, method or None, tol=tol, time_limit=time_limit, backend=backend, tie_tol=tie_tol)
-    if as_json:
-        finite = rows.replace(float("inf"), float("nan"))
-        print(json.dumps(finite.astype(object).where(finite.notna(), None).to_dict("records"), allow_nan=False))
-    else:
-        print(_comparison_text(rows, mdp))
+
+    print(_comparison_json(rows) if as_json else _comparison_text(rows, mdp))
     if table:
         do.export_table(rows, table)
     if plot:
         with figure_saved_to(plot) as (ax,):
             do.plots.constants(rows, ax)
+
     if (rows["status"] == do.Status.INTERRUPTED).any():
         raise typer.Exit(130)
-    if (failed := rows["status"] == "failed").any() or rows["value"].isna().all():
+    failed = rows["status"] == "failed"
+    if failed.any() or rows["value"].isna().all():
         raise do.DelOptError(rows["reason"][failed.idxmax()])
+
+
+def _comparison_json(rows: Any) -> str:
+    finite = rows.replace(float("inf"), float("nan"))
+    with_nulls = finite.astype(object).where(finite.notna(), None)
+    return json.dumps(with_nulls.to_dict("records"), allow_nan=False)
+
+
+def _kind_text(kind: str, status: str) -> str:
+    if status == do.Status.SOLVED:
+        return kind
+    return f"{kind} ({status})" if kind else status
 
 
 def _comparison_text(rows: Any, mdp: "do.MDP") -> str:
     shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(
-        kind=[
-            kind if status == do.Status.SOLVED else f"{kind} ({status})" if kind else status
-            for kind, status in zip(rows["kind"], rows["status"], strict=True)
-        ],
-        saving=(100 * rows["saving"]).round(1) + 0.0,
+        kind=list(map(_kind_text, rows["kind"], rows["status"])),
+        saving=(100 * rows["saving"]).round(1) + 0.0,  # adding 0 turns −0 into 0
         seconds=rows["seconds"].round(2),
     )
     lines = [
@@ -147,9 +157,12 @@ def check(
     print(f"{mdp.n_states} states, {mdp.n_actions} actions, {mdp.available.sum()} pairs; rewards {mdp.reward_model}")
     for note in mdp.notes:
         print(f"Note: {note}")
+
+    faults = []
     diagnosis = do.diagnose(mdp, ergodicity=ergodicity, tie_tol=tie_tol)
-    faults = ["the optimal gain depends on the start"] if diagnosis.case is do.Case.START_DEPENDENT else []
-    if not faults:
+    if diagnosis.case is do.Case.START_DEPENDENT:
+        faults.append("the optimal gain depends on the start")
+    else:
         solved = do.plan(mdp, tie_tol=tie_tol)
         print(f"Gain {solved.gain:.6g}, span {solved.span:.6g}, least gap {solved.least_gap:.6g}")
     print(diagnosis)

@@ -1,5 +1,7 @@
 """The `simulate` command."""
 
+import json
+import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +21,7 @@ from del_opt.cli.common import (
     figure_saved_to,
     named_structure,
     read_model,
+    require_writable,
 )
 
 
@@ -51,48 +54,56 @@ def simulate(
 ) -> None:
     """Run DEL on a model, and compare its regret with the regret constant."""
     from del_opt._support.arrays import integer
-    from del_opt.studies.tables import table_format
 
-    for path in filter(None, (output, plot)):
-        if not path.parent.is_dir():
-            raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if output is not None:
-        table_format(output)
+    require_writable(output, plot)
     mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
-    options: dict[str, Any] = {name: value for name, value in (("gamma", gamma), ("zeta", zeta)) if value is not None}
-    agents = {}
-    constants = {}
+    overrides = {"gamma": gamma, "zeta": zeta}
+    options: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
+
     with ExitStack() as stack:
         axes = stack.enter_context(figure_saved_to(plot, 2)) if plot else []  # refuses a bad suffix before the work
+        agents = {}
+        constants = {}
         for text in structure or ["unstructured"]:
             known = named_structure(text, carried)
-            chosen = method or ("envelope" if "envelope" in known.methods and not known.splits else "exact")
+            chosen = method or _default_method(known)
             name = f"{text}, {chosen}"
             oracle = do.Oracle(known, chosen)
             agents[name] = do.DEL(mdp.n_states, mdp.n_actions, oracle, preset, literal=literal, **options)
             constants[name] = _constant(mdp, known, chosen)
+
         listed = range(seed, seed + integer(seeds, "--seeds"))
         result = do.experiment(mdp, agents, horizon, listed, workers=workers)
+
         if output is not None:
             do.export_table(result.curves(), output)
         _report(result, constants, f"{horizon:,} steps, preset {preset}, rewards {mdp.reward_model}", as_json)
         if axes:
-            from del_opt.plots.style import plain
+            first = next(iter(agents))
+            _draw(axes, result, first, constants[first], agents[first].settings.gamma)
 
-            name, constant = next(iter(constants.items()))
-            margin = agents[name].settings.gamma
-            do.plots.regret(result, constant, gamma=margin, ax=axes[0])
-            if constant is None:
-                axes[1].remove()
-            else:
-                do.plots.visits(replace(result, runs={name: result.runs[name]}), constant, gamma=margin, ax=axes[1])
-                axes[0].set_title(plain(f"K is that of {name}"), fontsize="medium")
+
+def _default_method(structure: "do.Structure") -> str:
+    """The envelope, where it saves the agent a search."""
+    return "envelope" if "envelope" in structure.methods and not structure.splits else "exact"
+
+
+def _draw(axes: list[Any], result: Any, name: str, constant: "do.RegretConstant | None", gamma: float) -> None:
+    """Every agent's regret, and the visits of the agent `name` if it has a constant."""
+    from del_opt.plots.style import plain
+
+    regret_ax, visits_ax = axes
+    do.plots.regret(result, constant, gamma=gamma, ax=regret_ax)
+    if constant is None:
+        visits_ax.remove()
+        return
+    own_runs = replace(result, runs={name: result.runs[name]})
+    do.plots.visits(own_runs, constant, gamma=gamma, ax=visits_ax)
+    regret_ax.set_title(plain(f"K is that of {name}"), fontsize="medium")
 
 
 def _constant(mdp: "do.MDP", structure: "do.Structure", method: str) -> "do.RegretConstant | None":
     """None, with a warning, if the MDP is not in the structure: an agent that is misled is still worth running."""
-    import warnings
-
     try:
         return do.regret_constant(mdp, structure, method, tol=1e-3)
     except do.StructureError as error:
@@ -101,12 +112,10 @@ def _constant(mdp: "do.MDP", structure: "do.Structure", method: str) -> "do.Regr
 
 
 def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title: str, as_json: bool) -> None:
-    import json
-
     summary = result.summary()
     phases = result.phases()
-    summary["constant"] = [found and found.value for found in constants.values()]
-    summary["kind"] = [found and str(found.kind) for found in constants.values()]
+    summary["constant"] = [None if found is None else found.value for found in constants.values()]
+    summary["kind"] = [None if found is None else str(found.kind) for found in constants.values()]
     if as_json:
         tables = {"agents": summary, "phases": phases}
         records = {key: json.loads(table.to_json(orient="records")) for key, table in tables.items()}

@@ -22,6 +22,7 @@ from del_opt.cli.common import (
     figure_saved_to,
     named_structure,
     read_model,
+    require_writable,
     reward_model,
 )
 
@@ -75,7 +76,6 @@ def sweep(
 ) -> None:
     """The regret constant over a grid of parameters of a generator, or of a model file's structures."""
     from del_opt.studies.cells import FAILED, NOT_APPLICABLE
-    from del_opt.studies.tables import table_format
 
     grid = dict(map(_axis, vary))
     if len(grid) < len(vary):
@@ -83,12 +83,10 @@ def sweep(
     varying = [name for name, values in grid.items() if len(values) > 1]
     if heat_map and (plot is None or len(varying) != 2):
         raise do.InputError("--heat-map needs --plot, and exactly two parameters with several values")
-    for path in filter(None, (output, plot)):
-        if not path.parent.is_dir():
-            raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if output is not None:
-        table_format(output)
-    build = partial(_build, *_source(source, rewards, (columns, reward_table, start, outcome), list(grid)), structure)
+    require_writable(output, plot)
+
+    make, own = _source(source, rewards, (columns, reward_table, start, outcome), list(grid))
+    build = partial(_build, make, own, structure)
     with ExitStack() as stack:
         axes = stack.enter_context(figure_saved_to(plot)) if plot else []  # refuses a bad suffix before the work
         options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "tie_tol": tie_tol}
@@ -99,6 +97,7 @@ def sweep(
         if unsolved.all():
             raise do.InputError(f"no row was solved; the first reason: {table.reason.iloc[0]}")
         _print(table, list(grid))
+
         if heat_map:
             _heat_maps(axes[0], table[table.status != NOT_APPLICABLE], log)
         elif axes:
@@ -125,28 +124,44 @@ def _heat_maps(first: Any, table: Any, log: bool) -> None:
     panels = table.groupby(["structure", "method"], sort=False)
     first.remove()
     figure.set_figwidth(figure.get_figwidth() * len(panels))
-    for ax, (names, rows) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        do.plots.heat_map(rows, log=log, ax=ax).set_title(plain(", ".join(names)), pad=22)
+    (axes,) = figure.subplots(1, len(panels), squeeze=False)
+    for ax, (names, rows) in zip(axes, panels, strict=True):
+        do.plots.heat_map(rows, log=log, ax=ax)
+        ax.set_title(plain(", ".join(names)), pad=22)
 
 
 def _axis(text: str) -> tuple[str, list[Any]]:
-    import numpy as np
-
     name, _, values = text.partition("=")
+    read = _spaced_values if ":" in values else _listed_values
     try:
-        if ":" not in values:
-            return name, [_value(one) for one in values.split(",")] if "[" not in values else json.loads(f"[{values}]")
-        first, last, count, *scale = values.split(":")
-        if scale not in ([], ["log"]) or not 0 < int(count) <= _MOST_VALUES:
-            raise ValueError
-        with np.errstate(all="raise"):
-            spaced = (np.geomspace if scale else np.linspace)(float(first), float(last), int(count))
+        return name, read(values)
     except (ValueError, FloatingPointError):
         raise do.InputError(
             f"cannot read {text!r}: write NAME=1,2,4 or NAME=FIRST:LAST:COUNT or NAME=FIRST:LAST:COUNT:log"
         ) from None
+
+
+def _listed_values(text: str) -> list[Any]:
+    if "[" in text:
+        return json.loads(f"[{text}]")
+    return [_value(one) for one in text.split(",")]
+
+
+def _spaced_values(text: str) -> list[Any]:
+    """FIRST:LAST:COUNT, with or without :log. The values are integers if all are whole."""
+    import numpy as np
+
+    first, last, count, *scale = text.split(":")
+    if scale not in ([], ["log"]) or not 0 < int(count) <= _MOST_VALUES:
+        raise ValueError
+    space = np.geomspace if scale else np.linspace
+    with np.errstate(all="raise"):
+        spaced = space(float(first), float(last), int(count))
+
     rounded = [float(f"{value:.12g}") for value in spaced]
-    return name, list(map(int, rounded)) if all(value.is_integer() for value in rounded) else rounded
+    if all(value.is_integer() for value in rounded):
+        return [int(value) for value in rounded]
+    return rounded
 
 
 def _value(text: str) -> bool | int | float:
@@ -167,8 +182,11 @@ def _source(
                 "--columns, --reward-table, --start and --outcome apply to a file, and not to a generator"
             )
         make = partial(_generated, generator, reward_model(rewards))
-        own = [name for one in (generator, _GENERATORS[generator]) if one for name in _arguments(one)]
-        lipschitz = _GENERATORS[generator] is not None
+        companion = _GENERATORS[generator]
+        own = _arguments(generator)
+        if companion is not None:
+            own += _arguments(companion)
+        lipschitz = companion is not None
     elif Path(source).exists():
         model = read_model(Path(source), rewards, *reading)
 
@@ -179,7 +197,8 @@ def _source(
         lipschitz = True
     else:
         raise do.InputError(f"{source!r} is neither a file nor a generator ({', '.join(_GENERATORS)})")
-    known = dict.fromkeys([*own, *(_LIPSCHITZ if lipschitz else ())])
+
+    known = dict.fromkeys([*own, *_LIPSCHITZ] if lipschitz else own)
     for name in names:
         if name not in known:
             raise do.InputError(f"{source} has no parameter {name!r}; choose from {', '.join(known)}")
@@ -193,14 +212,17 @@ def _arguments(generator: str) -> list[str]:
 
 def _generated(generator: str, rewards: Any, **point: Any) -> Model:
     def call(name: str, *leading: Any) -> Any:
-        return getattr(do.generators, name)(*leading, **{key: point[key] for key in _arguments(name) if key in point})
+        arguments = {key: point[key] for key in _arguments(name) if key in point}
+        return getattr(do.generators, name)(*leading, **arguments)
 
     mdp = call(generator)
+    if rewards is not None:
+        mdp = mdp.replace(reward_model=rewards)
     companion = _GENERATORS[generator]
-    mdp = mdp if rewards is None else mdp.replace(reward_model=rewards)
     if companion is None:
         return mdp, {}
-    return mdp, call(companion, mdp) if generator == "smooth_random_mdp" else call(companion)
+    structures = call(companion, mdp) if generator == "smooth_random_mdp" else call(companion)
+    return mdp, structures
 
 
 def _build(make: Callable[..., Model], own: list[str], chosen: list[str] | None, /, **point: Any) -> Model:
