@@ -30,14 +30,16 @@ def regret(
     log_time: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each agent's mean pseudo-regret over time, in a band of one standard "deviation" or "error".
+    """Draw each agent's mean pseudo-regret Σ δ(X_t, A_t) over time, and return the Axes.
 
+    The `band` is one standard "deviation" or "error". `realised` draws g t minus the rewards instead.
     With a `constant` it draws K log t, and with `gamma` also (1 + γ) K log t. Both are slopes for large t:
     a good learner can lie below them at any horizon that can be run.
     """
     named = _named_runs(result)
     band = choice(band, "band", ("deviation", "error"))
     ax = axes_or_new(ax)
+
     for position, (name, runs) in enumerate(named.items()):
         steps = runs[0].steps
         colour = COLOURS[position % len(COLOURS)]
@@ -45,14 +47,18 @@ def regret(
         mean = curves.mean(axis=0)
         ax.plot(steps, mean, color=colour, label=plain(name))
         if len(runs) > 1:
-            width = curves.std(axis=0, ddof=1) / (np.sqrt(len(runs)) if band == "error" else 1)
+            width = curves.std(axis=0, ddof=1)
+            if band == "error":
+                width /= np.sqrt(len(runs))
             ax.fill_between(steps, mean - width, mean + width, color=colour, alpha=0.2, linewidth=0)
+
     if constant is not None:
         line = _checked(constant).value * np.log(steps)
         ax.plot(steps, line, "k--", linewidth=1, label=f"K log t ({_MEANINGS[constant.kind]}, {constant.value:.4g})")
         if gamma is not None:
             scaled = (1 + number(gamma, "gamma", least=0)) * line
             ax.plot(steps, scaled, "k:", linewidth=1, label=f"(1 + γ) K log t, γ = {gamma:g}")
+
     ax.set(xlabel="step t", ylabel="regret" if realised else "pseudo-regret", xscale="log" if log_time else "linear")
     if not realised:
         ax.set_ylim(bottom=0)
@@ -63,24 +69,30 @@ def regret(
 def visits(
     result: Experiment | Run, constant: RegretConstant, *, gamma: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The mean N(x, a) / log T of each suboptimal pair against its rate η*, with the line on which they agree."""
+    """Draw the mean N(x, a) / log T of each suboptimal pair against its rate η*, and return the Axes.
+
+    A line shows where they agree. With `gamma`, another shows N = (1 + γ) η* log T.
+    """
     named = _named_runs(result)
     rates = _checked(constant).rates
     first = next(iter(named.values()))[0]
     if first.visits.shape[1:] != rates.shape or first.steps[-1] < 2:
         raise InputError("the visits plot needs runs of at least two steps on the MDP of the constant")
     pairs = constant.programme.question.suboptimal
+    wanted = rates.ravel()[pairs]
+
     top = 1e-9
     ax = axes_or_new(ax)
     for position, (name, runs) in enumerate(named.items()):
         seen = np.mean([run.visits[-1].ravel()[pairs] for run in runs], axis=0) / np.log(first.steps[-1])
         colour = COLOURS[position % len(COLOURS)]
-        ax.scatter(rates.ravel()[pairs], seen, s=22, color=colour, alpha=0.75, label=plain(name), clip_on=False)
-        top = max(top, seen.max(initial=0), rates.ravel()[pairs].max(initial=0))
+        ax.scatter(wanted, seen, s=22, color=colour, alpha=0.75, label=plain(name), clip_on=False)
+        top = max(top, seen.max(initial=0), wanted.max(initial=0))
     ax.axline((0, 0), slope=1, color="k", linestyle="--", linewidth=1, label="N = η* log T")
     if gamma is not None:
         slope = 1 + number(gamma, "gamma", least=0)
         ax.axline((0, 0), slope=slope, color="k", linestyle=":", linewidth=1, label="N = (1 + γ) η* log T")
+
     ax.set(xlim=(0, 1.05 * top), ylim=(0, 1.05 * top))
     ax.set(xlabel=f"η*(x, a), {constant.method} method", ylabel=f"N(x, a) / log T at T = {first.steps[-1]:,}")
     ax.legend(frameon=False, fontsize="small")

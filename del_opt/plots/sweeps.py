@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,9 @@ def lines(
     log_y: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
-    """Column `y` of a sweep against `x`, with a line for each structure, method and value of the other parameters.
+    """Draw column `y` of a sweep against `x`, and return the Axes.
 
+    There is a line for each structure, method and value of the other parameters.
     `x` is the first parameter that varies, unless given. The exact method's bracket is a band. A line breaks
     over a grey strip where the optimal policy changes, and at a failed point, which is a cross on the axis.
     """
@@ -51,28 +53,37 @@ def lines(
     x = _axis(rows, x, [])
     _require_numbers(rows, y)
     ax = axes_or_new(ax)
+
     numeric = rows[x].dtype.kind in "iuf"
     ordered = has_neighbours(x, rows[x])
     groups = _groups(rows, ["structure", *_other_parameters(rows, [x])])
     colours = COLOURS if len(groups) <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(groups)))
     size = 5 if rows[x].map(grouping_key).nunique() <= 30 else 3
+    several_methods = rows.method.nunique() > 1
+
     changes = set()
     for (name, group), colour in zip(groups, colours, strict=False):
         for method, line in group.groupby("method", sort=False):
-            line = line.sort_values(x, kind="stable") if numeric else line
-            places = line[x].to_numpy() if numeric else np.array([plain(value) for value in line[x]])
+            if numeric:
+                line = line.sort_values(x, kind="stable")
+                places = line[x].to_numpy()
+            else:
+                places = np.array([plain(value) for value in line[x]])
             breaks = _policy_breaks(line.policy) if ordered else []
             changes |= {(places[before], places[after]) for before, after in breaks}
-            label = ", ".join(filter(None, [name, str(method) * (rows.method.nunique() > 1)]))
+            parts = [name, str(method)] if several_methods else [name]
+            label = ", ".join(filter(None, parts))
             style = {"color": colour, "linestyle": _DASHES.get(str(method), "-")}
             _draw_line(ax, line, places, y, [after for _, after in breaks], label, style, size)
     for start, end in sorted(changes):
         ax.axvspan(start, end, color="0.88", linewidth=0, zorder=0, label=_POLICY_CHANGES)
-    kinds = _kinds(rows) if y == "value" else []
-    for kind in kinds if len(kinds) > 1 else []:
+
+    # Empty lines put the markers' meanings in the legend.
+    for kind in _kinds_to_tell_apart(rows, y):
         ax.plot([], [], _MARKERS[kind], color="0.3", markersize=5, label=_MEANINGS[kind])
     if (rows.status == FAILED).any():
         ax.plot([], [], "x", color="0.3", label="failed")
+
     ax.set(xlabel=plain(x), ylabel=_title(rows, y))
     if log_x:
         ax.set_xscale("log")
@@ -101,7 +112,8 @@ def _draw_line(
         shown = (line.kind == kind).to_numpy()
         marker = _MARKERS[kind] if y == "value" else "o"
         ax.plot(places[shown], line[y][shown], marker, color=colour, markersize=size)
-    if (failed := places[(line.status == FAILED).to_numpy()]).size:
+    failed = places[(line.status == FAILED).to_numpy()]
+    if failed.size:
         ax.plot(failed, np.full(failed.size, 0.02), "x", color=colour, transform=ax.get_xaxis_transform())
 
 
@@ -114,7 +126,7 @@ def heat_map(
     log: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
-    """Column `colour` of a sweep over two parameters, for one structure and one method.
+    """Draw column `colour` of a sweep over two parameters, for one structure and one method, and return the Axes.
 
     `x` and `y` are the first parameters that vary, unless given. Each value of a parameter gets a cell of
     the same size. Borders show where the optimal policy changes, and crosses the points that failed.
@@ -133,36 +145,59 @@ def heat_map(
             f"a heat map needs one row for each ({x}, {y}); first select one value of {', '.join(others) or 'each'}, "
             "as in table[table.method == 'exact']"
         )
+
     values = np.full((len(y_names), len(x_names)), np.nan)
-    policies = np.full((len(y_names), len(x_names)), "", object)
     values[levels, columns] = rows[colour]
+    policies = np.full(values.shape, "", object)
     policies[levels, columns] = rows.policy
-    shown = np.ma.masked_where(~np.isfinite(values) | (log & (values <= 0)), values)
+
     ax = axes_or_new(ax)
-    norm = LogNorm() if log and shown.count() else Normalize()
-    mesh = ax.pcolormesh(shown, norm=norm, cmap=colormaps["viridis"].with_extremes(bad="0.88"))
-    bar = ax.figure.colorbar(mesh, ax=ax, label=_title(rows, colour))
-    if isinstance(norm, LogNorm):
-        _plain_log_ticks(bar.ax.yaxis)
-    borders = []
-    for level, along in enumerate(policies if has_neighbours(x, rows[x]) else []):
-        borders += [[(after, level), (after, level + 1)] for _, after in _policy_breaks(along)]
-    for column, along in enumerate(policies.T if has_neighbours(y, rows[y]) else []):
-        borders += [[(column, after), (column + 1, after)] for _, after in _policy_breaks(along)]
-    if borders:
-        ax.add_collection(LineCollection(borders, colors=COLOURS[1], capstyle="round", lw=2, label=_POLICY_CHANGES))
-    kinds = _kinds(rows) if colour == "value" else []
-    marks = [(rows.kind == kind, _MARKERS[kind], _MEANINGS[kind]) for kind in kinds if kind != Kind.EXACT]
-    for chosen, marker, label in [*(marks if len(kinds) > 1 else []), (rows.status == FAILED, "x", "failed")]:
-        if chosen.any():
-            style: dict[str, Any] = {"markersize": 4, "path_effects": [withStroke(linewidth=2, foreground="white")]}
-            ax.plot(columns[chosen] + 0.5, levels[chosen] + 0.5, marker, color="black", label=label, **style)
+    _draw_colours(ax, values, log, _title(rows, colour))
+    _draw_borders(ax, policies, along_x=has_neighbours(x, rows[x]), along_y=has_neighbours(y, rows[y]))
+    _mark_cells(ax, rows, colour, columns, levels)
+
     for axis, title, names in ((ax.xaxis, x, x_names), (ax.yaxis, y, y_names)):
-        step = -(-len(names) // 8)
+        step = ceil(len(names) / 8)
         axis.set_ticks(np.arange(len(names))[::step] + 0.5, names[::step])
         axis.set_label_text(plain(title))
     _legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
     return ax
+
+
+def _draw_colours(ax: Axes, values: np.ndarray, log: bool, title: str) -> None:
+    hidden = ~np.isfinite(values)
+    if log:
+        hidden |= values <= 0
+    shown = np.ma.masked_where(hidden, values)
+    norm = LogNorm() if log and shown.count() else Normalize()
+    mesh = ax.pcolormesh(shown, norm=norm, cmap=colormaps["viridis"].with_extremes(bad="0.88"))
+    bar = ax.figure.colorbar(mesh, ax=ax, label=title)
+    if isinstance(norm, LogNorm):
+        _plain_log_ticks(bar.ax.yaxis)
+
+
+def _draw_borders(ax: Axes, policies: np.ndarray, along_x: bool, along_y: bool) -> None:
+    """A line between neighbouring cells whose optimal policies differ."""
+    borders = []
+    if along_x:
+        for level, line in enumerate(policies):
+            borders += [[(after, level), (after, level + 1)] for _, after in _policy_breaks(line)]
+    if along_y:
+        for column, line in enumerate(policies.T):
+            borders += [[(column, after), (column + 1, after)] for _, after in _policy_breaks(line)]
+    if borders:
+        ax.add_collection(LineCollection(borders, colors=COLOURS[1], capstyle="round", lw=2, label=_POLICY_CHANGES))
+
+
+def _mark_cells(ax: Axes, rows: pd.DataFrame, colour: str, columns: np.ndarray, levels: np.ndarray) -> None:
+    """Markers on the cells that failed and, among several kinds of value, on those that are not exact."""
+    inexact = [kind for kind in _kinds_to_tell_apart(rows, colour) if kind != Kind.EXACT]
+    marks = [(rows.kind == kind, _MARKERS[kind], _MEANINGS[kind]) for kind in inexact]
+    marks.append((rows.status == FAILED, "x", "failed"))
+    for chosen, marker, label in marks:
+        if chosen.any():
+            style: dict[str, Any] = {"markersize": 4, "path_effects": [withStroke(linewidth=2, foreground="white")]}
+            ax.plot(columns[chosen] + 0.5, levels[chosen] + 0.5, marker, color="black", label=label, **style)
 
 
 def _applicable(table: pd.DataFrame) -> pd.DataFrame:
@@ -180,7 +215,9 @@ def _other_parameters(rows: pd.DataFrame, axes: list[Any]) -> list[str]:
     keys = rows[list(dict.fromkeys(names + axes))].map(grouping_key)
 
     def count(columns: list[str]) -> int:
-        return len(set(zip(*(keys[name].factorize()[0] for name in columns), strict=True))) or 1
+        """How many combinations of values these columns have."""
+        codes = [keys[name].factorize()[0] for name in columns]
+        return len(set(zip(*codes, strict=True))) or 1
 
     return [name for name in names if count([*axes, name]) > count(axes)]
 
@@ -203,9 +240,13 @@ def _require_numbers(rows: pd.DataFrame, name: str) -> None:
 
 def _groups(rows: pd.DataFrame, names: list[str]) -> list[tuple[str, pd.DataFrame]]:
     """The rows for each value of these columns, with a label."""
+    codes = [rows[name].map(grouping_key).factorize()[0] for name in names]
     found = []
-    for _, group in rows.groupby([rows[name].map(grouping_key).factorize()[0] for name in names], sort=False):
-        parts = [f"{plain(name)} = " * (name != "structure") + _tick(group[name].iloc[0]) for name in names]
+    for _, group in rows.groupby(codes, sort=False):
+        parts = []
+        for name in names:
+            value = _tick(group[name].iloc[0])
+            parts.append(value if name == "structure" else f"{plain(name)} = {value}")
         found.append((", ".join(parts), group))
     return found
 
@@ -227,6 +268,12 @@ def _policy_breaks(policies: Iterable[str]) -> list[tuple[int, int]]:
 
 def _kinds(rows: pd.DataFrame) -> list[Kind]:
     return [kind for kind in Kind if (rows.kind == kind).any()]
+
+
+def _kinds_to_tell_apart(rows: pd.DataFrame, column: str) -> list[Kind]:
+    """Only `value` has kinds, and a single kind is named in the title."""
+    kinds = _kinds(rows) if column == "value" else []
+    return kinds if len(kinds) > 1 else []
 
 
 def _title(rows: pd.DataFrame, column: str) -> str:
@@ -253,10 +300,5 @@ def _legend(ax: Axes, **placing: Any) -> None:
     named = {str(artist.get_label()): artist for artist in drawn}
     named = {label: artist for label, artist in named.items() if label and not label.startswith("_child")}
     if named:
-        ax.legend(
-            named.values(),
-            [" " * label.startswith("_") + label for label in named],
-            frameon=False,
-            fontsize="small",
-            **placing,
-        )
+        labels = [f" {label}" if label.startswith("_") else label for label in named]
+        ax.legend(named.values(), labels, frameon=False, fontsize="small", **placing)
