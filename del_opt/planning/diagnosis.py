@@ -1,6 +1,6 @@
 """Which regret bound an MDP admits, and whether it meets the paper's assumption of ergodicity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -14,6 +14,8 @@ from del_opt.model.validation import Label
 from del_opt.planning.graphs import absorbing_states
 from del_opt.planning.planner import Plan, plan
 
+_MOST_PLAYS_SHOWN = 8
+
 
 class Case(StrEnum):
     """How large R is: the set of states that every state reaches through optimal actions."""
@@ -26,7 +28,12 @@ class Case(StrEnum):
 
 @dataclass(frozen=True)
 class Trap:
-    """A policy that is not irreducible: playing `actions[x]` at each state x in it never reaches `avoided`."""
+    """A policy that is not irreducible.
+
+    Attributes:
+        avoided: a state that the policy never reaches from those in `actions`.
+        actions: the action that it plays at each state of a set that it never leaves.
+    """
 
     avoided: Label
     actions: dict[Label, Label]
@@ -34,47 +41,59 @@ class Trap:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Which regret bound an MDP admits.
+
+    Attributes:
+        case: how large R is, the set of states that every state reaches through optimal actions.
+        explanation: what the case means for the bound, in plain words.
+        left_out: the states outside R, whose alternatives the bound leaves out.
+        ergodic: whether every policy is irreducible; None unless it was asked for.
+        trap: the witness, when `ergodic` is False.
+    """
+
     case: Case
     explanation: str
-    """What the case means for the bound, in plain words."""
     left_out: tuple[Label, ...]
-    """The states outside R, whose alternatives the bound leaves out."""
     ergodic: bool | None = None
-    """Whether every policy is irreducible; None unless it was asked for."""
     trap: Trap | None = None
-    """The witness, when `ergodic` is False."""
 
     def __str__(self) -> str:
         lines = [f"Case: {self.case}. {self.explanation}"]
         if self.ergodic:
             lines.append("Every policy is irreducible, as the paper assumes.")
         if self.trap:
-            plays = [f"{action!r} at {state!r}" for state, action in self.trap.actions.items()]
-            shown = ", ".join(plays[:8]) + (f" and {len(plays) - 8} more" if len(plays) > 8 else "")
-            lines.append(
-                f"Not every policy is irreducible: one that plays {shown} never reaches state "
-                f"{self.trap.avoided!r} from there."
-            )
+            lines.append(_describe_trap(self.trap))
         return "\n".join(lines)
 
 
+def _describe_trap(trap: Trap) -> str:
+    plays = [f"{action!r} at {state!r}" for state, action in trap.actions.items()]
+    shown = ", ".join(plays[:_MOST_PLAYS_SHOWN])
+    if len(plays) > _MOST_PLAYS_SHOWN:
+        shown += f" and {len(plays) - _MOST_PLAYS_SHOWN} more"
+    return f"Not every policy is irreducible: one that plays {shown} never reaches state {trap.avoided!r} from there."
+
+
 def diagnose(mdp: MDP, *, ergodicity: bool = False, tie_tol: float | None = None) -> Diagnosis:
-    """Say which bound the MDP admits. With `ergodicity`, also test whether every policy is irreducible."""
+    """A `Diagnosis` of which bound the MDP admits. With `ergodicity`, it tells whether every policy is irreducible."""
     try:
         found = diagnosis_of(mdp, plan(mdp, tie_tol=tie_tol))
     except GainError as error:
         message = str(error)
-        found = Diagnosis(Case.START_DEPENDENT, message[0].upper() + message[1:], tuple(mdp.state_labels))
+        explanation = message[0].upper() + message[1:]
+        found = Diagnosis(Case.START_DEPENDENT, explanation, left_out=tuple(mdp.state_labels))
     if not ergodicity:
         return found
     trap = _find_trap(mdp)
-    return Diagnosis(found.case, found.explanation, found.left_out, trap is None, trap)
+    return replace(found, ergodic=trap is None, trap=trap)
 
 
 def diagnosis_of(mdp: MDP, solved: Plan) -> Diagnosis:
+    """The diagnosis of an MDP that is already solved, without the test of ergodicity."""
     outside = np.flatnonzero(~solved.recurrent)
     if outside.size == 0:
         return Diagnosis(Case.ALL_RECURRENT, "Optimal play reaches every state from every state.", ())
+
     if outside.size < mdp.n_states:
         case = Case.SOME_RECURRENT
         explanation = (
@@ -88,7 +107,9 @@ def diagnosis_of(mdp: MDP, solved: Plan) -> Diagnosis:
             "No state is reached from every state by optimal play, so the bound is only partial: all states "
             "are left out, the lower end is 0, and no method gives an upper end."
         )
-    if (ends := absorbing_states(mdp.kernel)).size:
+
+    ends = absorbing_states(mdp.kernel)
+    if ends.size:
         explanation += (
             f" Play stays for ever at {mdp.state_names(ends)}, so what it earns before that counts for nothing. If "
             "episodes end there, let them restart: restart(mdp, start), or --start STATE on the command line."
@@ -98,25 +119,33 @@ def diagnosis_of(mdp: MDP, solved: Plan) -> Diagnosis:
             f" Optimal play can stay in {solved.optimal_classes} separate classes, so the bias is not unique. "
             "Each choice gives a valid bound; ours does not depend on the order of the states."
         )
-    return Diagnosis(case, explanation, tuple(mdp.state_labels[state] for state in outside.tolist()))
+    left_out = tuple(mdp.state_labels[state] for state in outside.tolist())
+    return Diagnosis(case, explanation, left_out)
 
 
 def _find_trap(mdp: MDP) -> Trap | None:
+    """A policy that is not irreducible, or None if there is none."""
     require_within("irreducibility_states", mdp.n_states, "The diagnosis without `ergodicity` has no such limit.")
     arrivals = mdp.kernel.tocsc()
     avoided, safe = _avoidable_state(arrivals.indptr, arrivals.indices, mdp.available)
     if avoided < 0:
         return None
+
+    policy = safe.argmax(axis=1)
+    # The policy's smallest recurrent class is the witness that is easiest to check by hand.
+    closed = _smallest_closed_class(mdp, policy, states=np.flatnonzero(safe.any(axis=1)))
+    actions = {mdp.state_labels[state]: mdp.action_labels[policy[state]] for state in closed}
+    return Trap(mdp.state_labels[avoided], actions)
+
+
+def _smallest_closed_class(mdp: MDP, policy: Ints, states: Ints) -> list[int]:
+    """Among `states`, which the policy never leaves."""
     import networkx as nx
 
-    # The policy's smallest recurrent class is the witness that is easiest to check by hand.
-    states = np.flatnonzero(safe.any(axis=1))
-    policy = safe.argmax(axis=1)
-    moves = nx.from_scipy_sparse_array(
-        mdp.kernel[states * mdp.n_actions + policy[states]][:, states], create_using=nx.DiGraph
-    )
-    closed = states[sorted(min(nx.attracting_components(moves), key=len))].tolist()
-    return Trap(mdp.state_labels[avoided], {mdp.state_labels[x]: mdp.action_labels[policy[x]] for x in closed})
+    pairs = states * mdp.n_actions + policy[states]
+    moves = nx.from_scipy_sparse_array(mdp.kernel[pairs][:, states], create_using=nx.DiGraph)
+    smallest = min(nx.attracting_components(moves), key=len)
+    return states[sorted(smallest)].tolist()
 
 
 @compiled()
@@ -125,6 +154,7 @@ def _avoidable_state(indptr: Ints, arriving_pairs: Ints, available: Bools) -> tu
     n_states, n_actions = available.shape
     safe = available.copy()
     for target in range(n_states):
+        # A pair is unsafe if it can reach a doomed state, and a state is doomed if it has no safe pair.
         safe = available.copy()
         safe[target] = False
         choices = safe.sum(axis=1)
