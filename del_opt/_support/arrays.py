@@ -17,6 +17,7 @@ AnyArray = TypeVar("AnyArray", bound=np.ndarray)
 
 
 def read_only(array: AnyArray) -> AnyArray:
+    """The same array, which can no longer be written to."""
     array.setflags(write=False)
     return array
 
@@ -42,26 +43,35 @@ def finite(values: Any, name: str) -> Floats:
 
 def number(value: Any, name: str, *, above: float = -np.inf, least: float = -np.inf, most: float = np.inf) -> float:
     """`value` as a finite float within the given ends."""
-    if isinstance(value, bool) or not isinstance(value, Real) or abs(value) > 1e300 or not isfinite(value):  # type: ignore[operator]
+    if not _is_finite_number(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     result = float(value)
-    for broken, rule, end in (
-        (result <= above, "above", above),
-        (result < least, "at least", least),
-        (result > most, "at most", most),
-    ):
-        if broken:
-            raise InputError(f"{name} must be {rule} {end:g}, not {result:g}")
+    if result <= above:
+        raise InputError(f"{name} must be above {above:g}, not {result:g}")
+    if result < least:
+        raise InputError(f"{name} must be at least {least:g}, not {result:g}")
+    if result > most:
+        raise InputError(f"{name} must be at most {most:g}, not {result:g}")
     return result
 
 
+def _is_finite_number(value: Any) -> bool:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return False
+    # The size comes first, since `isfinite` overflows on a huge integer.
+    too_large = abs(value) > 1e300  # type: ignore[operator]
+    return not too_large and isfinite(value)
+
+
 def integer(value: Any, name: str, *, least: int = 1) -> int:
+    """`value` as an int of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
 
 
 def choice(value: Any, name: str, options: Collection[str]) -> str:
+    """`value`, if it is one of the `options`."""
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
@@ -69,4 +79,5 @@ def choice(value: Any, name: str, options: Collection[str]) -> str:
 
 def entry_rows(indptr: Ints) -> Ints:
     """The row of each stored entry of a CSR matrix."""
-    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    lengths = indptr[1:] - indptr[:-1]
+    return np.arange(len(lengths)).repeat(lengths)

@@ -20,9 +20,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     try:
         target = Path(os.path.realpath(path))
-        before = target.stat() if os.path.lexists(target) else None
-        if before is not None and not stat.S_ISREG(before.st_mode):
-            raise OSError("it is a directory" if target.is_dir() else "it is not a regular file")
+        before = _existing_file(target)
         temporary = target.parent / f".{uuid4().hex}{Path(path).suffix}"
         # A scheduler's SIGTERM would end the process with the temporary file in place.
         with held_back(signal.SIGTERM):
@@ -40,9 +38,21 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot write {Path(path)}: {error.strerror or error}") from error
 
 
+def _existing_file(target: Path) -> os.stat_result | None:
+    """The status of the file to be replaced, or None if there is none."""
+    if not os.path.lexists(target):
+        return None
+    status = target.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError("it is a directory" if target.is_dir() else "it is not a regular file")
+    return status
+
+
 def _copy_access(before: os.stat_result, path: Path) -> None:
-    for owner in (before.st_uid, -1) if hasattr(os, "chown") else ():
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(path, before.st_uid, before.st_gid)
         with suppress(OSError):  # Others than root may set only the group, and only to one of their own.
-            os.chown(path, owner, before.st_gid)
+            os.chown(path, -1, before.st_gid)
     with suppress(OSError):  # Some file systems have no modes.
         path.chmod(stat.S_IMODE(before.st_mode))

@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 
 def one_at_a_time(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`function`, made to hold the lock while it runs."""
+
     @wraps(function)
     def in_turn(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         with MODELLING:

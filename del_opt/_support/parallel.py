@@ -35,21 +35,28 @@ def run_tasks(
     if client is None and workers == 1:
         yield from enumerate(map(function, tasks))
         return
+
     numbered = list(enumerate(tasks))
     size = max(1, len(tasks) // _LEAST_BATCHES)
     batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
     run = partial(_run_batch, function, active_limits())
-    yield from _on_joblib(run, batches, workers) if client is None else _on_dask(run, batches, client)
+    if client is None:
+        yield from _on_joblib(run, batches, workers)
+    else:
+        yield from _on_dask(run, batches, client)
 
 
 def require_engine(workers: int, client: Any) -> None:
+    """Refuse `workers` and `client` unless they name one way to run tasks."""
     if workers != -1:
         integer(workers, "workers, unless it is -1 for every core,")
-    if client is not None and not hasattr(client, "scheduler_info"):
+    if client is None:
+        return
+    if not hasattr(client, "scheduler_info"):
         raise InputError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
-    if client is not None and getattr(client, "status", None) in ("closing", "closed"):
+    if getattr(client, "status", None) in ("closing", "closed"):
         raise InputError("the Dask client is closed")
-    if client is not None and workers != 1:
+    if workers != 1:
         raise InputError("give either `workers` or `client`: a Dask cluster has its own workers")
 
 
@@ -60,7 +67,9 @@ def _run_batch(function: Callable[[Any], Any], in_force: dict[str, float], batch
 
 def _on_joblib(run: Callable[[Batch], Batch], batches: list[Batch], workers: int) -> Iterator[tuple[int, Any]]:
     # A configured back end that cannot hand results over as they come, such as "multiprocessing", gives way to loky.
-    backend = None if getattr(get_active_backend()[0], "supports_return_generator", False) else "loky"
+    configured, _ = get_active_backend()
+    streams_results = getattr(configured, "supports_return_generator", False)
+    backend = None if streams_results else "loky"
     engine = Parallel(n_jobs=workers, backend=backend, return_as="generator_unordered", batch_size=1)
     try:
         for results in engine(map(delayed(run), batches)):
@@ -75,7 +84,9 @@ def _on_dask(run: Callable[[Batch], Batch], batches: list[Batch], client: Any) -
     # As bytes, Dask does not search the tasks for its own syntax. The function is sent once, as a task:
     # scattered data would be lost with its worker.
     shared = client.submit(bytes, cloudpickle.dumps(run), pure=False)
-    futures = client.map(_run_pickled, list(map(cloudpickle.dumps, batches)), run=shared, pure=False)
+    pickled_batches = [cloudpickle.dumps(batch) for batch in batches]
+    futures = client.map(_run_pickled, pickled_batches, run=shared, pure=False)
+
     lost = []
     try:
         for future in as_completed(futures, loop=client.loop):

@@ -11,9 +11,11 @@ def held_back(number: signal.Signals) -> Iterator[Callable[[], bool]]:
     """Deliver this signal only at the end of the block, which gets a function that tells whether one has come."""
     handler = signal.getsignal(number)
     # Only the main thread runs handlers, and None stands for one that Python could not put back.
-    if threading.current_thread() is not threading.main_thread() or handler in (None, signal.SIG_IGN):
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or handler in (None, signal.SIG_IGN):
         yield lambda: False
         return
+
     came: list[int] = []
     signal.signal(number, lambda *_: came.append(number))
     try:
