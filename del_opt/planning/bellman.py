@@ -50,17 +50,22 @@ def sweep_in_place(
     """Gauss-Seidel sweeps of the operator with discount 1 − leak, forwards and backwards in turn."""
     n_states, n_actions = rewards.shape
     for sweep in range(sweeps):
+        forwards = sweep % 2 == 1
         for step in range(n_states):
-            state = step if sweep % 2 else n_states - 1 - step
+            state = np.uint64(step if forwards else n_states - 1 - step)
             best = -np.inf
             for action in range(n_actions):
-                pair = state * n_actions + action
-                leaving = onward = 0.0
-                for entry in range(indptr[pair], indptr[pair + 1]):
-                    if indices[entry] != state:
+                pair = np.int64(state) * n_actions + action
+                leaving = 0.0
+                onward = 0.0
+                for entry in range(np.uint64(indptr[pair]), np.uint64(indptr[pair + 1])):
+                    there = np.uint64(indices[entry])
+                    if there != state:
                         leaving += data[entry]
-                        onward += data[entry] * bias[indices[entry]]
-                best = max(best, (rewards[state, action] + (1 - leak) * onward) / (leak + (1 - leak) * leaving))
+                        onward += data[entry] * bias[there]
+                # The self-loop is solved for, as if the pair were played until it leaves.
+                value = (rewards[state, action] + (1 - leak) * onward) / (leak + (1 - leak) * leaving)
+                best = max(best, value)
             bias[state] = best
 
 
@@ -72,18 +77,19 @@ def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple
     """
     n_states = len(bias)
     n_pairs = len(indptr) - 1
+    n_actions = n_pairs // n_states
     steps = np.zeros(n_pairs)
     levels = np.zeros(n_pairs)
     for pair in range(n_pairs):
-        state = np.uint64(pair // (n_pairs // n_states))
+        state = np.uint64(pair // n_actions)
         start = np.uint64(indptr[pair])
         stop = np.uint64(indptr[pair + 1])
         here = bias[state]
         step = 0.0
         level = 0.0
-        whole = stop - start == n_states
+        whole_row = stop - start == n_states
         for at in range(stop - start):
-            there = at if whole else np.uint64(indices[start + at])
+            there = at if whole_row else np.uint64(indices[start + at])
             step += data[start + at] * abs(bias[there] - here)
             level += data[start + at] * (abs(bias[there]) + abs(here)) if there != state else 0.0
         steps[pair] = step
@@ -101,18 +107,19 @@ def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps:
     low = bias[1]
     n_states = len(high)
     n_pairs = len(indptr) - 1
+    n_actions = n_pairs // n_states
     result = np.empty((2, n_pairs))
     for pair in range(n_pairs):
-        state = pair // (n_pairs // n_states)
+        state = pair // n_actions
         start = np.uint64(indptr[pair])
         stop = np.uint64(indptr[pair + 1])
         total = 0.0
         lost = 0.0
-        whole = stop - start == n_states
+        whole_row = stop - start == n_states
         # Multiples of this number's last digit, and together smaller than it, add up exactly in any order.
         grid = ldexp(1.5, frexp(steps[pair])[1] + 2)
         for at in range(stop - start):
-            there = at if whole else np.uint64(indices[start + at])
+            there = at if whole_row else np.uint64(indices[start + at])
             on_grid, rest = _term(data[start + at], high[there], low[there], high[state], low[state], grid)
             total += on_grid
             lost += rest
@@ -129,14 +136,17 @@ def _term(
     step, lost_in_step = _two_sum(high, -from_high)
     term, lost_in_term = _two_product(chance, step)
     on_grid = (term + grid) - grid
-    return on_grid, (term - on_grid) + lost_in_term + chance * (lost_in_step + (low - from_low))
+    low_step = lost_in_step + (low - from_low)
+    rest = (term - on_grid) + lost_in_term + chance * low_step
+    return on_grid, rest
 
 
 def two_sum(first: Any, second: Any) -> tuple[Any, Any]:
     """The rounded sum, and exactly what rounding took from it (Knuth)."""
     total = first + second
     part = total - first
-    return total, (first - (total - part)) + (second - part)
+    lost = (first - (total - part)) + (second - part)
+    return total, lost
 
 
 _two_sum = compiled(inline="always")(two_sum)
@@ -146,9 +156,10 @@ _two_sum = compiled(inline="always")(two_sum)
 def _two_product(first: float, second: float) -> tuple[float, float]:
     """The same for a product, from halves of 26 bits (Dekker)."""
     first_high = _SPLIT * first - (_SPLIT * first - first)
-    second_high = _SPLIT * second - (_SPLIT * second - second)
     first_low = first - first_high
+    second_high = _SPLIT * second - (_SPLIT * second - second)
     second_low = second - second_high
+
     product = first * second
     lost = (first_high * second_high - product) + first_high * second_low + first_low * second_high
     return product, lost + first_low * second_low

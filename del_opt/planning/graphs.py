@@ -12,8 +12,10 @@ def state_graph(kernel: sparse.csr_array, pairs: Bools) -> sparse.csr_array:
     n_states, n_actions = pairs.shape
     lengths = np.diff(kernel.indptr)
     targets = kernel.indices[np.repeat(pairs.ravel(), lengths)]
-    indptr = np.concatenate([[0], np.cumsum((lengths.reshape(-1, n_actions) * pairs).sum(axis=1))])
-    graph = sparse.csr_array((np.ones(len(targets)), targets, indptr.astype(np.int32)), shape=(n_states, n_states))
+    moves_of_state = (lengths.reshape(-1, n_actions) * pairs).sum(axis=1)
+    indptr = np.zeros(n_states + 1, dtype=np.int32)
+    indptr[1:] = moves_of_state.cumsum()
+    graph = sparse.csr_array((np.ones(len(targets)), targets, indptr), shape=(n_states, n_states))
     graph.sum_duplicates()  # SciPy's search for strong components can loop for ever on repeated edges
     return graph
 
@@ -24,15 +26,18 @@ def closed_classes(graph: sparse.csr_array) -> Ints:
     if count == 1:
         return labels
     sources = labels[entry_rows(graph.indptr)]
+    targets = labels[graph.indices]
     closed = np.ones(count, dtype=bool)
-    closed[sources[sources != labels[graph.indices]]] = False
-    return np.where(closed, np.cumsum(closed) - 1, -1)[labels]
+    closed[sources[sources != targets]] = False
+    numbers = np.where(closed, np.cumsum(closed) - 1, -1)
+    return numbers[labels]
 
 
 def absorbing_states(kernel: sparse.csr_array) -> Ints:
     """The states that no action leaves."""
     n_pairs, n_states = kernel.shape
-    sources = entry_rows(kernel.indptr) // (n_pairs // n_states)
+    n_actions = n_pairs // n_states
+    sources = entry_rows(kernel.indptr) // n_actions
     exits = np.bincount(sources[kernel.indices != sources], minlength=n_states)
     return np.flatnonzero(exits == 0)
 
@@ -43,18 +48,23 @@ def steps_to(graph: sparse.csr_array, targets: Bools) -> np.ndarray:
 
 
 def end_components(kernel: sparse.csr_array, pairs: Bools) -> Ints:
-    """Number the largest sets of states in which these pairs can circulate for ever; −1 outside them."""
+    """The number of each state's end component, or −1: the largest sets in which these pairs can circulate for ever."""
     n_actions = pairs.shape[1]
     owners = entry_rows(kernel.indptr)
+    sources = owners // n_actions
     pairs = pairs.copy()
+    # Dropping the pairs that can leave their strong component may split it, so repeat.
     while True:
         _, labels = csgraph.connected_components(state_graph(kernel, pairs), connection="strong")
+        crosses = labels[sources] != labels[kernel.indices]
         leaves = np.zeros(pairs.size, dtype=bool)
-        leaves[owners[labels[owners // n_actions] != labels[kernel.indices]]] = True
+        leaves[owners[crosses]] = True
         if not (leaves & pairs.ravel()).any():
             break
         pairs &= ~leaves.reshape(pairs.shape)
+
     inside = pairs.any(axis=1)
+    _, renumbered = np.unique(labels[inside], return_inverse=True)
     numbers = np.full(len(labels), -1)
-    numbers[inside] = np.unique(labels[inside], return_inverse=True)[1]
+    numbers[inside] = renumbered
     return numbers

@@ -4,20 +4,23 @@ A poor policy can have a bias far past double precision (8^S on RiverSwim). So w
 discount very near 1, where every policy is well posed, and then finish without it.
 """
 
-from dataclasses import dataclass, field
-
 import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.errors import SolverError
-from del_opt.planning import evaluation, graphs
+from del_opt.model.validation import FLOAT64
+from del_opt.planning import graphs
 from del_opt.planning.bellman import advantages, sweep_in_place
-from del_opt.planning.evaluation import Chain, Evaluator
+from del_opt.planning.chain import Chain
+from del_opt.planning.evaluation import FULL_ACCURACY, Evaluator
+from del_opt.planning.linear_systems import LinearSystems
 
-_LEAK = 1e-9
+_LEAK = 1e-9  # 1 − the discount
 _WARM_UP_SWEEPS = 12
-_ROUNDING = 16 * float(np.finfo(np.float64).eps)
+_MOST_SWEEPS = 40
+_ROUNDING = 16 * FLOAT64
+_CORRECTION_ACCURACY = 1e-6  # a correction needs only a few digits
 
 
 class UnequalGains(Exception):
@@ -30,132 +33,183 @@ class UnequalGains(Exception):
         self.rich_gain = rich_gain
 
 
-@dataclass
 class PolicyIteration:
-    """`rewards` is (S, A), −inf at unavailable pairs."""
+    """Solves g + h(x) = max_a r(x, a) + p(·|x, a)·h.
 
-    kernel: sparse.csr_array
-    rewards: Floats
-    resolution: Floats | float
-    """A smaller improvement at a state is not taken."""
-    noise: Floats | None = None
-    """(S, A): gains count as equal within their means of this. With none, they always do."""
-    evaluate: Evaluator = field(default_factory=Evaluator)
+    Args:
+        kernel: p as (S*A, S).
+        rewards: r as (S, A), −inf at unavailable pairs.
+        resolution: a smaller improvement at a state is not taken.
+        noise: (S, A); gains count as equal within their means of this. With none, they always do.
+    """
 
-    def __post_init__(self) -> None:
-        self.states = np.arange(len(self.rewards))
-        self.available = np.isfinite(self.rewards)
-        self.most_rounds = 100 + 4 * len(self.states)
-        self._reshaped = False
-        self._latest: dict[bytes, Chain] = {}
-
-    def reshape(self, rewards: Floats, resolution: Floats) -> None:
-        """Go on with the residuals of a solution as rewards."""
+    def __init__(
+        self, kernel: sparse.csr_array, rewards: Floats, resolution: Floats | float, noise: Floats | None = None
+    ) -> None:
+        self.kernel = kernel
         self.rewards = rewards
         self.resolution = resolution
-        self._reshaped = True
+        self.noise = noise
+        self.states = np.arange(len(rewards))
+        self._available = np.isfinite(rewards)
+        self._most_rounds = 100 + 4 * len(self.states)
+        self._correcting = False
+        self._systems = LinearSystems()
+        self._latest: dict[bytes, Evaluator] = {}
+
+    def reshape(self, rewards: Floats, resolution: Floats) -> None:
+        """Go on with the residuals of a solution as rewards, so that `finish` gives its correction."""
+        self.rewards = rewards
+        self.resolution = resolution
+        self._correcting = True
 
     def advantages(self, bias: Floats, leak: float = 0.0) -> Floats:
+        """r(x, a) + (1 − leak) (p(·|x, a)·h − h(x)), as (S, A)."""
         return advantages(self.kernel.indptr, self.kernel.indices, self.kernel.data, self.rewards, bias, 1 - leak)
 
     def chain_of(self, policy: Ints) -> Chain:
-        if (key := policy.tobytes()) not in self._latest:
-            self._latest = {key: Chain(self.kernel[self.states * self.rewards.shape[1] + policy])}
-        return self._latest[key]
+        """The policy's Markov chain."""
+        return self._evaluator_of(policy).chain
 
     def solve(self) -> tuple[float, Floats, Ints]:
         """The optimal gain, a bias and a policy."""
-        return self.finish(*self._discounted_solution())
+        policy, bias = self._warm_up()
+        policy, bias = self._solve_discounted(policy, bias)
+        return self.finish(policy, bias)
 
     def finish(self, policy: Ints, guess: Floats) -> tuple[float, Floats, Ints]:
-        """Undiscounted policy iteration from `policy`. `guess` is a rough bias."""
-        accuracy = 1e-6 if self._reshaped else evaluation.ROUNDING  # a correction needs only a few digits
+        """The optimal gain, a bias and a policy, by undiscounted iteration from `policy`. `guess` is a rough bias."""
+        accuracy = _CORRECTION_ACCURACY if self._correcting else FULL_ACCURACY
         seen = set()
-        for done in range(self.most_rounds):
-            chain = self.chain_of(policy)
+        for rounds_done in range(self._most_rounds):
             rewards = self.rewards[self.states, policy]
-            gains, bias = self.evaluate(chain, rewards, 0.0, guess, accuracy, warm=not (done or self._reshaped))
+            guess_fits = rounds_done == 0 and not self._correcting
+            gains, bias = self._evaluator_of(policy).gains_and_bias(rewards, guess, accuracy=accuracy, warm=guess_fits)
+
             if len(gains) > 1 and self.noise is not None:
-                doubts = self.evaluate(chain, self.noise[self.states, policy], 0.0, guess, 1e-3, warm=False)[0]
+                doubts = self._gain_doubts(policy, guess)
                 level = (gains - doubts).max()
-                if (poor := gains + doubts < level - np.min(self.resolution)).any():
+                poor = gains + doubts < level - np.min(self.resolution)
+                if poor.any():
                     policy = self._leave_poor_classes(policy, poor, gains, level)
                     continue
-            seen.add(hash(policy.tobytes()))
+
+            seen.add(_fingerprint(policy))
             better = self._improved(policy, bias, 0.0)
             # Rounding can make tied policies take turns; the caller checks the residual.
-            if hash(better.tobytes()) in seen:
+            if _fingerprint(better) in seen:
                 return float(gains.max()), bias, policy
             policy = better
-            if self._reshaped and done and len(gains) == 1:  # Near-ties that the discounted stage could not see.
-                further = self._swept(better, gains[0], bias, _LEAK, 40)
-                policy = better if hash(further.tobytes()) in seen else further
-        raise SolverError(f"policy iteration did not settle in {self.most_rounds} rounds")
 
-    def _discounted_solution(self) -> tuple[Ints, Floats]:
+            # Near-ties that the discounted stage could not see.
+            if self._correcting and rounds_done > 0 and len(gains) == 1:
+                further = self._swept(better, gains[0], bias, _MOST_SWEEPS)
+                if _fingerprint(further) not in seen:
+                    policy = further
+        raise SolverError(f"policy iteration did not settle in {self._most_rounds} rounds")
+
+    def _warm_up(self) -> tuple[Ints, Floats]:
+        """A first policy and bias, from a few damped sweeps of value iteration."""
+        close_enough = 1e-3 * np.min(self.resolution) / _ROUNDING
         bias = np.zeros(len(self.states))
         values = self.rewards
         for _ in range(_WARM_UP_SWEEPS):
             best = values[self.states, values.argmax(axis=1)]
-            if np.ptp(best) <= 1e-3 * np.min(self.resolution) / _ROUNDING:
+            if best.max() - best.min() <= close_enough:
                 break
             bias += 0.9 * best
             values = self.advantages(bias)
-        policy = values.argmax(axis=1)
+        return values.argmax(axis=1), bias
+
+    def _solve_discounted(self, policy: Ints, bias: Floats) -> tuple[Ints, Floats]:
+        """The best policy for the discount 1 − `_LEAK`, and its bias."""
         seen = set()
-        for done in range(self.most_rounds):
-            gains, bias = self.evaluate(self.chain_of(policy), self.rewards[self.states, policy], _LEAK, bias)
-            seen.add(hash(policy.tobytes()))
+        for rounds_done in range(self._most_rounds):
+            rewards = self.rewards[self.states, policy]
+            gains, bias = self._evaluator_of(policy).gains_and_bias(rewards, bias, leak=_LEAK)
+
+            seen.add(_fingerprint(policy))
             better = self._improved(policy, bias, _LEAK)
-            if done >= 3 and (better != policy).any():
-                better = self._swept(better, gains[0], bias, _LEAK, min(2 * done, 40))
-            if hash(better.tobytes()) in seen:
+            if rounds_done >= 3 and (better != policy).any():
+                better = self._swept(better, gains[0], bias, min(2 * rounds_done, _MOST_SWEEPS))
+            if _fingerprint(better) in seen:
                 break
             policy = better
         return policy, bias
 
-    def _swept(self, policy: Ints, gain: float, bias: Floats, leak: float, sweeps: int) -> Ints:
-        """News travels along a chain by one state a round; sweeps, which change `bias`, carry it much further."""
-        kernel = self.kernel
-        sweep_in_place(kernel.indptr, kernel.indices, kernel.data, self.rewards - gain, bias, leak, sweeps)
-        return self._improved(policy, bias, leak)
+    def _evaluator_of(self, policy: Ints) -> Evaluator:
+        """Only the latest is kept, since its factors are large."""
+        key = policy.tobytes()
+        if key not in self._latest:
+            self._latest = {key: Evaluator(Chain.of_policy(self.kernel, policy), self._systems)}
+        return self._latest[key]
+
+    def _gain_doubts(self, policy: Ints, guess: Floats) -> Floats:
+        """The rounding in the gain of each of the policy's classes: its mean of `noise`."""
+        assert self.noise is not None
+        noise = self.noise[self.states, policy]
+        doubts, _ = self._evaluator_of(policy).gains_and_bias(noise, guess, accuracy=1e-3, warm=False)
+        return doubts
 
     def _improved(self, policy: Ints, bias: Floats, leak: float) -> Ints:
+        """The greedy policy, except where it gains no more than rounding could."""
         values = self.advantages(bias, leak)
         greedy = values.argmax(axis=1)
-        noise = self.resolution + _ROUNDING * (np.abs(self.rewards[self.states, greedy]) + np.abs(bias))
-        return np.where(values[self.states, greedy] > values[self.states, policy] + noise, greedy, policy)
+        sizes = np.abs(self.rewards[self.states, greedy]) + np.abs(bias)
+        margin = self.resolution + _ROUNDING * sizes
+        improves = values[self.states, greedy] > values[self.states, policy] + margin
+        return np.where(improves, greedy, policy)
+
+    def _swept(self, policy: Ints, gain: float, bias: Floats, sweeps: int) -> Ints:
+        """News travels along a chain by one state a round; sweeps, which change `bias`, carry it much further."""
+        kernel = self.kernel
+        sweep_in_place(kernel.indptr, kernel.indices, kernel.data, self.rewards - gain, bias, _LEAK, sweeps)
+        return self._improved(policy, bias, _LEAK)
 
     def _leave_poor_classes(self, policy: Ints, poor: Bools, gains: Floats, level: float) -> Ints:
         """A policy under which the states head away from the `poor` classes, to those that earn `level`."""
         chain = self.chain_of(policy)
-        at_risk = np.isfinite(graphs.steps_to(chain.moves, (chain.classes >= 0) & poor[chain.classes]))
-        steps = graphs.steps_to(graphs.state_graph(self.kernel, self.available), ~at_risk)
-        owners = entry_rows(self.kernel.indptr)
-        nearer = steps[self.kernel.indices] < steps[owners // self.rewards.shape[1]]
-        progress = np.bincount(owners, self.kernel.data * nearer, self.rewards.size).reshape(self.rewards.shape)
-        policy = np.where(at_risk, progress.argmax(axis=1), policy)
-        trapped = np.isinf(steps)
-        if trapped.any():
-            gain, doubt, policy[trapped] = self._solve_closed_set(trapped)
-            if gain + doubt < level - np.min(self.resolution):
-                closed = graphs.closed_classes(graphs.state_graph(self.kernel, self.available))
-                stuck = np.flatnonzero(closed == closed[trapped].max())
-                raise UnequalGains(stuck, gain, np.flatnonzero(chain.classes == gains.argmax()), gains.max())
+        in_poor_class = (chain.classes >= 0) & poor[chain.classes]
+        at_risk = np.isfinite(graphs.steps_to(chain.matrix(), in_poor_class))
+        all_moves = graphs.state_graph(self.kernel, self._available)
+        steps_to_safety = graphs.steps_to(all_moves, ~at_risk)
+        policy = np.where(at_risk, self._likeliest_to_descend(steps_to_safety), policy)
+
+        trapped = np.isinf(steps_to_safety)
+        if not trapped.any():
+            return policy
+        gain, doubt, trapped_policy = self._solve_closed_set(trapped)
+        if gain + doubt < level - np.min(self.resolution):
+            closed = graphs.closed_classes(all_moves)
+            stuck = np.flatnonzero(closed == closed[trapped].max())
+            richest = np.flatnonzero(chain.classes == gains.argmax())
+            raise UnequalGains(stuck, gain, richest, gains.max())
+        policy[trapped] = trapped_policy
         return policy
+
+    def _likeliest_to_descend(self, steps: Floats) -> Ints:
+        """At each state, the action with the best chance of reaching a state of fewer `steps`."""
+        n_actions = self.rewards.shape[1]
+        pairs = entry_rows(self.kernel.indptr)
+        descends = steps[self.kernel.indices] < steps[pairs // n_actions]
+        chances = np.bincount(pairs, self.kernel.data * descends, self.rewards.size)
+        return chances.reshape(self.rewards.shape).argmax(axis=1)
 
     def _solve_closed_set(self, inside: Bools) -> tuple[float, float, Ints]:
         """Its optimal gain, the rounding in that, and a policy."""
         assert self.noise is not None
-        kernel = self.kernel[np.repeat(inside, self.rewards.shape[1])][:, inside]
-        noise = self.noise[inside]
+        pairs_inside = np.repeat(inside, self.rewards.shape[1])
+        kernel = self.kernel[pairs_inside][:, inside]
         resolution = np.broadcast_to(self.resolution, inside.shape)[inside]
-        part = PolicyIteration(kernel, self.rewards[inside], resolution, noise)
+        part = PolicyIteration(kernel, self.rewards[inside], resolution, self.noise[inside])
         try:
             gain, bias, policy = part.solve()
         except UnequalGains as error:
             error.poor = self.states[inside][error.poor]
             error.rich = self.states[inside][error.rich]
             raise
-        doubts = part.evaluate(part.chain_of(policy), noise[part.states, policy], 0.0, bias, 1e-3, warm=False)[0]
-        return gain, float(doubts.min()), policy
+        return gain, float(part._gain_doubts(policy, bias).min()), policy
+
+
+def _fingerprint(policy: Ints) -> int:
+    return hash(policy.tobytes())

@@ -5,6 +5,7 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.model.mdp import MDP
 from del_opt.model.validation import FLOAT64
+from del_opt.planning.chain import Chain
 from del_opt.planning.refinement import Refined
 
 _FLOOR = 1e-11  # of the rewards' spread: numbers are often computed or printed a few digits short of float64
@@ -21,42 +22,57 @@ def gain_noise(mdp: MDP) -> Floats:
 def ordinary_spread(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> float:
     """The spread of the rewards, without those far larger than what optimal play earns, such as penalties."""
     distances = np.abs(mdp.rewards[mdp.available] - gain)
-    earned = _earned(mdp, gain, policy, recurrent) or distances.min(initial=np.inf, where=distances > 0)
-    return float(distances.max(initial=0, where=distances <= _OUTLIER * min(earned, mdp.reward_model.scale)))
+    earned = _earned(mdp, gain, policy, recurrent)
+    if earned == 0:
+        earned = distances.min(initial=np.inf, where=distances > 0)
+    ordinary = distances <= _OUTLIER * min(earned, mdp.reward_model.scale)
+    return float(distances.max(initial=0, where=ordinary))
 
 
 def default_tolerances(mdp: MDP, solved: Refined) -> Floats:
     """For each pair, as (S, A), the largest gap that is taken for a tie."""
-    play = solved.gain, solved.policy, solved.recurrent
+    recurrent = solved.recurrent
+    spread = ordinary_spread(mdp, solved.gain, solved.policy, recurrent)
+    earned = _earned(mdp, solved.gain, solved.policy, recurrent)
     # A last digit of the rewards adds up over the steps that it takes play to forget its start.
     floor = max(_FLOOR, 32 * FLOAT64 * _memory(mdp, solved))
-    everywhere = max(floor * ordinary_spread(mdp, *play), 4 * mdp.precision * _earned(mdp, *play))
+    everywhere = max(floor * spread, 4 * mdp.precision * earned)
+
     own = mdp.precision * (4 * np.abs(mdp.rewards) + 8 * solved.steps)
-    return np.maximum(_with_what_follows(mdp, own, solved.policy, everywhere), everywhere) + 4 * solved.last_digits
+    met = _with_what_follows(mdp, own, solved.policy, everywhere)
+    return np.maximum(met, everywhere) + 4 * solved.last_digits
 
 
 def _memory(mdp: MDP, solved: Refined) -> float:
     """The span in steps of optimal play: large where the chain is slow, and not where it only meets a penalty."""
-    largest = np.abs(mdp.rewards[np.arange(mdp.n_states), solved.policy] - solved.gain).max()
-    return float(np.ptp(solved.heights) / largest) if largest else 0.0
+    collected = mdp.rewards[np.arange(mdp.n_states), solved.policy]
+    largest_step = np.abs(collected - solved.gain).max()
+    if largest_step == 0:
+        return 0.0
+    span = solved.heights.max() - solved.heights.min()
+    return float(span / largest_step)
 
 
 def _earned(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> float:
     """The size of the gain, or of the best reward that optimal play keeps collecting."""
-    return max(abs(gain), abs(float(mdp.rewards[recurrent, policy[recurrent]].max())))
+    best_reward = float(mdp.rewards[recurrent, policy[recurrent]].max())
+    return max(abs(gain), abs(best_reward))
 
 
 def _with_what_follows(mdp: MDP, own: Floats, policy: Ints, enough: float) -> Floats:
     """The larger of a pair's `own` rounding and that which optimal play expects to meet, after it or in its place."""
-    states = np.arange(mdp.n_states)
-    met = own[states, policy]
+    met = own[np.arange(mdp.n_states), policy]
     if met.max() <= enough:
         return own
-    chain = mdp.kernel[states * mdp.n_actions + policy]
+
+    chain = Chain.of_policy(mdp.kernel, policy).matrix()
     for _ in range(_LOOK_AHEAD):
         ahead = chain @ met
         rises = ahead > np.maximum(1.05 * met, enough)
         if not rises.any():
             break
         met = np.where(rises, ahead, met)
-    return np.maximum(np.maximum(own, met[:, None]), (mdp.kernel @ met).reshape(own.shape))
+
+    in_its_place = met[:, None]
+    after_it = (mdp.kernel @ met).reshape(own.shape)
+    return np.maximum(np.maximum(own, in_its_place), after_it)

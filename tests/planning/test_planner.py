@@ -1,3 +1,4 @@
+from dataclasses import fields
 from fractions import Fraction
 from itertools import product
 
@@ -7,12 +8,16 @@ from scipy import sparse
 
 import del_opt as do
 from del_opt.planning.bellman import exact_drifts, move_sizes
+from del_opt.planning.chain import Chain
+from del_opt.planning.diagnosis import Diagnosis, Trap
+from del_opt.planning.planner import Plan
 from tests.reference_cases import EXPECTED, arrays
 
 
 def best_gains(transitions, rewards):
     """The optimal gain from each start, by trying every policy."""
-    states, best = np.arange(len(rewards)), -np.inf
+    states = np.arange(len(rewards))
+    best = -np.inf
     for policy in product(range(rewards.shape[1]), repeat=len(states)):
         limit = (np.eye(len(states)) + transitions[states, policy]) / 2
         for _ in range(40):
@@ -25,7 +30,8 @@ def best_gains(transitions, rewards):
 def rough_mdp(seed):
     """Few successors and few reward values: periodic and multichain policies, and ties."""
     rng = np.random.default_rng(seed)
-    n_states, n_actions = rng.integers(1, 5), rng.integers(1, 4)
+    n_states = rng.integers(1, 5)
+    n_actions = rng.integers(1, 4)
     transitions = rng.multinomial(rng.integers(1, 3), np.ones(n_states) / n_states, (n_states, n_actions))
     return transitions / transitions.sum(axis=2, keepdims=True), rng.integers(0, 4, (n_states, n_actions)) / 4
 
@@ -39,17 +45,20 @@ def test_against_every_policy():
     refused = 0
     for seed in range(200):
         transitions, rewards = rough_mdp(seed)
-        mdp, gains = do.MDP(transitions, rewards), best_gains(transitions, rewards)
+        mdp = do.MDP(transitions, rewards)
+        gains = best_gains(transitions, rewards)
         if np.ptp(gains) > 1e-9:
             refused += 1
             with pytest.raises(do.GainError, match="depends on the start"):
                 do.plan(mdp)
             continue
-        solved, states = do.plan(mdp), np.arange(len(rewards))
+        solved = do.plan(mdp)
+        states = np.arange(len(rewards))
         assert solved.gain == pytest.approx(gains[0], abs=1e-10)
         assert bellman_residual(mdp, solved) < 1e-12
-        followed = transitions[states, solved.policy][:, None], rewards[states, solved.policy][:, None]
-        assert best_gains(*followed) == pytest.approx(gains, abs=1e-10)
+        chain = transitions[states, solved.policy]
+        collected = rewards[states, solved.policy]
+        assert best_gains(chain[:, None], collected[:, None]) == pytest.approx(gains, abs=1e-10)
     assert 5 < refused < 100
 
 
@@ -57,8 +66,10 @@ def test_the_bias_does_not_depend_on_the_order_of_states():
     several = 0
     for seed in range(400):
         transitions, rewards = rough_mdp(seed)
-        if do.diagnose(mdp := do.MDP(transitions, rewards)).case is not do.Case.START_DEPENDENT:
-            solved, mirrored = do.plan(mdp), do.plan(do.MDP(transitions[::-1, ::-1, ::-1], rewards[::-1, ::-1]))
+        mdp = do.MDP(transitions, rewards)
+        if do.diagnose(mdp).case is not do.Case.START_DEPENDENT:
+            solved = do.plan(mdp)
+            mirrored = do.plan(do.MDP(transitions[::-1, ::-1, ::-1], rewards[::-1, ::-1]))
             assert mirrored.gaps[::-1, ::-1] == pytest.approx(solved.gaps, abs=1e-10)
             assert (mirrored.recurrent[::-1] == solved.recurrent).all()
             several += solved.optimal_classes > 1
@@ -83,7 +94,8 @@ def test_large_models_meet_the_optimality_equation(mdp):
 
 @pytest.mark.parametrize("successors", [None, 3])
 def test_residuals_keep_twice_the_digits(successors):
-    kernel, rng = do.generators.random_mdp(40, 2, successors=successors).kernel, np.random.default_rng(0)
+    kernel = do.generators.random_mdp(40, 2, successors=successors).kernel
+    rng = np.random.default_rng(0)
     bias = rng.normal(size=(2, 40)) * [[1], [1e-17]]
     rows = kernel.indptr, kernel.indices, kernel.data
     found = exact_drifts(*rows, bias, move_sizes(*rows, bias[0])[0])
@@ -95,20 +107,40 @@ def test_residuals_keep_twice_the_digits(successors):
 
 def test_a_long_periodic_ring():
     states = np.arange(2000)
-    kernel = sparse.csr_array((np.ones(4000), (np.arange(4000), np.column_stack([states + 1, states]).ravel() % 2000)))
+    targets = np.column_stack([states + 1, states]).ravel() % 2000
+    kernel = sparse.csr_array((np.ones(4000), (np.arange(4000), targets)))
     solved = do.plan(do.MDP(kernel, np.column_stack([states == 0, np.full(2000, 1e-4)])))
     assert (solved.gain, solved.span, solved.least_gap) == pytest.approx((1 / 2000, 1999 / 2000, 4e-4))
 
 
+def test_a_wide_slippery_grid():
+    """Krylov methods stall on it, so the planner must turn to an LU."""
+    side = 150
+    n_states = side**2
+    rows, columns = np.divmod(np.arange(n_states), side)
+    headings = [(0, 1), (1, 0), (0, -1), (-1, 0)]
+    laws = []
+    for down, right in headings:
+        targets = np.clip(rows + down, 0, side - 1) * side + np.clip(columns + right, 0, side - 1)
+        targets[-1] = 0
+        laws.append(sparse.csr_array((np.ones(n_states), (np.arange(n_states), targets)), shape=(n_states, n_states)))
+    by_action = sparse.vstack([0.8 * laws[at] + 0.1 * laws[at - 1] + 0.1 * laws[at - 3] for at in range(4)])
+    by_state = np.arange(4 * n_states).reshape(4, n_states).T.ravel()
+    mdp = do.MDP(by_action[by_state], np.arange(n_states) == n_states - 1)
+    assert bellman_residual(mdp, do.plan(mdp)) < 1e-11
+
+
 def test_a_tie_survives_float32():
-    single = do.MDP(*(np.array(each, dtype=np.float32) for each in arrays("tie")))
+    transitions, rewards = arrays("tie")
+    single = do.MDP(np.array(transitions, dtype=np.float32), np.array(rewards, dtype=np.float32))
     assert do.regret_constant(single).value == pytest.approx(EXPECTED["tie"]["unstructured_exact"], rel=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_tie_survives_a_slow_chain(seed):
     """State 0 chooses between two rooms that pay the same in different ways, and that play leaves very rarely."""
-    rare, (first, second) = 1e-8, np.random.default_rng(seed).uniform(0.1, 0.4, 2)
+    rare = 1e-8
+    first, second = np.random.default_rng(seed).uniform(0.1, 0.4, 2)
     rows = np.zeros((5, 2, 5))
     rows[0, 0, 1] = rows[0, 1, 2] = 1
     rows[[1, 2, 3, 4], 0, [1, 3, 2, 4]] = 1 - rare
@@ -150,3 +182,17 @@ def test_each_case_is_named():
     unequal = do.diagnose(do.MDP(stays, [0.5, 0.25], state_labels=["rich", "poor"]))
     assert unequal.case is do.Case.START_DEPENDENT
     assert "{'poor'} earns at most 0.25" in unequal.explanation
+
+
+@pytest.mark.parametrize("successors", [None, 1, 4])
+def test_a_chain_holds_the_rows_of_its_policy(successors):
+    mdp = do.generators.random_mdp(12, 3, successors=successors)
+    policy = np.random.default_rng(0).integers(3, size=12)
+    expected = mdp.dense_kernel()[3 * np.arange(12) + policy]
+    assert np.array_equal(Chain.of_policy(mdp.kernel, policy).matrix().toarray(), expected)
+
+
+@pytest.mark.parametrize("result", [Plan, Diagnosis, Trap])
+def test_help_names_every_field(result):
+    for field in fields(result):
+        assert f" {field.name}: " in result.__doc__

@@ -1,0 +1,131 @@
+"""Solvers for the matrix I − (1 − leak) P of a chain.
+
+The bias is 0 at one state of each class, its anchor. That frees the anchor's column to carry the class's gain.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse import linalg
+from threadpoolctl import ThreadpoolController
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt.errors import SolverError
+from del_opt.planning.chain import Chain
+
+SINGULAR = "a policy's chain is so close to falling apart that its bias is lost in double precision"
+_ALWAYS_DENSE = 200  # states
+_NEVER_DENSE = 5_000
+_WORTH_THREADS = 2_000
+_KRYLOV_STEPS = 150
+
+Solve = Callable[[Floats, float], Floats]
+"""From a right side of size 1, and the share of it that an iterative method may leave, to the solution."""
+
+_libraries = cache(ThreadpoolController)
+
+
+def _one_thread() -> AbstractContextManager:
+    """BLAS threads gain little on these sizes, and on a busy machine they lose tenfold."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+class LinearSystems:
+    """Solves the systems of one MDP's chains, and remembers which method suits them."""
+
+    def __init__(self) -> None:
+        self._krylov_works = True
+
+    def solver(self, chain: Chain, anchors: Ints, gain_columns: Ints, leak: float, transposed: bool = False) -> Solve:
+        """A function that solves the chain's system. `gain_columns` has the anchor whose gain each state is charged."""
+        size = chain.n_states
+        moves = np.where(chain.sources == chain.targets, 0, (1 - leak) * chain.chances)
+        # 1 − p(x|x) as a sum of the other entries: the subtraction would lose a slow chain's rates.
+        diagonal: np.ndarray = leak + np.bincount(chain.sources, moves, size)
+
+        well_filled = len(moves) > size**2 / 20
+        if size <= _ALWAYS_DENSE or (well_filled and size <= _NEVER_DENSE):
+            return _dense_solver(_dense_matrix(chain, moves, diagonal, anchors, gain_columns), transposed)
+        matrix = _sparse_matrix(chain, moves, diagonal, anchors, gain_columns)
+        return self._sparse_solver(matrix.T.tocsr() if transposed else matrix)
+
+    def _sparse_solver(self, matrix: sparse.csr_array) -> Solve:
+        """Well-connected chains fill an LU in but suit a Krylov method; thin ones are the reverse."""
+        factors = None
+
+        def solve(right: Floats, share: float) -> Floats:
+            nonlocal factors
+            if self._krylov_works:
+                solution = _krylov_solution(matrix, right, share)
+                if solution is not None:
+                    return solution
+                self._krylov_works = False
+            if factors is None:
+                factors = _sparse_factors(matrix)
+            return factors.solve(right)
+
+        return solve
+
+
+def _dense_matrix(chain: Chain, moves: Floats, diagonal: Floats, anchors: Ints, gain_columns: Ints) -> Floats:
+    states = np.arange(chain.n_states)
+    matrix = np.zeros((chain.n_states, chain.n_states), order="F")
+    matrix[chain.sources, chain.targets] = -moves
+    matrix[states, states] = diagonal
+    matrix[:, anchors] = 0
+    matrix[states, gain_columns] = 1
+    return matrix
+
+
+def _dense_solver(matrix: Floats, transposed: bool) -> Solve:
+    middle_sized = _ALWAYS_DENSE < len(matrix) <= _WORTH_THREADS
+    with _one_thread() if middle_sized else nullcontext():
+        factors, pivots, singular = lapack.dgetrf(matrix, overwrite_a=True)
+    if singular:
+        raise SolverError(SINGULAR)
+
+    def solve(right: Floats, _share: float) -> Floats:
+        solution, _ = lapack.dgetrs(factors, pivots, right, trans=int(transposed))
+        return solution
+
+    return solve
+
+
+def _sparse_matrix(
+    chain: Chain, moves: Floats, diagonal: Floats, anchors: Ints, gain_columns: Ints
+) -> sparse.csr_array:
+    size = chain.n_states
+    shape = (size, size)
+    free = np.ones(size)
+    free[anchors] = 0
+    # With 64-bit indices in one term, the sum would have them too, and its products would be slower.
+    one_a_row = np.arange(size + 1, dtype=np.int32)
+    of_moves = sparse.csr_array((-moves * free[chain.targets], chain.targets, chain.indptr), shape=shape)
+    of_diagonal = sparse.csr_array((diagonal * free, one_a_row[:-1], one_a_row), shape=shape)
+    of_gains = sparse.csr_array((np.ones(size), gain_columns.astype(np.int32), one_a_row), shape=shape)
+    return of_moves + of_diagonal + of_gains
+
+
+def _sparse_factors(matrix: sparse.csr_array) -> linalg.SuperLU:
+    try:
+        return linalg.splu(matrix.tocsc())
+    except RuntimeError as error:
+        raise SolverError(SINGULAR) from error
+
+
+def _krylov_solution(matrix: sparse.csr_array, right: Floats, share: float) -> Floats | None:
+    """The solution by a fast method or else by a robust one; None if neither comes near it."""
+
+    def is_near(solution: Floats) -> bool:
+        return np.abs(matrix @ solution - right).max() < 1e-3
+
+    with np.errstate(all="ignore"), _one_thread():
+        solution, _ = linalg.bicgstab(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS)
+        if is_near(solution):
+            return solution
+        solution, _ = linalg.gcrotmk(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS // 10)
+        return solution if is_near(solution) else None
