@@ -13,14 +13,20 @@ from del_opt.model.labels import spelling
 
 
 def is_labelled(table: Any) -> bool:
+    """Whether it is a frame or a series."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series)
 
 
 def has_labels(table: Any) -> bool:
     """Whether it is a frame or a series, or a list or a dict that holds one."""
-    items = table.values() if isinstance(table, Mapping) else table if isinstance(table, list | tuple) else [table]
-    return "pandas" in sys.modules and any(map(is_labelled, items))
+    if "pandas" not in sys.modules:
+        return False
+    if isinstance(table, Mapping):
+        return any(map(is_labelled, table.values()))
+    if isinstance(table, list | tuple):
+        return any(map(is_labelled, table))
+    return is_labelled(table)
 
 
 class Axis:
@@ -38,9 +44,11 @@ class Axis:
 
     @property
     def labels(self) -> Any:
+        """The declared labels, or else those met; None if there were only positions."""
         return self.met if self.declared is None else self.declared
 
     def knows(self, found: Iterable[Any]) -> bool:
+        """Whether these are the axis's labels, in any order."""
         return self._texts is not None and set(map(_text, found)) == set(self._texts)
 
     def order(self, found: Iterable[Any], name: str) -> Ints:
@@ -50,9 +58,11 @@ class Axis:
         if len(places) < len(labels):
             label, times = Counter(map(_text, labels)).most_common(1)[0]
             raise InputError(f"{name} has the {self.kind} {label!r} {times} times")
-        positions = list(map(str, range(len(labels))))
+
+        positions = [str(position) for position in range(len(labels))]
         if not self.knows(labels) and places.keys() == set(positions):
             return np.array([places[text] for text in positions], dtype=int)
+
         # Declared labels that the tables never use are new names for theirs.
         if self._texts is None or (self.met is None and places.keys().isdisjoint(self._texts)):
             self._texts = list(places)
@@ -60,8 +70,10 @@ class Axis:
             odd = min(places.keys() ^ set(self._texts))
             fault = f"has the unknown {self.kind}" if odd in places else f"lacks the {self.kind}"
             raise InputError(f"{name} {fault} {odd!r}; labelled tables are aligned by label, so they must agree")
+
         order = np.array([places[text] for text in self._texts], dtype=int)
-        self.met = self.met or [labels[place] for place in order]
+        if not self.met:
+            self.met = [labels[place] for place in order]
         return order
 
 
@@ -72,33 +84,51 @@ def aligned(table: Any, name: str, *axes: Axis) -> Any:
     """
     if not has_labels(table):
         return table
-    if not is_labelled(table):
-        items = list(table.values()) if isinstance(table, Mapping) else table
-        order = axes[0].order(table, name) if isinstance(table, Mapping) else range(len(items))
-        return [aligned(items[place], name, *axes[1:]) for place in order]
+    if is_labelled(table):
+        return _aligned_table(table, name, axes)
+    if isinstance(table, Mapping):
+        given = list(table.values())
+        items = [given[place] for place in axes[0].order(table, name)]
+    else:
+        items = table
+    return [aligned(item, name, *axes[1:]) for item in items]
+
+
+def _aligned_table(table: Any, name: str, axes: tuple[Axis, ...]) -> np.ndarray:
     values = _numbers(table)
     indexes = table.axes
-    if len(axes) > 1 and table.index.nlevels == 2 and not axes[0].knows(table.index):
+    index_spans_two_axes = len(axes) > 1 and table.index.nlevels == 2 and not axes[0].knows(table.index)
+    if index_spans_two_axes:
         values, indexes = _unfolded(table, values, name)
     if len(indexes) > len(axes):
         raise InputError(f"{name} has {len(indexes)} labelled axes, where {len(axes)} are expected")
-    if len(indexes) == 2 and not axes[0].knows(indexes[0]) and axes[0].knows(indexes[1]) and axes[1].knows(indexes[0]):
-        values = values.T
-        indexes = indexes[::-1]
-    if len(indexes) == 2 and values.shape[1] == 1:  # One column is one quantity, whatever it is called.
-        return values[axes[0].order(indexes[0], name)]
-    return values[np.ix_(*(axis.order(index, name) for axis, index in zip(axes, indexes, strict=False)))]
+
+    if len(indexes) == 2:
+        rows, columns = indexes
+        transposed = not axes[0].knows(rows) and axes[0].knows(columns) and axes[1].knows(rows)
+        if transposed:
+            values = values.T
+            indexes = [columns, rows]
+        if values.shape[1] == 1:  # One column is one quantity, whatever it is called.
+            return values[axes[0].order(indexes[0], name)]
+
+    orders = [axis.order(index, name) for axis, index in zip(axes, indexes, strict=False)]
+    return values[np.ix_(*orders)]
 
 
 def in_step(*columns: Any) -> list[Any]:
     """Columns of one table, with those that have the same index in another order put in the order of the first."""
-    first: Any = next(filter(is_labelled, columns), None)
+    first = next(filter(is_labelled, columns), None)
+    if first is None:
+        return list(columns)
+    return [column.loc[first.index] if _same_rows(column, first) else column for column in columns]
 
-    def reordered(column: Any) -> Any:
-        alike = is_labelled(column) and column.index.is_unique and first.index.is_unique and len(column) == len(first)
-        return column.loc[first.index] if alike and column.index.isin(first.index).all() else column
 
-    return list(columns if first is None else map(reordered, columns))
+def _same_rows(column: Any, first: Any) -> bool:
+    """Whether the two have the same distinct row labels, in any order."""
+    if not is_labelled(column) or len(column) != len(first):
+        return False
+    return column.index.is_unique and first.index.is_unique and column.index.isin(first.index).all()
 
 
 def _numbers(table: Any) -> np.ndarray:
@@ -110,13 +140,17 @@ def _numbers(table: Any) -> np.ndarray:
 def _unfolded(table: Any, values: np.ndarray, name: str) -> tuple[np.ndarray, list[Any]]:
     """A table with a two-level index, as an array with an axis for each level and 0 where it has no row."""
     if not table.index.is_unique:
-        raise InputError(f"{name} has the row {table.index[table.index.duplicated()][0]!r} more than once")
-    (first, outer), (second, inner) = (table.index.get_level_values(level).factorize() for level in (0, 1))
-    full = np.zeros((len(outer), len(inner), *values.shape[1:]), dtype=values.dtype)
-    full[first, second] = values
-    return full, [outer, inner, *table.axes[1:]]
+        repeated = table.index[table.index.duplicated()]
+        raise InputError(f"{name} has the row {repeated[0]!r} more than once")
+    outer_places, outer_labels = table.index.get_level_values(0).factorize()
+    inner_places, inner_labels = table.index.get_level_values(1).factorize()
+    full = np.zeros((len(outer_labels), len(inner_labels), *values.shape[1:]), dtype=values.dtype)
+    full[outer_places, inner_places] = values
+    return full, [outer_labels, inner_labels, *table.axes[1:]]
 
 
 def _text(label: Any) -> str:
     """A file gives a frame numbers down its side, and the same numbers as text along its top."""
-    return spelling(int(label) if isinstance(label, float) and label.is_integer() else label)
+    if isinstance(label, float) and label.is_integer():
+        label = int(label)
+    return spelling(label)

@@ -9,6 +9,9 @@ from typing import Any
 from del_opt.errors import InputError
 from del_opt.model.validation import Label
 
+# Zero-width characters, and any space but one between digits, which does tell "1 11" from "11 1".
+_IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]")
+
 
 def spelling(label: Any) -> str:
     """The label as text, in one of its equivalent Unicode forms: é is one character, and not e and an accent."""
@@ -16,6 +19,8 @@ def spelling(label: Any) -> str:
 
 
 def same_labels(first: Sequence[Label] | None, second: Sequence[Label] | None) -> bool:
+    """Whether they are the same labels in the same order, whatever their Unicode form."""
+
     def plain(labels: Sequence[Label] | None) -> list[Label]:
         return [spelling(label) if isinstance(label, str) else label for label in labels or ()]
 
@@ -23,24 +28,35 @@ def same_labels(first: Sequence[Label] | None, second: Sequence[Label] | None) -
 
 
 def position_of(key: Any, labels: Sequence[Label], kind: str) -> int:
-    """Integers are positions, as in the arrays; texts, even "7", are labels."""
+    """The position that `key` names. Integers are positions, as in the arrays; texts, even "7", are labels."""
     with suppress(ValueError):
         if not isinstance(key, str):
             return range(len(labels)).index(key)
-        texts = list(map(str, labels))
-        return texts.index(key) if key in texts else list(map(spelling, texts)).index(spelling(key))
+        texts = [str(label) for label in labels]
+        if key in texts:
+            return texts.index(key)
+        spellings = [spelling(text) for text in texts]
+        return spellings.index(spelling(key))
     raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a label as text")
 
 
 def lookalikes(kind: str, labels: Iterable[Label], *, by_value: bool = False) -> str | None:
     """A doubt about the first two labels that differ only in case or spacing or, `by_value`, as 1 and 01 do."""
-    seen: dict[object, str] = {}
-    for label in (label for label in labels if isinstance(label, str)):
-        words = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-        # A space between digits does tell "1 11" from "11 1".
-        meaning: object = re.sub(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]", "", words).rstrip(".")
-        with suppress(ValueError):
-            meaning = float(label) if by_value else meaning
-        if seen.setdefault(meaning, label) != label:
-            return f"the {kind}s {seen[meaning]!r} and {label!r} count as two; if they are one, spell them alike"
+    first_with_meaning: dict[str | float, str] = {}
+    for label in labels:
+        if not isinstance(label, str):
+            continue
+        first = first_with_meaning.setdefault(_meaning(label, by_value), label)
+        if first != label:
+            return f"the {kind}s {first!r} and {label!r} count as two; if they are one, spell them alike"
     return None
+
+
+def _meaning(label: str, by_value: bool) -> str | float:
+    """What is left of a label without its case, its spacing and a final full stop; or, `by_value`, its number."""
+    if by_value:
+        with suppress(ValueError):
+            return float(label)
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    single_spaced = " ".join(folded.split())
+    return _IDLE_SPACE.sub("", single_spaced).rstrip(".")

@@ -35,6 +35,23 @@ class MDP:
 
     pandas frames and series are aligned by their labels.
 
+    Attributes:
+        n_states: S.
+        n_actions: A.
+        kernel: p as sparse (S*A, S), whichever way it was given. The rows of unavailable pairs are empty.
+        transitions: p in the form that it was given.
+        rewards: r, the mean rewards as (S, A); 0 at unavailable pairs.
+        available: the (S, A) mask of the pairs that may be played.
+        reward_model: the family of the laws of the rewards.
+        reward_scale: the size of an ordinary difference of rewards.
+        outcomes: the joint laws under the `Joint` reward model, and otherwise None.
+        state_labels: the states' labels, or 0, 1, 2, ... if none were given.
+        action_labels: the same for the actions.
+        is_sparse: whether `transitions` is sparse.
+        precision: the relative rounding error of the numbers.
+        row_error: how far from 1 a row's sum was before it was rescaled.
+        notes: what was mended, dropped or added on the way from the input; results repeat these.
+
     >>> mdp = MDP([[[1.0], [1.0]]], [[0.9, 0.5]], action_labels=["best", "other"])
     >>> mdp.n_states, mdp.n_actions, mdp.pair_name(1)
     (1, 2, "(state 0, action 'other')")
@@ -43,19 +60,14 @@ class MDP:
     n_states: int
     n_actions: int
     kernel: sparse.csr_array
-    """p as (S*A, S), whichever way it was given. The rows of unavailable pairs are empty."""
     rewards: Floats
-    """Mean rewards (S, A); 0 at unavailable pairs."""
     available: Bools
     reward_model: RewardModel
     outcomes: Outcomes | None
-    """The joint laws under the `Joint` reward model, and otherwise None."""
     is_sparse: bool
     precision: float
     row_error: float
-    """How far from 1 a row's sum was before it was rescaled."""
     notes: tuple[str, ...]
-    """What was mended, dropped or added on the way from the input; results repeat these."""
     _state_labels: tuple[Label, ...] | None
     _action_labels: tuple[Label, ...] | None
 
@@ -79,9 +91,10 @@ class MDP:
             action_labels = actions.labels
             rewards = aligned(rewards, "rewards", states, actions, states)
             available = aligned(available, "available", states, actions)
+
         kernel, n_actions, found_precision = validation.kernel_of(transitions)
         n_states = kernel.shape[1]
-        self.__dict__.update(
+        self._set(
             n_states=n_states,
             n_actions=n_actions,
             reward_model=model,
@@ -90,16 +103,14 @@ class MDP:
             _action_labels=validation.labels_of(action_labels, n_actions, "action_labels"),
         )
         self._set_kernel(kernel, available, found_precision)
+
         given = rewards if isinstance(rewards, Outcomes) else arranged_rewards(rewards, kernel, model)
         if isinstance(given, Outcomes):
             self._set_outcomes(given)
         else:
-            pairs = np.flatnonzero(self.available)
-            means = np.zeros(self.available.shape)
-            means.flat[pairs] = self._checked_rewards(given[pairs], pairs)
-            self.__dict__.update(rewards=means, outcomes=None)
+            self._set_means(given)
         if precision is not None:
-            self.__dict__["precision"] = number(precision, "precision", above=0, most=0.1)
+            self._set(precision=number(precision, "precision", above=0, most=0.1))
         self._freeze()
 
     @classmethod
@@ -124,44 +135,68 @@ class MDP:
         n_states = integer(n_states, "n_states")
         n_actions = integer(n_actions, "n_actions")
         validation.require_size(n_states, n_actions)
-        outcomes = sorted_outcomes(in_step(states, actions, next_states, probabilities, rewards), (n_states, n_actions))
+        columns = in_step(states, actions, next_states, probabilities, rewards)
+        outcomes = sorted_outcomes(columns, (n_states, n_actions))
         return cls(outcomes.kernel(n_states), outcomes, **options)
 
+    def _set(self, **attributes: Any) -> None:
+        """Assignment for an MDP that is still being built."""
+        self.__dict__.update(attributes)
+
     def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> None:
+        shape = (self.n_states, self.n_actions)
+        if available is not None:
+            # Rows that are switched off may hold anything, so they are cleared before any check.
+            declared = validation.available_pairs(kernel, available, shape, self.pair_name)
+            switched_off = ~declared.ravel()[entry_rows(kernel.indptr)]
+            kernel.data[switched_off] = 0
+        self._keep_positive_entries(kernel)
+        mask = validation.available_pairs(kernel, available, shape, self.pair_name)
+        self._require_an_action_everywhere(mask)
+
+        # Before repeats are summed, since each of them was rounded on its own.
+        row_error, note = validation.rescale_rows(kernel, precision, self.pair_name)
+        kernel.sum_duplicates()
+        if row_error > 10 * validation.FLOAT32:
+            warnings.warn(note, DelOptWarning, stacklevel=3)
+
+        # One index type, so that the compiled loops are compiled once.
+        kernel.indices = kernel.indices.astype(np.int32)
+        kernel.indptr = kernel.indptr.astype(np.int32)
+        self._set(
+            kernel=kernel,
+            available=mask,
+            precision=max(precision, min(row_error, validation.FLOAT32)),
+            row_error=row_error,
+            notes=(note,) if note else (),
+        )
+
+    def _keep_positive_entries(self, kernel: sparse.csr_array) -> None:
+        """Drop the zeros, with those that rounding made negative, and refuse what is no probability."""
+
         def describe(entry: int) -> str:
             pair = int(np.searchsorted(kernel.indptr, entry, side="right")) - 1
             return f"from {self.pair_name(pair)} to state {self.state_labels[kernel.indices[entry]]!r}"
 
-        shape = (self.n_states, self.n_actions)
-        if available is not None:
-            mask = validation.available_pairs(kernel, available, shape, self.pair_name)
-            kernel.data[~mask.ravel()[entry_rows(kernel.indptr)]] = 0
         validation.check_probabilities(kernel.data, describe)
         if kernel.data.min(initial=1) <= 0:
             np.maximum(kernel.data, 0, out=kernel.data)
             kernel.eliminate_zeros()
-        mask = validation.available_pairs(kernel, available, shape, self.pair_name)
-        if not mask.any(axis=1).all():
-            state = self.state_labels[int(np.argmin(mask.any(axis=1)))]
+
+    def _require_an_action_everywhere(self, available: Bools) -> None:
+        has_action = available.any(axis=1)
+        if not has_action.all():
+            state = self.state_labels[int(np.argmin(has_action))]
             raise InputError(
                 f"state {state!r} has no action: all its rows are zero, missing or unavailable. "
                 "Give a terminal state an action that stays there or restarts."
             )
-        # Before repeats are summed, since each of them was rounded on its own.
-        error, note = validation.rescale_rows(kernel, precision, self.pair_name)
-        kernel.sum_duplicates()
-        if error > 10 * validation.FLOAT32:
-            warnings.warn(note, DelOptWarning, stacklevel=3)
-        # One index type, so that the compiled loops are compiled once.
-        kernel.indices = kernel.indices.astype(np.int32)
-        kernel.indptr = kernel.indptr.astype(np.int32)
-        self.__dict__.update(
-            kernel=kernel,
-            available=mask,
-            precision=max(precision, min(error, validation.FLOAT32)),
-            row_error=error,
-            notes=(note,) if note else (),
-        )
+
+    def _set_means(self, by_pair: np.ndarray) -> None:
+        pairs = np.flatnonzero(self.available)
+        means = np.zeros(self.available.shape)
+        means.flat[pairs] = self._checked_rewards(by_pair[pairs], pairs)
+        self._set(rewards=means, outcomes=None)
 
     def _set_outcomes(self, given: Outcomes) -> None:
         pairs = entry_rows(given.indptr)
@@ -169,20 +204,25 @@ class MDP:
         pairs = pairs[kept]
         paid = self._checked_rewards(given.rewards[kept], pairs)
         laws = merged_outcomes(pairs, given.next_states[kept], given.probabilities[kept], paid, self.available.size)
+
         model = self.reward_model
         means = laws.mean_rewards().reshape(self.available.shape)
-        self.__dict__.update(rewards=np.where(self.available, np.clip(means, model.low, model.high), 0), outcomes=None)
+        means = np.clip(means, model.low, model.high)
+        self._set(rewards=np.where(self.available, means, 0), outcomes=None)
         if model.is_joint:
             # The kernel follows from the laws to the last bit, so that a file with only the laws gives this MDP.
             kernel = laws.kernel(self.n_states).copy()
             kernel.sum_duplicates()
-            self.__dict__.update(kernel=kernel, outcomes=laws)
+            self._set(kernel=kernel, outcomes=laws)
 
     def _checked_rewards(self, rewards: np.ndarray, pairs: Ints) -> Floats:
-        self.__dict__["precision"] = max(self.precision, validation.precision_of(rewards))
-        return validation.rewards_in_range(
-            rewards.astype(np.float64), self.reward_model, self.precision, lambda at: self.pair_name(pairs[at])
-        )
+        """The rewards of these pairs, within the model's range. Coarser numbers make `precision` coarser."""
+
+        def describe(entry: int) -> str:
+            return self.pair_name(pairs[entry])
+
+        self._set(precision=max(self.precision, validation.precision_of(rewards)))
+        return validation.rewards_in_range(rewards.astype(np.float64), self.reward_model, self.precision, describe)
 
     def _freeze(self) -> None:
         kernel = self.kernel
@@ -210,10 +250,12 @@ class MDP:
 
     @property
     def state_labels(self) -> Sequence[Label]:
+        """The states' labels, or 0, 1, 2, ... if none were given."""
         return self._state_labels or range(self.n_states)
 
     @property
     def action_labels(self) -> Sequence[Label]:
+        """The actions' labels, or 0, 1, 2, ... if none were given."""
         return self._action_labels or range(self.n_actions)
 
     def pair_labels(self, pair: int | np.integer) -> tuple[Label, Label]:
@@ -223,11 +265,14 @@ class MDP:
 
     def pair_index(self, state: Label, action: Label) -> int:
         """The flat index x*A + a. Integers are positions, as in the arrays; texts, even "7", are labels."""
-        place = position_of(state, self.state_labels, "state")
-        return place * self.n_actions + position_of(action, self.action_labels, "action")
+        state_position = position_of(state, self.state_labels, "state")
+        action_position = position_of(action, self.action_labels, "action")
+        return state_position * self.n_actions + action_position
 
     def pair_name(self, pair: int) -> str:
-        return "(state {!r}, action {!r})".format(*self.pair_labels(pair))
+        """The pair with the flat index x*A + a, for a message."""
+        state, action = self.pair_labels(pair)
+        return f"(state {state!r}, action {action!r})"
 
     def state_names(self, states: Ints, most: int = 12) -> str:
         """The first few of these states' labels, for a message."""
@@ -243,25 +288,31 @@ class MDP:
         keeps_law = self.outcomes is not None and model.is_joint and "rewards" not in changes
         if keeps_law and "transitions" in changes:
             raise InputError("joint rewards depend on the transitions: give `rewards` too, or use MDP.from_outcomes")
-        same_numbers = changes.keys().isdisjoint({"transitions", "rewards"})
+
+        same_numbers = "transitions" not in changes and "rewards" not in changes
+        # What is kept is stored as float64, and would no longer show that it came in coarser.
+        keeps_precision = same_numbers or self.precision > validation.FLOAT64
         arguments = {
             "transitions": self.transitions,
             "rewards": self.outcomes if keeps_law else self.rewards,
             "reward_model": self.reward_model,
             "state_labels": self._state_labels,
             "action_labels": self._action_labels,
-            "precision": self.precision if same_numbers or self.precision > validation.FLOAT64 else None,
+            "precision": self.precision if keeps_precision else None,
         }
         changed = MDP(**(arguments | changes))
-        return changed if "transitions" in changes else annotated(changed, *self.notes, row_error=self.row_error)
+        if "transitions" in changes:
+            return changed
+        return annotated(changed, *self.notes, row_error=self.row_error)
 
     def __eq__(self, other: object) -> bool:
         """The same numbers, precision, reward model and labels, whether dense or sparse."""
         if not isinstance(other, MDP):
             return NotImplemented
         return (
-            (self.reward_model, self.precision, self.kernel.shape)
-            == (other.reward_model, other.precision, other.kernel.shape)
+            self.reward_model == other.reward_model
+            and self.precision == other.precision
+            and self.kernel.shape == other.kernel.shape
             and same_labels(self._state_labels, other._state_labels)
             and same_labels(self._action_labels, other._action_labels)
             and (self.kernel != other.kernel).nnz == 0
@@ -279,7 +330,8 @@ class MDP:
         raise AttributeError("an MDP is immutable")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in ("transitions", "reward_scale")}
+        cached = ("transitions", "reward_scale")
+        return {name: value for name, value in self.__dict__.items() if name not in cached}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -292,20 +344,24 @@ class MDP:
 
 def annotated(mdp: MDP, *notes: str, row_error: float = 0.0) -> MDP:
     """`mdp` with more to say about where its numbers came from."""
+    distinct_notes = tuple(dict.fromkeys((*notes, *mdp.notes)))
     result = copy(mdp)
-    result.__dict__.update(notes=tuple(dict.fromkeys((*notes, *mdp.notes))), row_error=max(row_error, mdp.row_error))
+    result._set(notes=distinct_notes, row_error=max(row_error, mdp.row_error))
     return result
 
 
 def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:
     """The five columns from which `MDP.from_outcomes` builds `mdp`."""
-    kernel = mdp.kernel
-    laws = mdp.outcomes or Outcomes(
-        kernel.indptr, kernel.indices, kernel.data, np.repeat(mdp.rewards.ravel(), np.diff(kernel.indptr))
-    )
-    return (*np.divmod(entry_rows(laws.indptr), mdp.n_actions), *laws[1:])
+    laws = mdp.outcomes
+    if laws is None:
+        kernel = mdp.kernel
+        paid = np.repeat(mdp.rewards.ravel(), np.diff(kernel.indptr))
+        laws = Outcomes(kernel.indptr, kernel.indices, kernel.data, paid)
+    states, actions = np.divmod(entry_rows(laws.indptr), mdp.n_actions)
+    return states, actions, laws.next_states, laws.probabilities, laws.rewards
 
 
 def require_mdp(mdp: Any) -> None:
+    """Refuse anything but an `MDP`."""
     if not isinstance(mdp, MDP):
         raise InputError(f"expected an MDP, not {type(mdp).__name__}; build one with MDP(...) or load(path)")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Bools, Floats, entry_rows, numeric
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, numeric
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
 from del_opt.model.rewards import RewardModel
@@ -34,6 +34,7 @@ class RowSumError(InputError):
 
 
 def require_size(n_states: int, n_actions: int) -> None:
+    """Refuse an MDP beyond the size limits."""
     require_within("states", n_states)
     require_within("pairs", n_states * n_actions)
 
@@ -50,62 +51,91 @@ def array_of(values: Any, name: str) -> np.ndarray:
 
 
 def _first_fault(values: Any, place: str, first_at_depth: dict[int, tuple[str, str]], depth: int) -> str | None:
+    """The first entry of nested lists that is no number, or whose form differs from the first at its depth."""
     nested = isinstance(values, list | tuple) and depth < 8
+    if isinstance(values, np.ndarray):
+        return None
     if not nested and not isinstance(values, Real):
-        return None if isinstance(values, np.ndarray) else f"{place} is {brief(values)}"
+        return f"{place} is {brief(values)}"
+
     form = f"has {len(values)} entries" if nested else "is a number"
     first_place, first_form = first_at_depth.setdefault(depth, (place, form))
     if form != first_form:
         return f"{place} {form}, but {first_place} {first_form}"
-    items = enumerate(values) if nested else ()
-    return next(
-        filter(None, (_first_fault(item, f"{place}[{at}]", first_at_depth, depth + 1) for at, item in items)), None
-    )
+
+    if nested:
+        for at, item in enumerate(values):
+            fault = _first_fault(item, f"{place}[{at}]", first_at_depth, depth + 1)
+            if fault:
+                return fault
+    return None
 
 
 def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int, float]:
     """A float64 CSR copy of the transitions with one row for each pair, the action count, and their precision."""
     if sparse.issparse(transitions):
-        shape = transitions.shape
-        if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
-            raise InputError(f"sparse transitions must have the shape (S*A, S), with row x*A + a, not {shape}")
-        require_size(shape[1], shape[0] // shape[1])
-        kernel = sparse.csr_array(transitions, copy=True)
-        try:
-            kernel.check_format(full_check=True)  # compiled code trusts these indices
-        except ValueError as error:
-            raise InputError(f"transitions is not a valid sparse matrix: {error}") from error
-        precision = precision_of(numeric(kernel.data, "transitions"))
-        kernel.data = kernel.data.astype(np.float64, copy=False)
-        return kernel, shape[0] // shape[1], precision
+        return _kernel_of_sparse(transitions)
+    _refuse_one_matrix_an_action(transitions)
+    dense = array_of(transitions, "transitions")
+    _require_dense_shape(dense.shape)
+    return _kernel_of_dense(dense)
+
+
+def _kernel_of_sparse(transitions: Any) -> tuple[sparse.csr_array, int, float]:
+    shape = transitions.shape
+    if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
+        raise InputError(f"sparse transitions must have the shape (S*A, S), with row x*A + a, not {shape}")
+    n_pairs, n_states = shape
+    n_actions = n_pairs // n_states
+    require_size(n_states, n_actions)
+
+    kernel = sparse.csr_array(transitions, copy=True)
+    try:
+        kernel.check_format(full_check=True)  # compiled code trusts these indices
+    except ValueError as error:
+        raise InputError(f"transitions is not a valid sparse matrix: {error}") from error
+    precision = precision_of(numeric(kernel.data, "transitions"))
+    kernel.data = kernel.data.astype(np.float64, copy=False)
+    return kernel, n_actions, precision
+
+
+def _refuse_one_matrix_an_action(transitions: Any) -> None:
     if isinstance(transitions, list | tuple) and any(map(sparse.issparse, transitions)):
         raise InputError("transitions is a list of sparse matrices, one for each action: use from_mdptoolbox")
-    if isinstance(transitions, np.ndarray) and transitions.dtype == object and np.ndim(next(transitions.flat, 0)) == 2:
+    holds_objects = isinstance(transitions, np.ndarray) and transitions.dtype == object
+    if holds_objects and np.ndim(next(transitions.flat, 0)) == 2:
         raise InputError("transitions is a cell array, with one matrix for each action: use from_mdptoolbox")
-    dense = array_of(transitions, "transitions")
-    if dense.ndim == 3 and dense.shape[0] != dense.shape[1] == dense.shape[2]:
+
+
+def _require_dense_shape(shape: tuple[int, ...]) -> None:
+    has_three_axes = len(shape) == 3
+    if has_three_axes and shape[0] != shape[1] == shape[2]:
         raise InputError(
-            f"transitions has the shape {dense.shape}, which looks like (A, S, S); it must be (S, A, S). "
+            f"transitions has the shape {shape}, which looks like (A, S, S); it must be (S, A, S). "
             "Pass transitions.transpose(1, 0, 2), or use from_mdptoolbox."
         )
-    if dense.ndim == 3 and dense.shape[0] == dense.shape[1] != dense.shape[2]:
+    if has_three_axes and shape[0] == shape[1] != shape[2]:
         raise InputError(
-            f"transitions has the shape {dense.shape}, which looks like MATLAB's (S, S, A); it must be (S, A, S). "
+            f"transitions has the shape {shape}, which looks like MATLAB's (S, S, A); it must be (S, A, S). "
             "Pass transitions.transpose(0, 2, 1), or use from_mdptoolbox."
         )
-    if dense.ndim != 3 or dense.shape[0] != dense.shape[2] or dense.size == 0:
-        raise InputError(f"transitions must have the shape (S, A, S), or be sparse (S*A, S), not {dense.shape}")
+    if not has_three_axes or shape[0] != shape[2] or 0 in shape:
+        raise InputError(f"transitions must have the shape (S, A, S), or be sparse (S*A, S), not {shape}")
+
+
+def _kernel_of_dense(dense: np.ndarray) -> tuple[sparse.csr_array, int, float]:
     n_states, n_actions, _ = dense.shape
     require_size(n_states, n_actions)
     require_within("dense_entries", dense.size, "A scipy.sparse matrix stores far fewer.")
+
+    # Twice as fast as SciPy's conversion, which goes through coordinates.
     rows = dense.reshape(-1, n_states)
     stored = rows != 0
-    # Twice as fast as SciPy's conversion, which goes through coordinates.
-    columns = np.arange(n_states, dtype=np.int32)[None].repeat(len(rows), axis=0)[stored]
+    data = rows[stored]
+    all_columns = np.arange(n_states, dtype=np.int32)[None].repeat(len(rows), axis=0)
     indptr = np.zeros(len(rows) + 1, dtype=np.int32)
     indptr[1:] = stored.sum(axis=1).cumsum()
-    data = rows[stored]
-    kernel = sparse.csr_array((data.astype(np.float64, copy=False), columns, indptr), shape=rows.shape)
+    kernel = sparse.csr_array((data.astype(np.float64, copy=False), all_columns[stored], indptr), shape=rows.shape)
     kernel.has_canonical_format = True
     return kernel, n_actions, precision_of(data)
 
@@ -119,8 +149,10 @@ def precision_of(values: np.ndarray) -> float:
     # Float32 numbers that were widened on their way here end in 29 zero bits; unlike 0.25, not in many more.
     # Whole numbers, such as a penalty of 1e10, tell nothing either way.
     values = np.ascontiguousarray(values, dtype=np.float64)
-    bits = int(np.bitwise_or.reduce(values.view(np.uint64), axis=None, where=values != np.rint(values)))
-    return FLOAT32 if bits % 2**29 == 0 and bits % 2**33 != 0 else FLOAT64
+    fractional = values != np.rint(values)
+    bits_in_use = int(np.bitwise_or.reduce(values.view(np.uint64), axis=None, where=fractional))
+    widened = bits_in_use % 2**29 == 0 and bits_in_use % 2**33 != 0
+    return FLOAT32 if widened else FLOAT64
 
 
 def labels_of(labels: Iterable[Any] | None, count: int, name: str) -> tuple[Label, ...] | None:
@@ -145,6 +177,7 @@ def _plain_label(label: Any) -> Label:
 
 
 def check_probabilities(probabilities: np.ndarray, describe: Callable[[int], str]) -> None:
+    """Refuse an entry that is negative, huge or nan. The sums are left to `rescale_rows`."""
     valid = (probabilities >= NEGATIVE_ZERO) & (probabilities < _HUGE)
     if not valid.all():
         entry = int(np.argmin(valid))
@@ -152,6 +185,7 @@ def check_probabilities(probabilities: np.ndarray, describe: Callable[[int], str
 
 
 def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, int], name: PairNamer) -> Bools:
+    """The (S, A) mask of the `declared` pairs or, by default, of those that have transitions."""
     has_law = (kernel.indptr[1:] > kernel.indptr[:-1]).reshape(shape)
     if declared is None:
         return has_law
@@ -159,8 +193,9 @@ def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, i
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise InputError(f"available must be true or false for each pair, with the shape {shape}")
     mask = mask.astype(bool)
-    if (mask & ~has_law).any():
-        raise InputError(f"{name(int(np.argmax(mask & ~has_law)))} is marked available, but has no transitions")
+    lacks_law = mask & ~has_law
+    if lacks_law.any():
+        raise InputError(f"{name(int(lacks_law.argmax()))} is marked available, but has no transitions")
     return mask
 
 
@@ -172,57 +207,84 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
     errors = np.abs(sums - 1)
     if errors.max() <= EXACT_SUM:
         return 0.0, ""
+
     suspect = np.flatnonzero(errors > max(_ANY_ROUNDING, precision))
     if suspect.size:
         wrong = suspect[errors[suspect] >= _printed_rounding(kernel[suspect])]
         if wrong.size:
-            others = f" ({wrong.size - 1} more rows are wrong too)" if wrong.size > 1 else ""
-            pair = int(wrong[0])
-            hint = "; they look like percentages, so divide them by 100" * int(abs(sums[pair] - 100) <= 2)
-            error = RowSumError(f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1{others}{hint}")
-            error.pair = pair
-            raise error
+            raise _row_sum_error(wrong, sums, name)
+
     inexact = errors > EXACT_SUM
     kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))
     worst = int(errors.argmax())
     if errors[worst] < 1e-12:
         return 0.0, ""
-    return float(errors[worst]), (
+    note = (
         f"{inexact.sum()} rows summed to 1 only up to rounding and were rescaled "
         f"(the worst, {name(worst)}, summed to {sums[worst]:.10g})."
     )
+    return float(errors[worst]), note
+
+
+def _row_sum_error(wrong: Ints, sums: Floats, name: PairNamer) -> RowSumError:
+    pair = int(wrong[0])
+    message = f"the probabilities of {name(pair)} sum to {sums[pair]:.10g}, not 1"
+    if wrong.size > 1:
+        message += f" ({wrong.size - 1} more rows are wrong too)"
+    if abs(sums[pair] - 100) <= 2:
+        message += "; they look like percentages, so divide them by 100"
+    error = RowSumError(message)
+    error.pair = pair
+    return error
 
 
 def _printed_rounding(rows: sparse.csr_array) -> Floats:
     """How far from 1 each row's sum can be moved by rounding to the decimals, or the digits, that the row shows."""
+    n_rows = rows.shape[0]
     owners = entry_rows(rows.indptr)
-    allowance = np.zeros(rows.shape[0])
     magnitudes = 10.0 ** np.ceil(np.log10(np.clip(rows.data, 1e-30, 1)))
+    allowance = np.zeros(n_rows)
     for digits in range(2, 8):
-        for steps in (np.full(len(owners), 10.0**-digits), magnitudes * 10.0**-digits):
-            off_grid = np.abs(rows.data - steps * np.round(rows.data / steps)) > FLOAT32 * rows.data
-            fits = np.bincount(owners, off_grid, len(allowance)) == 0
-            allowance = np.maximum(allowance, fits * np.bincount(owners, 0.4999 * steps, len(allowance)))
+        decimal_steps = np.full(len(owners), 10.0**-digits)
+        significant_steps = magnitudes * 10.0**-digits
+        for steps in (decimal_steps, significant_steps):
+            rounded = steps * np.round(rows.data / steps)
+            off_grid = np.abs(rows.data - rounded) > FLOAT32 * rows.data
+            row_fits = np.bincount(owners, off_grid, n_rows) == 0
+            half_steps = np.bincount(owners, 0.4999 * steps, n_rows)
+            allowance = np.maximum(allowance, np.where(row_fits, half_steps, 0))
     return np.minimum(allowance, _WORST_ROUNDING * (1 + 1e-6))
 
 
 def ordinary_scale(rewards: Floats, model: RewardModel) -> float:
     """The model's scale or the rewards' spread, unless that is far beyond the size of the best rewards."""
-    depths = rewards.max() - rewards
-    of_the_best = max(abs(rewards.max()), depths.min(initial=depths.max(), where=depths > 0)) or np.inf
-    return float(min(max(model.scale, depths.max()), 100 * of_the_best))
+    best = rewards.max()
+    depths = best - rewards
+    spread = depths.max()
+    scale = max(model.scale, spread)
+
+    lead_of_best = depths.min(initial=spread, where=depths > 0)
+    size_of_best = max(abs(best), lead_of_best)
+    if size_of_best == 0:
+        return float(scale)
+    return float(min(scale, 100 * size_of_best))
 
 
 def rewards_in_range(rewards: Floats, model: RewardModel, precision: float, name: PairNamer) -> Floats:
     """The rewards, with those that only rounding put outside the range moved to its ends."""
-    if not (usable := np.abs(rewards) < _HUGE).all():
+    usable = np.abs(rewards) < _HUGE
+    if not usable.all():
         entry = int(np.argmin(usable))
-        remedy = "; mark an unavailable action with `available` or an all-zero row" * int(rewards[entry] < 0)
-        raise InputError(f"the reward of {name(entry)} is {rewards[entry]}; it must be finite and below 1e150{remedy}")
+        message = f"the reward of {name(entry)} is {rewards[entry]}; it must be finite and below 1e150"
+        if rewards[entry] < 0:
+            message += "; mark an unavailable action with `available` or an all-zero row"
+        raise InputError(message)
     if model.low <= rewards.min() and rewards.max() <= model.high:
         return rewards
+
     clipped = np.clip(rewards, model.low, model.high)
-    outside = np.abs(rewards - clipped) > 8 * precision * np.maximum(np.abs(clipped), ordinary_scale(clipped, model))
+    rounding = 8 * precision * np.maximum(np.abs(clipped), ordinary_scale(clipped, model))
+    outside = np.abs(rewards - clipped) > rounding
     if outside.any():
         entry = int(outside.argmax())
         remedy = model.range_remedy(min(rewards.min(), model.low), max(rewards.max(), model.high))

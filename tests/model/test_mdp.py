@@ -88,7 +88,8 @@ def test_a_zero_that_subtraction_left_negative_is_zero():
 
 
 def test_precision_follows_the_numbers():
-    single, double = np.finfo(np.float32).eps, np.finfo(np.float64).eps
+    single = np.finfo(np.float32).eps
+    double = np.finfo(np.float64).eps
     assert do.MDP(P, R).precision == double
     assert do.MDP(P.astype(np.float32), R).precision == single
     assert do.MDP(P, R.astype(np.float32).tolist()).precision == single
@@ -143,8 +144,16 @@ def test_pairs_are_found_by_position_or_by_label_as_text():
 
 
 def joint(**options):
-    columns = [1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1], [0, 1, 1, 1, 0, 0], [1, 0.25, 0.25, 0.25, 0.25, 1]
-    return do.MDP.from_outcomes(*columns, [0, 2, 0, 2, 1, 1], n_states=2, n_actions=2, **options)
+    return do.MDP.from_outcomes(
+        states=[1, 0, 0, 0, 0, 0],
+        actions=[0, 0, 0, 0, 0, 1],
+        next_states=[0, 1, 1, 1, 0, 0],
+        probabilities=[1, 0.25, 0.25, 0.25, 0.25, 1],
+        rewards=[0, 2, 0, 2, 1, 1],
+        n_states=2,
+        n_actions=2,
+        **options,
+    )
 
 
 def test_joint_laws_sum_equal_outcomes_and_keep_the_others():
