@@ -35,10 +35,14 @@ def two_cluster(n_states: int = 8, *, epsilon: float = 0.1, noisy: bool = False)
     clusters = _clusters(n_states)
     require_within("dense_entries", 2 * n_states**2)
     epsilon = number(epsilon, "epsilon", least=0, most=1)
+
     aims = np.column_stack([clusters, 1 - clusters])
-    transitions = np.where(aims[:, :, None] == clusters, 1 - epsilon, epsilon) * 2 / n_states
-    paying = np.outer(clusters == 0, [False, True])
-    return MDP(transitions, np.where(paying, *((0.7, 0.3) if noisy else (1.0, 0.0))), action_labels=["stay", "move"])
+    on_target = aims[:, :, None] == clusters
+    transitions = np.where(on_target, 1 - epsilon, epsilon) * 2 / n_states
+
+    rewards = np.full((n_states, 2), 0.3 if noisy else 0.0)
+    rewards[clusters == 0, 1] = 0.7 if noisy else 1.0
+    return MDP(transitions, rewards, action_labels=["stay", "move"])
 
 
 def two_cluster_structures(
@@ -55,9 +59,11 @@ def two_cluster_structures(
         within = np.tile(np.linspace(0, width, n_states // 2), 2)
     else:
         within = _generator(seed).uniform(0, width, n_states)
+    state_points = within + np.where(clusters == 0, -width, 1)
+    pair_groups = 2 * clusters[:, None] + [0, 1]
     return {
-        "lipschitz": Lipschitz(within + np.where(clusters, 1, -width), [0, 1], L=L, L_action=L),
-        "tied": Tied(2 * clusters[:, None] + [0, 1]),
+        "lipschitz": Lipschitz(state_points, [0, 1], L=L, L_action=L),
+        "tied": Tied(pair_groups),
     }
 
 
@@ -66,12 +72,19 @@ def river_swim(n_states: int = 6, *, ergodic: bool = False) -> MDP:
 
     Swimming left never fails, unless `ergodic`: then it stays or drifts right with probability 0.0005 each.
     """
-    require_within("dense_entries", 2 * integer(n_states, "n_states", least=2) ** 2)
+    n_states = integer(n_states, "n_states", least=2)
+    require_within("dense_entries", 2 * n_states**2)
+
+    # The chances of a step to the left, of none, and of one to the right.
+    swimming_right = (0.05, 0.55, 0.4)
+    swimming_left = (0.999, 0.0005, 0.0005) if ergodic else (1, 0, 0)
     states = np.arange(n_states)
     transitions = np.zeros((n_states, 2, n_states))
-    for action, chances in enumerate([(0.05, 0.55, 0.4), (0.999, 0.0005, 0.0005) if ergodic else (1, 0, 0)]):
+    for action, chances in enumerate([swimming_right, swimming_left]):
         for step, chance in zip((-1, 0, 1), chances, strict=True):
-            transitions[states, action, np.clip(states + step, 0, n_states - 1)] += chance
+            next_states = np.clip(states + step, 0, n_states - 1)
+            transitions[states, action, next_states] += chance
+
     rewards = np.zeros((n_states, 2))
     rewards[-1, 0] = 0.99
     rewards[0, 1] = 0.005
@@ -79,7 +92,7 @@ def river_swim(n_states: int = 6, *, ergodic: bool = False) -> MDP:
 
 
 def bandit(means: Any, *, reward_model: RewardModel | None = None) -> MDP:
-    """One state, with one action for each mean."""
+    """An MDP of one state, with one action for each mean."""
     arms = finite(means, "means")
     if arms.ndim != 1 or arms.size == 0:
         raise InputError("means must be a list with one number for each arm")
@@ -87,7 +100,7 @@ def bandit(means: Any, *, reward_model: RewardModel | None = None) -> MDP:
 
 
 def random_mdp(n_states: int = 10, n_actions: int = 3, *, successors: int | None = None, seed: int = 0) -> MDP:
-    """Uniform mean rewards, and rows drawn uniformly from the simplex.
+    """An MDP with uniform mean rewards, and rows drawn uniformly from the simplex.
 
     With `successors`, the MDP is sparse: each pair leads to the next state on a ring, which keeps every
     policy irreducible, and to `successors` − 1 random states, which may repeat.
@@ -95,24 +108,30 @@ def random_mdp(n_states: int = 10, n_actions: int = 3, *, successors: int | None
     require_size(integer(n_states, "n_states"), integer(n_actions, "n_actions"))
     rng = _generator(seed)
     n_pairs = n_states * n_actions
-    size = n_states if successors is None else integer(successors, "successors")
-    require_within("dense_entries", n_pairs * size, "Fewer `successors` give a sparse MDP.")
-    chances = rng.dirichlet(np.ones(size), n_pairs)
+    row_length = n_states if successors is None else integer(successors, "successors")
+    require_within("dense_entries", n_pairs * row_length, "Fewer `successors` give a sparse MDP.")
+
+    chances = rng.dirichlet(np.ones(row_length), n_pairs)
     rewards = rng.uniform(size=(n_states, n_actions))
     if successors is None:
         return MDP(chances.reshape(n_states, n_actions, n_states), rewards)
-    targets = rng.integers(n_states, size=(n_pairs, size))
-    targets[:, 0] = (np.arange(n_pairs) // n_actions + 1) % n_states
-    rows = (chances.ravel(), targets.ravel(), size * np.arange(n_pairs + 1))
-    return MDP(sparse.csr_array(rows, shape=(n_pairs, n_states)), rewards)
+
+    sources = np.arange(n_pairs) // n_actions
+    targets = rng.integers(n_states, size=(n_pairs, row_length))
+    targets[:, 0] = (sources + 1) % n_states
+    indptr = row_length * np.arange(n_pairs + 1)
+    kernel = sparse.csr_array((chances.ravel(), targets.ravel(), indptr), shape=(n_pairs, n_states))
+    return MDP(kernel, rewards)
 
 
 def smooth_random_mdp(n_states: int = 10, n_actions: int = 3, *, roughness: float = 1.0, seed: int = 0) -> MDP:
-    """States and actions evenly spaced in [0, 1], with rewards and log-probabilities that are random waves.
+    """An MDP whose rewards and log-probabilities are random waves over states and actions evenly spaced in [0, 1].
 
     One seed is one smooth function, whatever the grid. `roughness` scales the waves' frequencies.
     """
-    require_within("dense_entries", integer(n_states, "n_states") ** 2 * integer(n_actions, "n_actions"))
+    n_states = integer(n_states, "n_states")
+    n_actions = integer(n_actions, "n_actions")
+    require_within("dense_entries", n_states**2 * n_actions)
     rng = _generator(seed)
     roughness = number(roughness, "roughness", least=0)
     states = np.linspace(0, 1, n_states)
@@ -123,7 +142,8 @@ def smooth_random_mdp(n_states: int = 10, n_actions: int = 3, *, roughness: floa
         total = np.zeros([len(axis) for axis in axes])
         for _ in range(4):
             angle = sum(2.5 * roughness * rng.normal() * axis for axis in grid)
-            total += np.sin(angle + rng.uniform(0, 2 * np.pi)) / 4
+            phase = rng.uniform(0, 2 * np.pi)
+            total += np.sin(angle + phase) / 4
         return total
 
     rewards = 0.5 + 0.45 * waves(states, actions)
@@ -133,13 +153,16 @@ def smooth_random_mdp(n_states: int = 10, n_actions: int = 3, *, roughness: floa
 
 def smooth_random_structures(mdp: MDP, *, slack: float = 1.1) -> dict[str, Structure]:
     """The "lipschitz" structure of an MDP on the grid of `smooth_random_mdp`: `slack` times the least constants."""
-    points = np.linspace(0, 1, mdp.n_states), np.linspace(0, 1, mdp.n_actions)
-    least = least_lipschitz_constants(mdp, *points)
+    state_points = np.linspace(0, 1, mdp.n_states)
+    action_points = np.linspace(0, 1, mdp.n_actions)
+    least = least_lipschitz_constants(mdp, state_points, action_points)
     slack = number(slack, "slack", least=1)
-    return {"lipschitz": Lipschitz(*points, L=slack * least.L, L_action=slack * least.L_action)}
+    lipschitz = Lipschitz(state_points, action_points, L=slack * least.L, L_action=slack * least.L_action)
+    return {"lipschitz": lipschitz}
 
 
 def _clusters(n_states: int) -> np.ndarray:
+    """The cluster of each state: 0 for the first half, and 1 for the second."""
     require_size(integer(n_states, "n_states", least=2), 2)
     if n_states % 2:
         raise InputError(f"two equal clusters need an even number of states, not {n_states}")
