@@ -21,6 +21,7 @@ SINGULAR = "a policy's chain is so close to falling apart that its bias is lost 
 _ALWAYS_DENSE = 200  # states
 _NEVER_DENSE = 5_000
 _WORTH_THREADS = 2_000
+_WORTH_TUNING = 20_000
 _KRYLOV_STEPS = 150
 
 Solve = Callable[[Floats, float], Floats]
@@ -51,21 +52,21 @@ class LinearSystems:
         if size <= _ALWAYS_DENSE or (well_filled and size <= _NEVER_DENSE):
             return _dense_solver(_dense_matrix(chain, moves, diagonal, anchors, gain_columns), transposed)
         matrix = _sparse_matrix(chain, moves, diagonal, anchors, gain_columns)
-        return self._sparse_solver(matrix.T.tocsr() if transposed else matrix)
+        return self._sparse_solver(matrix.T.tocsr() if transposed else matrix, _is_long_and_thin(chain))
 
-    def _sparse_solver(self, matrix: sparse.csr_array) -> Solve:
+    def _sparse_solver(self, matrix: sparse.csr_array, thin: bool) -> Solve:
         """Well-connected chains fill an LU in but suit a Krylov method; thin ones are the reverse."""
         factors = None
 
         def solve(right: Floats, share: float) -> Floats:
             nonlocal factors
             if self._krylov_works:
-                solution = _krylov_solution(matrix, right, share)
+                solution = _krylov_solution(matrix, right, share, thin)
                 if solution is not None:
                     return solution
                 self._krylov_works = False
             if factors is None:
-                factors = _sparse_factors(matrix)
+                factors = _sparse_factors(matrix, thin)
             return factors.solve(right)
 
         return solve
@@ -110,14 +111,24 @@ def _sparse_matrix(
     return of_moves + of_diagonal + of_gains
 
 
-def _sparse_factors(matrix: sparse.csr_array) -> linalg.SuperLU:
+def _is_long_and_thin(chain: Chain) -> bool:
+    """Whether it has many states, and moves that stay within about √S of the diagonal, as on a plane grid."""
+    if chain.n_states < _WORTH_TUNING:
+        return False
+    distances = (chain.targets - chain.sources).astype(np.float64)
+    return bool(np.mean(distances**2) <= 4 * chain.n_states)
+
+
+def _sparse_factors(matrix: sparse.csr_array, thin: bool) -> linalg.SuperLU:
+    # By default SuperLU pads columns into dense blocks, which nearly doubles the factors of a thin chain.
+    blocks = {"relax": 1, "panel_size": 2} if thin else {}
     try:
-        return linalg.splu(matrix.tocsc())
+        return linalg.splu(matrix.tocsc(), **blocks)
     except RuntimeError as error:
         raise SolverError(SINGULAR) from error
 
 
-def _krylov_solution(matrix: sparse.csr_array, right: Floats, share: float) -> Floats | None:
+def _krylov_solution(matrix: sparse.csr_array, right: Floats, share: float, thin: bool) -> Floats | None:
     """The solution by a fast method or else by a robust one; None if neither comes near it."""
 
     def is_near(solution: Floats) -> bool:
@@ -127,5 +138,7 @@ def _krylov_solution(matrix: sparse.csr_array, right: Floats, share: float) -> F
         solution, _ = linalg.bicgstab(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS)
         if is_near(solution):
             return solution
+        if thin:  # Its LU costs less than a second attempt.
+            return None
         solution, _ = linalg.gcrotmk(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS // 10)
         return solution if is_near(solution) else None
