@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from del_opt._support.arrays import Bools, Floats, choice, integer
-from del_opt.constants.result import Kind, RegretConstant
+from del_opt.constants.claims import Kind
+from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.style import COLOURS, axes_or_new, plain
 from del_opt.sensitivity.gradients import Gradient

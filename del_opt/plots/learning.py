@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from del_opt._support.arrays import choice, number
-from del_opt.constants.result import Kind, RegretConstant
+from del_opt.constants.claims import Kind
+from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.style import COLOURS, axes_or_new, plain
 from del_opt.simulation.experiment import Experiment

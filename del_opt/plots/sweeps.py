@@ -15,7 +15,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from del_opt.constants.result import Kind
+from del_opt.constants.claims import Kind
 from del_opt.errors import InputError
 from del_opt.plots.style import COLOURS, axes_or_new, plain
 from del_opt.studies.cells import FAILED, NOT_APPLICABLE

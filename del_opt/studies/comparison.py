@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from del_opt._support.arrays import choice
-from del_opt.constants.result import Kind, RegretConstant, Status
+from del_opt.constants.claims import Kind, Status
+from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.structures.base import METHODS, Structure

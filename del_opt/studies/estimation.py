@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from del_opt._support.arrays import Ints, integer, number, read_only
+from del_opt.constants.claims import Status
 from del_opt.constants.regret import regret_constant
-from del_opt.constants.result import RegretConstant, Status
+from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.columns import Columns
 from del_opt.model.mdp import MDP, annotated

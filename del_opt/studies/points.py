@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from del_opt._support.size_limits import listed_within, require_within
-from del_opt.constants.result import Status
+from del_opt.constants.claims import Status
 from del_opt.errors import DelOptError, InputError
 from del_opt.model.mdp import MDP
 from del_opt.planning.planner import Plan, plan
