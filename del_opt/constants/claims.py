@@ -26,6 +26,8 @@ class Status(StrEnum):
     Attributes:
         SOLVED: the bracket is within `tol`.
         TIME_LIMIT: `time_limit` passed first.
+        EFFORT_LIMIT: the search for the constant of an MDP with away states used up its default effort. A
+            `time_limit` buys more.
         INTERRUPTED: Ctrl-C came first.
         STALLED: rounding in the gaps or the cone solver did not allow `tol`, or left open whether a confusing MDP
             exists.
@@ -33,6 +35,7 @@ class Status(StrEnum):
 
     SOLVED = "solved"
     TIME_LIMIT = "time limit"
+    EFFORT_LIMIT = "effort limit"
     INTERRUPTED = "interrupted"
     STALLED = "stalled"
 

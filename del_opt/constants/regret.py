@@ -103,7 +103,7 @@ def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
         kind=kind_of(is_lower_bound=closed, is_upper_bound=proves_upper),
         status=found.status,
         method=route.method,
-        rates=read_only(question.rates_table(found.rates, found.programme.columns)),
+        rates=read_only(found.programme.rates_table(found.rates)),
         diagnosis=diagnosis,
         notes=(*question.mdp.notes, *remarks, *doubts),
         programme=found.programme,

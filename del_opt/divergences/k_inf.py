@@ -28,7 +28,7 @@ class Lifted(NamedTuple):
     give: Floats
     """The slope of the lift in log λ: K_inf is near linear over changes far smaller than this. 0 if not known."""
 
-    def at(self, queries: Ints | np.integer) -> "Lifted":
+    def at(self, queries: Ints | np.integer | int) -> "Lifted":
         return Lifted(*(field[queries] for field in self))
 
 

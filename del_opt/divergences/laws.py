@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from del_opt._support.arrays import Floats
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.entropy import kl_terms
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
@@ -36,3 +38,16 @@ class Laws(NamedTuple):
 def pair_divergences(model: RewardModel, rows: Floats, means: Floats, new_rows: Floats, new_means: Floats) -> Floats:
     """KL from φ to ψ at each pair, given dense rows and the means of rewards that are independent of them."""
     return kl_terms(rows, new_rows).sum(axis=-1) + model.divergence(means, new_means)
+
+
+def joint_divergences(old: Outcomes, pairs: Ints, new: Outcomes) -> Floats:
+    """KL from φ's joint law at each of `pairs` to the laws in `new`, which has one for each of them."""
+    entries = np.concatenate([np.arange(old.indptr[pair], old.indptr[pair + 1]) for pair in pairs])
+    old_owners = np.repeat(np.arange(len(pairs)), np.diff(old.indptr)[pairs])
+    old_atoms = np.column_stack([old_owners, old.next_states[entries], old.rewards[entries]])
+    new_atoms = np.column_stack([entry_rows(new.indptr), new.next_states, new.rewards])
+    atoms, places = np.unique(np.concatenate([old_atoms, new_atoms]) + 0.0, axis=0, return_inverse=True)
+    places = places.ravel()
+    old_chances = np.bincount(places[: len(entries)], old.probabilities[entries], len(atoms))
+    new_chances = np.bincount(places[len(entries) :], new.probabilities, len(atoms))
+    return np.bincount(atoms[:, 0].astype(int), kl_terms(old_chances, new_chances), len(pairs)).astype(np.float64)

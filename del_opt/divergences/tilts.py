@@ -172,8 +172,8 @@ def _cheapest_lift(
     multiplier = min(max(lift / (row_variance + coin_variance + variance), low), high)
     previous = np.inf
     for _ in range(200):
-        row = _tilt(chances, depths, depth, multiplier)
-        side = _tilt(coin, coin_depths, coin_depth, multiplier)
+        row = tilt(chances, depths, depth, multiplier)
+        side = tilt(coin, coin_depths, coin_depth, multiplier)
         normal = multiplier * variance
         if deep:
             missing = row.left + side.left - room - normal
@@ -208,12 +208,12 @@ def _cheapest_lift(
         cost -= multiplier * (room + normal / 2)
     else:
         cost = multiplier * (lift - normal / 2)
-        cost -= _surplus(chances, depths, row, multiplier) + _surplus(coin, coin_depths, side, multiplier)
+        cost -= surplus(chances, depths, row, multiplier) + surplus(coin, coin_depths, side, multiplier)
     return cost, multiplier, row.floor, side.lift + normal, side.left, multiplier * slope
 
 
 @compiled(error_model="numpy")
-def _tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _Tilt:
+def tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _Tilt:
     """One law of mean depth `depth`, with its shallowest atom first, under the multiplier λ."""
     if depth == 0:
         return _Tilt(1.0, 0.0, 0.0, 0.0, 0.0)
@@ -261,7 +261,7 @@ def _tilt_sums(
 
 
 @compiled(error_model="numpy")
-def _surplus(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
+def surplus(chances: Floats, depths: Floats, tilt: _Tilt, multiplier: float) -> float:
     """max over q of λ · lift − KL: the mean of x − log(1 + x), where 1 + x = t + λ d."""
     total = 0.0
     for atom in range(len(chances)):
@@ -299,5 +299,5 @@ def surpluses(laws: Floats, values: Floats) -> Floats:
         depths = values[row].max() - values[row][support]
         _shallowest_first(chances, depths)
         depth, _ = _moments(chances, depths)
-        result[row] = _surplus(chances, depths, _tilt(chances, depths, depth, 1.0), 1.0)
+        result[row] = surplus(chances, depths, tilt(chances, depths, depth, 1.0), 1.0)
     return result

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints, read_only
+from del_opt._support.arrays import Bools, Floats, Ints, read_only
 from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.formulations.question import Question
@@ -42,6 +42,8 @@ class Flow(NamedTuple):
 
     matrix: sparse.csr_array
     labels: tuple[Label, ...]
+    kept: Bools
+    """The pairs that optimal play uses for ever, as (S, A). They have no variable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Allocation:
 
     Attributes:
         value: the least Σ η δ, or the value of your own objective.
-        rates: η as (S, A), with inf on the optimal pairs of R.
+        rates: η as (S, A), with inf on the pairs that optimal play uses for ever.
         duals: the dual of every row by its name, in the units in which the row was written. For a Pyomo model,
             each is the slope of `value` in the row's right side: a number, or a dict by index. For a CVXPY problem
             the name is a constraint's label, or else its position, and the dual is its `dual_value`.
@@ -138,7 +140,15 @@ class LinearProgramme:
             duals = {"information": dict(zip(self.rows, (solution.duals / self.shape.bound).tolist(), strict=True))}
             if self.flow is not None:
                 duals["flow"] = dict(zip(self.flow.labels, solution.potentials.tolist(), strict=True))
-        return Allocation(value, read_only(self.question.rates_table(rates, self.columns)), duals)
+        return Allocation(value, read_only(self.rates_table(rates)), duals)
+
+    def rates_table(self, rates: Floats) -> Floats:
+        """The variables' values as (S, A), with inf on the pairs that optimal play uses for ever."""
+        solved = self.question.plan
+        kept = solved.optimal & solved.recurrent[:, None] if self.flow is None else self.flow.kept
+        table = np.where(kept, np.inf, 0.0)
+        table.flat[self.columns] = rates
+        return table
 
     def to_pyomo(self) -> Any:
         """A `ConcreteModel` with the variables `rate[state, action]`, the objective `regret` and rows `information`.

@@ -32,6 +32,8 @@ class Question:
     plan: Plan
     stated: Structure | None = None
     """The user's own object."""
+    unshifted: "Question | None" = None
+    """If the plan has a potential in place of h, the question as it was asked."""
 
     @classmethod
     def checked(cls, mdp: MDP, structure: Structure | None, method: str, tie_tol: float | None) -> "Question":
@@ -43,6 +45,10 @@ class Question:
         solved = plan(mdp, tie_tol=tie_tol)
         _require_comparable(mdp, solved)
         return cls(mdp, structure, solved, stated)
+
+    @property
+    def asked(self) -> "Question":
+        return self.unshifted or self
 
     def with_ties_up_to(self, tie_tol: float) -> "Question":
         return replace(self, plan=plan(self.mdp, tie_tol=tie_tol))
@@ -96,10 +102,10 @@ class Question:
             raise InputError(f"{self.mdp.pair_name(pair)} is optimal or unavailable, so it has no confusing model")
         return pair
 
-    def rates_table(self, rates: Floats, pairs: Ints | None = None) -> Floats:
-        """The rates of `pairs`, by default the suboptimal ones, as (S, A). Other optimal pairs of R get inf."""
+    def rates_table(self, rates: Floats) -> Floats:
+        """Rates of the suboptimal pairs as (S, A), with inf on the optimal pairs of R."""
         table = np.where(self.plan.optimal & self.plan.recurrent[:, None], np.inf, 0.0)
-        table.flat[self.suboptimal if pairs is None else pairs] = rates
+        table.flat[self.suboptimal] = rates
         return table
 
 

@@ -1,5 +1,6 @@
 """The nearest confusing MDP of a structure that splits: one pair's law, tilted until it reaches its target."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.size_limits import require_within
 from del_opt.divergences.k_inf import Lifted
+from del_opt.divergences.laws import Laws
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
+from del_opt.model.outcomes import Outcomes
 
 
 class _Law(NamedTuple):
@@ -21,18 +24,39 @@ class _Law(NamedTuple):
 
 def tilted_witness(question: Question, pair: int, beyond: float = 0.0) -> Witness:
     """The nearest ψ in which `pair`, and all that is tied to it, ends `beyond` above its target."""
+    pairs = np.array([pair])
+    lifts = question.targets.lift(pairs, beyond)
+    witness = witness_of_lifts(question, question.targets.bias, pair, pairs, lifts)
+    mdp = question.mdp
+    if not mdp.reward_model.bounded and lifts.reward_lift[0] > 1e6 * mdp.reward_scale:  # The sum has lost its digits.
+        bias = question.targets.bias
+        mean = question.plan.gain + beyond - witness.rows[0] @ (bias - bias[pair // mdp.n_actions])
+        return replace(witness, means=np.full(len(witness.pairs), mean))
+    return witness
+
+
+def witness_of_lifts(question: Question, bias: Floats, lifted: int, pairs: Ints, lifts: Lifted) -> Witness:
+    """The ψ in which each of `pairs`, and all that is tied to it, is tilted as `lifts` says. No two are tied."""
     mdp = question.mdp
     classes = question.classes()
-    pairs = np.array([pair])
+    changed = pairs
+    sources = np.arange(len(pairs))
     if classes is not None:
-        pairs = np.flatnonzero((classes == classes[pair]) & mdp.available.ravel())
-    require_within("dense_entries", len(pairs) * mdp.n_states)
+        is_tied = (classes[:, None] == classes[pairs]) & mdp.available.reshape(-1, 1)
+        changed, sources = np.nonzero(is_tied)
+    require_within("dense_entries", len(changed) * mdp.n_states)
 
-    lift = question.targets.lift(np.array([pair]), beyond).at(np.intp(0))
-    law = _tilted_law(question, pair, lift)
-    row = np.bincount(law.next_states, law.chances, mdp.n_states)
-    mean = _tilted_mean(question, pair, lift, law, beyond)
-    return Witness(pair, pairs, np.tile(row, (len(pairs), 1)), np.full(len(pairs), mean))
+    laws = [_tilted_law(question.targets.laws, bias, pair, lifts.at(at)) for at, pair in enumerate(pairs.tolist())]
+    rows = np.array([np.bincount(law.next_states, law.chances, mdp.n_states) for law in laws])
+    if not mdp.reward_model.is_joint:
+        return Witness(lifted, changed, rows[sources], _tilted_means(mdp, pairs, lifts)[sources])
+    outcomes = Outcomes(
+        indptr=np.cumsum([0, *(len(law.chances) for law in laws)]),
+        next_states=np.concatenate([law.next_states for law in laws]),
+        probabilities=np.concatenate([law.chances for law in laws]),
+        rewards=np.concatenate([law.rewards for law in laws]),
+    )
+    return Witness.of_outcomes(lifted, pairs, outcomes, mdp.n_states)
 
 
 def strict_witness(question: Question, pair: int) -> Witness:
@@ -51,38 +75,15 @@ def strict_witness(question: Question, pair: int) -> Witness:
     return witness
 
 
-def tilted_joint_model(question: Question, pair: int) -> MDP:
-    """The nearest ψ under joint rewards in which `pair` reaches its target."""
-    mdp = question.mdp
-    assert mdp.outcomes is not None
-    law = _tilted_law(question, pair, question.targets.lift(np.array([pair])).at(np.intp(0)))
-    owners = entry_rows(mdp.outcomes.indptr)
-    others = owners != pair
-    pairs = np.concatenate([owners[others], np.full(len(law.chances), pair)])
-    return MDP.from_outcomes(
-        states=pairs // mdp.n_actions,
-        actions=pairs % mdp.n_actions,
-        next_states=np.concatenate([mdp.outcomes.next_states[others], law.next_states]),
-        probabilities=np.concatenate([mdp.outcomes.probabilities[others], law.chances]),
-        rewards=np.concatenate([mdp.outcomes.rewards[others], law.rewards]),
-        n_states=mdp.n_states,
-        n_actions=mdp.n_actions,
-        reward_model=mdp.reward_model,
-        state_labels=mdp.state_labels,
-        action_labels=mdp.action_labels,
-    )
-
-
-def _tilted_law(question: Question, pair: int, lift: Lifted) -> _Law:
+def _tilted_law(laws: Laws, bias: Floats, pair: int, lift: Lifted) -> _Law:
     """q = p / (t + λ d), with what is missing at t = 0 on the best outcome that the structure allows."""
-    rows, _, model, freedom = question.targets.laws
+    rows, _, model, freedom = laws
     own = slice(rows.indptr[pair], rows.indptr[pair + 1])
     next_states = rows.next_states[own]
     rewards = rows.rewards[own]
     if not freedom.transitions:
         return _Law(next_states, rows.probabilities[own], rewards)
 
-    bias = question.targets.bias
     top = bias.argmax() if freedom.support else next_states[bias[next_states].argmax()]
     depths = bias[top] - bias[next_states]
     if model.is_joint:
@@ -95,15 +96,12 @@ def _tilted_law(question: Question, pair: int, lift: Lifted) -> _Law:
     return _Law(next_states, chances / chances.sum(), rewards)
 
 
-def _tilted_mean(question: Question, pair: int, lift: Lifted, law: _Law, beyond: float) -> float:
-    """The new mean of a reward that is independent of the next state, by whichever sum keeps its digits."""
-    mdp = question.mdp
+def _tilted_means(mdp: MDP, pairs: Ints, lifts: Lifted) -> Floats:
+    """The new means of rewards that are independent of the next state, by whichever sum keeps their digits."""
     model = mdp.reward_model
-    if model.bounded and 0 < lift.reward_room < 1e3 * lift.reward_lift:
-        below_the_top = np.nextafter(model.high, model.low)  # The top itself is infinitely far.
-        return float(np.minimum(model.high - lift.reward_room, below_the_top))
-    if not model.bounded and lift.reward_lift > 1e6 * mdp.reward_scale:
-        bias = question.targets.bias
-        steps = bias[law.next_states] - bias[pair // mdp.n_actions]
-        return float(question.plan.gain + beyond - law.chances @ steps)
-    return min(model.high, float(mdp.rewards.flat[pair] + lift.reward_lift))
+    means = np.minimum(model.high, mdp.rewards.ravel()[pairs] + lifts.reward_lift)
+    if not model.bounded:
+        return means
+    below_the_top = np.nextafter(model.high, model.low)  # The top itself is infinitely far.
+    near_the_top = (lifts.reward_room > 0) & (lifts.reward_room < 1e3 * lifts.reward_lift)
+    return np.where(near_the_top, np.minimum(model.high - lifts.reward_room, below_the_top), means)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.modelling_lock import MODELLING
-from del_opt.divergences.laws import pair_divergences
+from del_opt.divergences.laws import joint_divergences, pair_divergences
 from del_opt.formulations.question import Question
-from del_opt.model.mdp import MDP
+from del_opt.model.mdp import MDP, outcome_columns
+from del_opt.model.outcomes import Outcomes
 from del_opt.structures.known import Unstructured
 from del_opt.structures.membership import reward_units
 
@@ -21,13 +22,14 @@ class Witness:
     """A confusing MDP ψ, which equals φ except at `pairs`. Pairs are flat indices x*A + a.
 
     Attributes:
-        lifted: the pair that reaches its target in ψ.
+        lifted: the pair that reaches its target in ψ; with a `policy`, the one on its route that pays the most.
         pairs: the pairs that ψ changes.
         rows: their next-state laws in ψ.
         means: their mean rewards in ψ.
         weight: the dual weight μ of ψ's row: its share of the lower end.
         policy: for each state, an action of a policy that gains more than g in ψ. None stands for optimal play
             with `lifted` in its own state.
+        outcomes: under joint rewards, the whole laws of `pairs` in ψ, and otherwise None.
     """
 
     lifted: int
@@ -36,6 +38,13 @@ class Witness:
     means: Floats
     weight: float = 0.0
     policy: Ints | None = None
+    outcomes: Outcomes | None = None
+
+    @classmethod
+    def of_outcomes(cls, lifted: int, pairs: Ints, outcomes: Outcomes, n_states: int) -> "Witness":
+        """The witness in which `pairs` have these joint laws."""
+        rows = outcomes.kernel(n_states).toarray()
+        return cls(lifted, pairs, rows, outcomes.mean_rewards(), outcomes=outcomes)
 
     @classmethod
     def between(cls, lifted: int, old: tuple[Floats, Floats], rows: Floats, means: Floats) -> "Witness":
@@ -54,6 +63,8 @@ class Witness:
 
     def divergences(self, mdp: MDP) -> Floats:
         """KL from φ to ψ at each of `pairs`."""
+        if mdp.outcomes is not None and self.outcomes is not None:
+            return joint_divergences(mdp.outcomes, self.pairs, self.outcomes)
         old_rows = mdp.kernel[self.pairs].toarray()
         old_means = mdp.rewards.ravel()[self.pairs]
         return pair_divergences(mdp.reward_model, old_rows, old_means, self.rows, self.means)
@@ -83,9 +94,9 @@ class Witness:
             return "the pair that it lifts is not a suboptimal one at a state of R"
         if not np.isin(self.pairs, question.suboptimal).all() or len(set(self.pairs)) < len(self.pairs):
             return "it changes a pair that is optimal or unavailable, or one pair twice"
-        if flaw := self._flaw_in_laws(mdp):
+        if flaw := self.flaw_in_laws(mdp):
             return flaw
-        outside = self._distance_from_structure(question)
+        outside = self.distance_from_structure(question)
         if not outside <= WITNESS_TOL:
             return f"it is outside the structure by {outside:.3g}"
 
@@ -98,6 +109,8 @@ class Witness:
 
     def to_mdp(self, mdp: MDP) -> MDP:
         """ψ as an MDP, given φ."""
+        if self.outcomes is not None:
+            return self._joint_mdp(mdp, self.outcomes)
         # ψ's laws are stacked below φ's, and `order` picks each pair's own.
         order = np.arange(mdp.available.size)
         order[self.pairs] = len(order) + np.arange(len(self.pairs))
@@ -106,18 +119,37 @@ class Witness:
         transitions = kernel if mdp.is_sparse else kernel.toarray().reshape(*means.shape, -1)
         return mdp.replace(transitions=transitions, rewards=means)
 
-    def _flaw_in_laws(self, mdp: MDP) -> str:
+    def _joint_mdp(self, mdp: MDP, laws: Outcomes) -> MDP:
+        old = outcome_columns(mdp)
+        unchanged = ~np.isin(old[0] * mdp.n_actions + old[1], self.pairs)
+        new = (*np.divmod(self.pairs[entry_rows(laws.indptr)], mdp.n_actions), *laws[1:])
+        return MDP.from_outcomes(
+            *(np.concatenate([column[unchanged], added]) for column, added in zip(old, new, strict=True)),
+            n_states=mdp.n_states,
+            n_actions=mdp.n_actions,
+            reward_model=mdp.reward_model,
+            state_labels=mdp.state_labels,
+            action_labels=mdp.action_labels,
+        )
+
+    def flaw_in_laws(self, mdp: MDP) -> str:
+        """Why ψ is no MDP at a finite KL from φ, or ""."""
         model = mdp.reward_model
+        if (self.outcomes is not None) != model.is_joint:
+            return "its laws are not of the MDP's reward model"
+        paid = self.means if self.outcomes is None else self.outcomes.rewards
+        if self.outcomes is not None and not (self.outcomes.probabilities >= 0).all():
+            return "an outcome of it has a negative probability"
         if not ((self.rows >= 0).all() and (np.abs(self.rows.sum(axis=1) - 1) <= 1e-13).all()):
             return "a row of it is not a probability law"
-        if not ((self.means >= model.low) & (self.means <= model.high)).all():
+        if not ((paid >= model.low) & (paid <= model.high)).all():
             return "a reward of it is out of range"
         if not np.isfinite(self.divergences(mdp)).all():
             return "it rules out something that the MDP allows"
         return ""
 
-    def _distance_from_structure(self, question: Question) -> float:
-        """Beyond that of φ itself."""
+    def distance_from_structure(self, question: Question) -> float:
+        """How far ψ is outside Φ, beyond what rounding does to φ itself."""
         if isinstance(question.structure, Unstructured):  # which spares a large MDP the dense arrays
             return 0.0
         with MODELLING:  # a user's structure may call CVXPY

@@ -146,7 +146,7 @@ class Route(ABC):
         found = self.solve(question, Effort(LEARNER_ACCURACY, standing.backend))
         if found.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
-        return question.rates_table(found.rates, found.programme.columns).ravel()
+        return found.programme.rates_table(found.rates).ravel()
 
     @cached_property
     def distances(self) -> Distances | None:

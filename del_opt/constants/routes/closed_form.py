@@ -16,7 +16,7 @@ from del_opt.formulations.closed_form import movable_lifts
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.targets import Targets
-from del_opt.formulations.tilted import strict_witness, tilted_joint_model, tilted_witness
+from del_opt.formulations.tilted import strict_witness, tilted_witness
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 
@@ -48,13 +48,9 @@ class ClosedForm(Envelope):
         movable, _ = movable_lifts(question.targets, question.classes())
         if pair not in movable:
             return None
-        if self.mdp.reward_model.is_joint:
-            return tilted_joint_model(question, pair)
         return tilted_witness(question, pair).to_mdp(question.mdp)
 
     def witnesses(self, programme: LinearProgramme, rows: list[int], cuts: tuple[Witness, ...] | None) -> list[Witness]:
-        if self.mdp.reward_model.is_joint:
-            raise MethodError("under joint rewards, ask for one pair at a time with confusing_model(state, action)")
         require_within("dense_entries", len(rows) * self.mdp.n_states, "confusing_model gives one at a time.")
         return [tilted_witness(programme.question, pair) for pair in programme.lifted[rows].tolist()]
 

@@ -252,7 +252,7 @@ def test_rates_on_any_pair_with_flow_rows_and_costs_of_zero(tmp_path):
     columns = np.flatnonzero(question.plan.suboptimal | ~question.plan.recurrent[:, None])
     balance = ((columns[:, None] // mdp.n_actions == away) - mdp.dense_kernel()[columns][:, away]).T
     weights = np.diag(np.linspace(0.4, 0.1, len(columns)))
-    flow = Flow(sparse.csr_array(balance), tuple(away.tolist()))
+    flow = Flow(sparse.csr_array(balance), tuple(away.tolist()), question.plan.optimal)
     programme = LinearProgramme(question, sparse.csr_array(weights), columns, columns, flow=flow)
     assert not programme.costs.all()
 

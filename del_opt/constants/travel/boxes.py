@@ -1,0 +1,454 @@
+"""A lower estimate of the information against all confusing policies whose flow lies in one box, in compiled code.
+
+Let each group's mass lie between `low` and `high`. A piece is convex in the mass, so it is greatest at one of the two
+ends. At any point, then, such a policy needs an information of at least the smaller of `level` and
+
+    bound = − Σ over groups of the greatest piece of its columns at its two ends.
+
+The bound is concave in the point, and Newton's method raises it with each maximum smoothed. A poor point gives a poor
+bound, never a wrong one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.compiled import compiled
+from del_opt.constants.travel.pieces import NO_TOP, Columns, Loaded, Scratch, Tilted, capped, load, piece, tilted
+
+_FAINT = 1e-9  # a smaller weight in a smoothed maximum adds nothing to the derivatives
+_MOST_STEPS = 120
+
+
+class Box(NamedTuple):
+    low: Floats
+    high: Floats
+    allowed: Bools
+    """The columns that the policy may play."""
+
+
+class Mixture(NamedTuple):
+    """The pieces at a point, for each column and end, and their weights in the smoothed maxima."""
+
+    values: Floats
+    multipliers: Floats
+    weights: Floats
+    top_weights: Floats
+    """For each node, its weight in the smoothed greatest w."""
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Mixture":
+        shape = (len(columns.gaps), 2)
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(len(columns.tops)))
+
+
+class Evaluated(NamedTuple):
+    smoothed: float
+    bound: float
+    best: float
+    """The smoothed greatest t·w."""
+
+
+class Task(NamedTuple):
+    columns: Columns
+    scratch: Scratch
+    mixture: Mixture
+    rates: Floats
+    """For each column, the rate at which its law is sampled."""
+    level: float
+
+
+@compiled(error_model="numpy")
+def _evaluate(task: Task, box: Box, point: Floats, blur: float, top_blur: float) -> Evaluated:
+    """Fill in the mixture. `blur` and `top_blur` are the widths over which the maxima are smoothed."""
+    columns, scratch, mixture, rates, level = task
+    t = point[-1]
+    best = _smoothed_top(columns, point, top_blur, mixture.top_weights)
+
+    # A group with no mass has the piece 0, which the first of its columns carries.
+    greatest = np.full(len(box.low), -np.inf)
+    for column in range(len(rates)):
+        mixture.values[column] = -np.inf
+        if not box.allowed[column]:
+            continue
+        group = columns.group[column]
+        low = box.low[group]
+        high = box.high[group]
+        if low == 0 and greatest[group] == -np.inf:
+            mixture.values[column, 0] = greatest[group] = 0.0
+        loaded = load(columns, scratch, column, point, best)
+        rate = rates[column]
+        found = capped(columns, scratch, column, loaded, t, high / rate, level / rate)
+        mixture.values[column, 1] = piece(found, loaded.gap, high, rate, level)
+        mixture.multipliers[column, 1] = found.multiplier
+        if 0 < low < high:
+            if low / rate < found.multiplier:
+                found = tilted(columns, scratch, column, loaded, t, low / rate)
+            mixture.values[column, 0] = piece(found, loaded.gap, low, rate, level)
+            mixture.multipliers[column, 0] = found.multiplier
+        greatest[group] = max(greatest[group], mixture.values[column, 0], mixture.values[column, 1])
+
+    sums = np.zeros(len(box.low))
+    for column in range(len(rates)):
+        for end in range(2):
+            below = (mixture.values[column, end] - greatest[columns.group[column]]) / blur
+            mixture.weights[column, end] = np.exp(below) if below > -30 else 0.0
+            sums[columns.group[column]] += mixture.weights[column, end]
+    for column in range(len(rates)):
+        for end in range(2):
+            mixture.weights[column, end] /= sums[columns.group[column]]
+
+    total = spread = rounding = 0.0
+    size = np.abs(point[:-1]).max() + abs(best) + t
+    for group in range(len(sums)):
+        total += greatest[group]
+        spread += blur * np.log(sums[group])
+        rounding += 1e-14 * (box.high[group] * size + abs(greatest[group]))
+    if not np.isfinite(total + spread):
+        return Evaluated(-np.inf, -np.inf, best)
+    # The barrier keeps t from collapsing to 0, from where the boxes inside this one could not bring it back.
+    return Evaluated(blur * np.log(t) - total - spread, -total - rounding, best)
+
+
+@compiled(error_model="numpy")
+def _smoothed_top(columns: Columns, point: Floats, blur: float, weights: Floats) -> float:
+    top = -np.inf
+    for node in range(len(weights)):
+        weights[node] = point[-1] * columns.tops[node] + point[node]
+        top = max(top, weights[node])
+    total = 0.0
+    for node in range(len(weights)):
+        weights[node] = np.exp((weights[node] - top) / blur)
+        total += weights[node]
+    for node in range(len(weights)):
+        weights[node] /= total
+    return top + blur * np.log(total)
+
+
+class _Local(NamedTuple):
+    """One piece's derivatives, on the few coordinates that it has: t, the greatest t·w, and some nodes."""
+
+    places: Ints
+    slot_of: Ints
+    slopes: Floats
+    bends: Floats
+    pulls: Floats
+    centre: Floats
+
+
+@compiled(error_model="numpy", inline="always")
+def _slot(local: _Local, count: int, place: int) -> tuple[int, int]:
+    """The slot of a coordinate, and how many slots are then in use."""
+    slot = local.slot_of[place]
+    if slot < count and local.places[slot] == place:
+        return slot, count
+    local.places[count] = place
+    local.slot_of[place] = count
+    local.slopes[count] = local.pulls[count] = local.centre[count] = 0.0
+    for other in range(count + 1):
+        local.bends[count, other] = local.bends[other, count] = 0.0
+    return count, count + 1
+
+
+@compiled(error_model="numpy")
+def _differentiate(task: Task, column: int, loaded: Loaded, found: Tilted, t: float, local: _Local) -> int:
+    """The slopes of t (lift − δ), and the bends of the surplus over α². Returns the number of slots."""
+    columns = task.columns
+    scratch = task.scratch
+    n_nodes = len(columns.tops)
+    _, count = _slot(local, 0, n_nodes)  # Slot 0 is t.
+    own, count = _slot(local, count, columns.source[column])
+    local.slopes[own] = -1.0
+    local.slopes[0] = found.reward_lift / t - columns.gaps[column]
+    local.bends[0, 0] = found.reward_slope / t**2
+    if loaded.size == 0:
+        for atom in range(columns.indptr[column], columns.indptr[column + 1]):
+            slot, count = _slot(local, count, columns.nodes[atom])
+            local.slopes[slot] += columns.chances[atom]
+        return count
+
+    # An atom's value has the slopes z = (offset, its node). The bends are Σ (q² / p) (z − centre)².
+    left = 1.0
+    total = 0.0
+    for place in range(loaded.size):
+        atom = scratch.atoms[place]
+        slot, count = _slot(local, count, columns.nodes[atom])
+        offset = columns.offsets[atom]
+        ratio = 1 / (found.floor + found.multiplier * scratch.depths[place])
+        chance = scratch.chances[place] * ratio
+        weight = chance * ratio
+        left -= chance
+        total += weight
+        local.slopes[0] += chance * offset
+        local.slopes[slot] += chance
+        local.pulls[0] += weight * offset
+        local.pulls[slot] += weight
+        local.bends[0, 0] += weight * offset * offset
+        local.bends[0, slot] += weight * offset
+        local.bends[slot, 0] += weight * offset
+        local.bends[slot, slot] += weight
+
+    if found.floor > 0:
+        for slot in range(count):
+            local.centre[slot] = local.pulls[slot] / total
+    else:  # What is left goes to the ceiling, which is then the centre.
+        if loaded.top == NO_TOP:
+            slot, count = _slot(local, count, n_nodes + 1)
+            local.centre[0] = columns.ceilings[column]
+        else:
+            slot, count = _slot(local, count, columns.nodes[loaded.top])
+            local.centre[0] = columns.offsets[loaded.top] + columns.headrooms[loaded.top]
+        local.centre[slot] = 1.0
+        local.slopes[0] += left * local.centre[0]
+        local.slopes[slot] += left
+    for row in range(count):
+        for slot in range(count):
+            local.bends[row, slot] += (total * local.centre[row] - local.pulls[row]) * local.centre[slot]
+            local.bends[row, slot] -= local.centre[row] * local.pulls[slot]
+    return count
+
+
+@compiled(error_model="numpy")
+def _hold_divergence(local: _Local, count: int, point: Floats, best: float) -> None:
+    """At its cap a piece is homogeneous in the point, so it has no bend along the ray."""
+    along = 0.0
+    for row in range(count):
+        local.centre[row] = point[local.places[row]] if local.places[row] < len(point) else best
+    for row in range(count):
+        local.pulls[row] = 0.0
+        for slot in range(count):
+            local.pulls[row] += local.bends[row, slot] * local.centre[slot]
+        along += local.pulls[row] * local.centre[row]
+    for row in range(count if along > 0 else 0):
+        for slot in range(count):
+            local.bends[row, slot] -= local.pulls[row] * local.pulls[slot] / along
+
+
+@compiled(error_model="numpy")
+def _derivatives(task: Task, box: Box, point: Floats, best: float, blur: float, local: _Local) -> tuple[Floats, Floats]:
+    """Those of minus the smoothed bound, in the point and then in the greatest t·w as a coordinate of its own."""
+    columns, scratch, mixture, rates, _ = task
+    size = len(point) + 1
+    t = point[-1]
+    bends = np.zeros((size, size))
+    by_group = np.zeros((len(box.low), size))
+    for column in range(len(rates)):
+        group = columns.group[column]
+        for end in range(2):
+            weight = mixture.weights[column, end]
+            mass = box.high[group] if end else box.low[group]
+            if weight < _FAINT or mass == 0:
+                continue
+            loaded = load(columns, scratch, column, point, best)
+            multiplier = mixture.multipliers[column, end]
+            count = _differentiate(task, column, loaded, tilted(columns, scratch, column, loaded, t, multiplier), t, local)
+            if multiplier < mass / rates[column]:
+                _hold_divergence(local, count, point, best)
+            for row in range(count):
+                by_group[group, local.places[row]] += weight * mass * local.slopes[row]
+                for slot in range(count):
+                    own = multiplier * local.bends[row, slot]
+                    of_blur = mass * local.slopes[row] * local.slopes[slot] / blur
+                    bends[local.places[row], local.places[slot]] += weight * mass * (own + of_blur)
+
+    slopes = np.zeros(size)
+    for group in range(len(box.low)):
+        for row in range(size):
+            if by_group[group, row] != 0:
+                slopes[row] += by_group[group, row]
+                for slot in range(size):
+                    bends[row, slot] -= by_group[group, row] * by_group[group, slot] / blur
+    return slopes, bends
+
+
+@compiled(error_model="numpy")
+def _fold_top(tops: Floats, weights: Floats, blur: float, slopes: Floats, bends: Floats) -> None:
+    """The chain rule through the smoothed greatest t·w, which is the last coordinate."""
+    last = len(slopes) - 1
+    t = last - 1
+    pull = slopes[last]
+    follows = np.zeros(last)
+    for node in range(t):
+        follows[node] = weights[node]
+        follows[t] += weights[node] * tops[node]
+    for row in range(last):
+        slopes[row] += pull * follows[row]
+        for slot in range(last):
+            bends[row, slot] += bends[row, last] * follows[slot] + follows[row] * bends[last, slot]
+            bends[row, slot] += follows[row] * follows[slot] * (bends[last, last] - pull / blur)
+    for node in range(t):
+        bend = pull * weights[node] / blur
+        bends[node, node] += bend
+        bends[node, t] += bend * tops[node]
+        bends[t, node] += bend * tops[node]
+        bends[t, t] += bend * tops[node] ** 2
+
+
+@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
+def _newton_step(slopes: Floats, bends: Floats, floors: Floats) -> Floats:
+    """Solve (bends + floors) step = −slopes by Cholesky's method, with no pivot below its floor."""
+    size = len(floors)
+    factor = np.zeros((size, size))
+    step = np.zeros(size)
+    for row in range(size):
+        for column in range(row + 1):
+            rest = bends[row, column]
+            for inner in range(column):
+                rest -= factor[row, inner] * factor[column, inner]
+            if column < row:
+                factor[row, column] = rest / factor[column, column]
+            else:
+                factor[row, row] = np.sqrt(max(rest, 0.0) + floors[row] + 1e-13 * abs(bends[row, row]))
+        rest = -slopes[row]
+        for inner in range(row):
+            rest -= factor[row, inner] * step[inner]
+        step[row] = rest / factor[row, row]
+    for row in range(size - 1, -1, -1):
+        step[row] /= factor[row, row]
+        for inner in range(row):
+            step[inner] -= factor[row, inner] * step[row]
+    return step
+
+
+@compiled(error_model="numpy")
+def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float) -> tuple[float, float, int]:
+    """Move `point` until the bound reaches the level, or clearly cannot. `blur` falls to no less than `finest`.
+
+    It returns the bound, the last blur and the number of evaluations. Unless the level is reached, the task's mixture
+    is then the flow that stands in the way.
+    """
+    level = task.level
+    size = len(point)
+    local = _Local(
+        np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64), np.zeros(size + 1),
+        np.zeros((size + 1, size + 1)), np.zeros(size + 1), np.zeros(size + 1),
+    )  # fmt: skip
+    here = _evaluate(task, box, point, blur, 1e-300)
+    if here.bound >= level:
+        return here.bound, blur, 1
+
+    current = point.copy()
+    trial = point.copy()
+    floors = np.zeros(size)
+    top_blur = blur
+    damping = 1e-2
+    here = _evaluate(task, box, current, blur, top_blur)
+    evaluations = 2
+    for _ in range(_MOST_STEPS):
+        slopes, bends = _derivatives(task, box, current, here.best, blur, local)
+        jumps = slopes[-1]  # the mass that goes to the best state of all
+        _fold_top(task.columns.tops, task.mixture.top_weights, top_blur, slopes, bends)
+        slopes[size - 1] -= blur / current[-1]
+        bends[size - 1, size - 1] += blur / current[-1] ** 2
+        scale = np.abs(current).max()
+        for place in range(size):
+            floors[place] = damping * blur / scale**2
+        step = _newton_step(slopes, bends, floors)
+        promised = 0.0
+        for place in range(size):
+            promised -= slopes[place] * step[place]
+
+        length = 0.0
+        if promised > 0.1 * blur:
+            # t stays positive, and the point does not leap.
+            length = min(1.0, 4 * scale / np.abs(step).max(), 0.8 * current[-1] / max(-step[-1], 1e-300))
+            for _ in range(25):
+                for place in range(size):
+                    trial[place] = current[place] + length * step[place]
+                there = _evaluate(task, box, trial, blur, top_blur)
+                evaluations += 1
+                rise = there.smoothed - here.smoothed
+                if rise > 0.05 * length * promised:
+                    break
+                length *= min(0.5, max(0.1, length * promised / (2 * (length * promised - rise))))
+            else:
+                length = 0.0
+        if length > 0:
+            damping = max(damping / 8, 1e-9) if length == 1 else min(damping / length, 1e6)
+            here = there
+            current[:] = trial
+            if here.bound >= level:
+                break
+            continue
+
+        # This is the smoothed optimum. No point can pass the mixture's own information.
+        most = blur - _mixed(task.mixture) + top_blur * max(jumps, 0.0) * _entropy(task.mixture.top_weights)
+        if blur <= finest or most - here.bound < 0.2 * (level - here.bound):
+            if promised > 0.1 * blur:  # The line search failed, and left its last trial in the mixture.
+                _evaluate(task, box, current, blur, top_blur)
+            break
+        blur = max(blur / 4, finest)
+        top_blur = blur / min(1.0, max(10 * jumps, 1e-2))
+        here = _evaluate(task, box, current, blur, top_blur)
+        evaluations += 1
+    point[:] = current
+    return here.bound, blur, evaluations
+
+
+@compiled(error_model="numpy")
+def _mixed(mixture: Mixture) -> float:
+    total = 0.0
+    for column in range(len(mixture.weights)):
+        for end in range(2):
+            if mixture.weights[column, end] > 0:
+                total += mixture.weights[column, end] * mixture.values[column, end]
+    return total
+
+
+@compiled(error_model="numpy")
+def _entropy(weights: Floats) -> float:
+    total = 0.0
+    for weight in weights:
+        total -= weight * np.log(max(weight, 1e-300))
+    return total
+
+
+class Obstacle(NamedTuple):
+    """The mixture of a box whose bound falls short, for each column."""
+
+    masses: Floats
+    information: Floats
+    """The slope of the bound in the column's rate."""
+    by_mass: Floats
+    """How much less its piece is at the group's mean mass than at the mixture of the two ends."""
+    by_choice: Floats
+    """How much less again at the column's own part of that mass."""
+
+
+@compiled(error_model="numpy")
+def obstacle(task: Task, box: Box, point: Floats) -> Obstacle:
+    """What the mixture that `raise_bound` left is made of, and what it owes to the width of the box."""
+    columns, scratch, mixture, rates, level = task
+    count = len(rates)
+    found = Obstacle(np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count))
+    totals = np.zeros(len(box.low))
+    for column in range(count):
+        group = columns.group[column]
+        found.masses[column] = mixture.weights[column, 0] * box.low[group] + mixture.weights[column, 1] * box.high[group]
+        totals[group] += found.masses[column]
+
+    t = point[-1]
+    best = _smoothed_top(columns, point, 1e-300, np.zeros(len(columns.tops)))
+    for column in range(count):
+        group = columns.group[column]
+        own = found.masses[column]
+        if own <= _FAINT * box.high[group]:
+            continue
+        rate = rates[column]
+        loaded = load(columns, scratch, column, point, best)
+        # The gaps are linear in the mass, so they are left out of these differences.
+        mixed = 0.0
+        for end in range(2):
+            mass = box.high[group] if end else box.low[group]
+            if mass > 0 and mixture.weights[column, end] > 0:
+                at_end = capped(columns, scratch, column, loaded, t, mass / rate, level / rate)
+                mixed += mixture.weights[column, end] * piece(at_end, 0.0, mass, rate, level)
+                divergence = at_end.multiplier * at_end.lift - at_end.surplus
+                found.information[column] += mixture.weights[column, end] * divergence * mass / at_end.multiplier / rate
+        at_mean = capped(columns, scratch, column, loaded, t, totals[group] / rate, level / rate)
+        at_own = capped(columns, scratch, column, loaded, t, own / rate, level / rate)
+        shared = own / totals[group] * piece(at_mean, 0.0, totals[group], rate, level)
+        found.by_mass[column] = mixed - shared
+        found.by_choice[column] = shared - piece(at_own, 0.0, own, rate, level)
+    return found

@@ -1,0 +1,43 @@
+"""When the search must stop: after a fixed amount of work, or with a `time_limit` at its deadline."""
+
+from dataclasses import dataclass
+from time import monotonic
+
+import numpy as np
+
+from del_opt.constants.claims import Status
+
+DEFAULT_WORK = 4e6
+
+
+@dataclass
+class Budget:
+    """Work is counted from the sizes of the steps, so that it is the same in every run. A unit takes about 1 µs."""
+
+    deadline: float
+    allowed: float
+    spent: float = 0.0
+
+    @classmethod
+    def until(cls, deadline: float) -> "Budget":
+        return cls(deadline, DEFAULT_WORK if deadline == np.inf else np.inf)
+
+    def part(self, share: float) -> "Budget":
+        """A budget of its own, with this share of what is left."""
+        now = monotonic()
+        return Budget(now + share * (self.deadline - now), share * (self.allowed - self.spent))
+
+    def affords(self, work: float) -> bool:
+        return self.spent + work <= self.allowed and monotonic() + 1e-6 * work <= self.deadline
+
+    def spend(self, work: float) -> None:
+        self.spent += work
+
+    @property
+    def is_spent(self) -> bool:
+        return not self.affords(0)
+
+    @property
+    def status(self) -> Status:
+        """That of a search which this budget stopped."""
+        return Status.EFFORT_LIMIT if self.deadline == np.inf else Status.TIME_LIMIT

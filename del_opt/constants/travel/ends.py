@@ -1,0 +1,96 @@
+"""The two ends as they stand during a search, each with what proves it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt.constants.proofs import UpperProof
+from del_opt.constants.travel.flows import Duals
+from del_opt.constants.travel.loops import Loops
+from del_opt.formulations.network import Network
+from del_opt.formulations.witness import Witness
+
+Cut = Loops | Witness
+
+
+@dataclass(frozen=True, eq=False)
+class Lower:
+    cuts: tuple[Cut, ...]
+    weights: sparse.csr_array
+    """A row for each of the cuts' MDPs, in their order."""
+    duals: Duals
+
+    @classmethod
+    def none(cls, network: Network) -> "Lower":
+        duals = Duals(np.zeros(0), np.zeros(network.n_nodes))
+        return cls((), sparse.csr_array((0, len(network.columns))), duals)
+
+    @property
+    def value(self) -> float:
+        return float(self.duals.weights.sum())
+
+    def lifted(self, network: Network) -> Ints:
+        """The pair that names each row."""
+        pairs = [[cut.lifted] if isinstance(cut, Witness) else network.columns[cut.anchors] for cut in self.cuts]
+        return np.concatenate([np.zeros(0, int), *pairs])
+
+    def cuts_at(self, rows: list[int]) -> list[Cut]:
+        """The one MDP behind each of these rows."""
+        starts = np.cumsum([0, *(1 if isinstance(cut, Witness) else len(cut.anchors) for cut in self.cuts)])
+        found = []
+        for row, number in zip(rows, np.searchsorted(starts, rows, side="right") - 1, strict=True):
+            cut = self.cuts[number]
+            found.append(cut if isinstance(cut, Witness) else cut.only(row - starts[number]))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Upper:
+    value: float
+    rates: Floats
+    """A feasible flow that costs `value`."""
+    proof: Callable[[], UpperProof | None]
+    """A tree is written out only when a certificate asks for it."""
+
+    @classmethod
+    def of(cls, network: Network, rates: Floats, proof: UpperProof) -> "Upper":
+        return cls(cost_of(network, rates), rates, partial(_itself, proof))
+
+    @classmethod
+    def none(cls, network: Network) -> "Upper":
+        return cls(np.inf, np.zeros(len(network.columns)), partial(_itself, None))
+
+
+class Ends:
+    """The best of each that has been offered."""
+
+    def __init__(self, network: Network, tol: float) -> None:
+        self.tol = tol
+        self.lower = Lower.none(network)
+        self.upper = Upper.none(network)
+
+    def offer_lower(self, lower: Lower) -> None:
+        if lower.value >= self.lower.value:
+            self.lower = lower
+
+    def offer_upper(self, upper: Upper) -> None:
+        if upper.value < self.upper.value:
+            self.upper = upper
+
+    @property
+    def closed(self) -> bool:
+        return self.upper.value - self.lower.value <= self.tol * self.lower.value
+
+
+def cost_of(network: Network, rates: Floats) -> float:
+    """Σ η δ, with the gaps at their greatest."""
+    errors = network.question.rounding.gap_errors[network.columns]
+    return float(rates @ (network.gaps + errors)) * (1 + 1e-13)
+
+
+def _itself(proof: UpperProof | None) -> UpperProof | None:
+    return proof

@@ -1,0 +1,136 @@
+"""Confusing MDPs that are given by a potential and a policy.
+
+Take any potential, and any column at each node. Lift each of those columns just past its target under the potential.
+Wherever that policy then circulates, it gains more than g. So every such choice gives a true row of the flow LP,
+however it was found. Most columns of a good choice need no lift.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from del_opt._support.arrays import Floats, Ints, entry_rows, read_only
+from del_opt.divergences.k_inf import Lifted, k_inf
+from del_opt.formulations.network import Network
+from del_opt.formulations.tilted import witness_of_lifts
+from del_opt.formulations.witness import Witness
+from del_opt.model.validation import FLOAT64
+from del_opt.planning.graphs import state_graph
+
+_MARGIN = 1e-9  # of each divergence: by how much a lift passes its target
+
+
+@dataclass(frozen=True, eq=False)
+class Loops:
+    """Confusing MDPs that share a potential and a policy, but for the column at one node: their anchor."""
+
+    potential: Floats
+    policy: Ints
+    """A column for each node; −1 in other regions."""
+    anchors: Ints
+    lifted: Ints
+    """For each anchor in turn, a column of each law that it changes. Several anchors change one law each."""
+    divergences: Floats
+
+    @property
+    def lengths(self) -> Ints:
+        """How many laws each of the MDPs changes."""
+        return np.full(len(self.anchors), len(self.lifted) // len(self.anchors))
+
+    def only(self, number: int) -> "Loops":
+        if len(self.anchors) == 1:
+            return self
+        one = slice(number, number + 1)
+        return replace(self, anchors=self.anchors[one], lifted=self.lifted[one], divergences=self.divergences[one])
+
+    def route(self, network: Network) -> Ints:
+        """The policy of the first of the MDPs."""
+        policy = self.policy.copy()
+        policy[network.source[self.anchors[0]]] = self.anchors[0]
+        return policy
+
+
+def single_lifts(network: Network, potential: Floats, policy: Ints, node: int) -> Loops | None:
+    """The MDPs that lift one column at `node`, given a policy that needs no lift to come back there."""
+    needs = _needs(network, potential)
+    if (needs[policy[policy >= 0]] > 0).any():
+        return None
+    anchors = np.flatnonzero((network.source == node) & ~network.rigid & (needs > 0))
+    costs = _lifts(network, potential, anchors, needs[anchors], network.region[node]).cost
+    possible = np.isfinite(costs) & (costs > 0)
+    if not possible.any():
+        return None
+    return Loops(potential, policy, anchors[possible], anchors[possible], costs[possible] * (1 + 2 * _MARGIN))
+
+
+def loop_of(network: Network, potential: Floats, policy: Ints, node: int) -> Loops | None:
+    """The MDP that lifts every column of the policy that needs it; None if one of them cannot be lifted so far."""
+    needs = _needs(network, potential)
+    # Of tied columns, the one that needs the most lifts the others.
+    neediest_first = policy[np.argsort(-needs[policy])]
+    lifted = neediest_first[np.unique(network.law_classes[neediest_first], return_index=True)[1]]
+    lifted = lifted[needs[lifted] > 0]
+    if not len(lifted) or network.rigid[lifted].any():
+        return None
+    costs = _lifts(network, potential, lifted, needs[lifted], network.region[node]).cost
+    if not (np.isfinite(costs).all() and costs.any()):
+        return None
+    return Loops(potential, policy, policy[[node]], lifted, costs * (1 + 2 * _MARGIN))
+
+
+def rows_of(network: Network, found: list[Loops]) -> sparse.csr_array:
+    """The KL of each MDP at each column."""
+    classes = network.law_classes
+    lengths = np.concatenate([[0], *(each.lengths for each in found)])
+    lifted = np.concatenate([np.zeros(0, int), *(each.lifted for each in found)])
+    divergences = np.concatenate([np.zeros(0), *(each.divergences for each in found)])
+    shape = (len(lengths) - 1, len(classes))
+    by_class = sparse.csr_array((divergences, classes[lifted], np.cumsum(lengths)), shape=shape)
+    members = sparse.csr_array((np.ones(len(classes)), (classes, np.arange(len(classes)))), shape=(len(classes),) * 2)
+    return by_class @ members
+
+
+def witness_of(network: Network, loop: Loops) -> Witness:
+    """The MDP of one loop, written out."""
+    question = network.question
+    anchor = loop.anchors[0]
+    region = network.region[network.source[anchor]]
+    bias = network.bias_under(loop.potential, region)
+    pairs = network.columns[loop.lifted]
+    needs = _needs(network, loop.potential)[loop.lifted]
+    least = _lifts(network, loop.potential, loop.lifted, needs, region)
+    # Enough to outlast the rounding of the new laws.
+    rounding = 8 * FLOAT64 * (np.abs(question.mdp.rewards.ravel()[pairs]) + abs(question.plan.gain) + np.ptp(bias))
+    beyond = np.maximum(_MARGIN * least.cost / least.multiplier, rounding)
+    lifts = k_inf(question.targets.laws, bias, pairs, needs + beyond)
+    witness = witness_of_lifts(question, bias, int(network.columns[anchor]), pairs, lifts)
+    return replace(witness, policy=actions_of(network, loop.route(network)))
+
+
+def actions_of(network: Network, policy: Ints) -> Ints:
+    """An action for each state: the node's column at its own state, and in a home a kept pair that leads there."""
+    mdp = network.question.mdp
+    kernel = mdp.kernel
+    kept = network.homes.kept
+    pairs = network.columns[policy[policy >= 0]]
+    steps = csgraph.dijkstra(state_graph(kernel, kept).T, indices=pairs // mdp.n_actions, unweighted=True, min_only=True)
+    owners = entry_rows(kernel.indptr)
+    nearer = np.bincount(owners, kernel.data * (steps[kernel.indices] < steps[owners // mdp.n_actions]), kept.size)
+    nearer = nearer.reshape(kept.shape) * kept
+    actions = np.where(nearer.any(axis=1), nearer.argmax(axis=1), network.question.plan.policy)
+    actions[pairs // mdp.n_actions] = pairs % mdp.n_actions
+    return read_only(actions)
+
+
+def _needs(network: Network, potential: Floats) -> Floats:
+    """How far each column must rise at the most."""
+    return network.gaps_under(potential) + network.errors_under(potential)
+
+
+def _lifts(network: Network, potential: Floats, columns: Ints, lifts: Floats, region: int) -> Lifted:
+    question = network.question
+    pairs = network.columns[columns]
+    tolerances = question.rounding.of_values[pairs] + 4 * network.errors_under(potential)[columns]
+    return k_inf(question.targets.laws, network.bias_under(potential, region), pairs, lifts, tolerances)

@@ -1,0 +1,108 @@
+"""Upper ends from one potential: rates that guard against every single lift under it, completed to a flow."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from del_opt._support.arrays import Floats
+from del_opt.constants.travel.flows import FlowProgrammes
+from del_opt.constants.travel.potentials import central
+from del_opt.errors import SolverError
+from del_opt.formulations.closed_form import closed_form_programme
+from del_opt.formulations.network import Network
+from del_opt.structures.known import Unstructured
+
+_REACHES = (1.0, 1 / 4, 1 / 16, 4.0)  # times the scale of the rewards
+_SWEEPS = 300
+
+
+def single_lift_rows(network: Network, potential: Floats) -> sparse.csr_array:
+    """The closed form's rows under the potential. They hold for any structure with the same known parts and ties."""
+    return closed_form_programme(network.question_under(potential)).weights
+
+
+def usual_potential(network: Network, start: Floats) -> Floats:
+    return central(network, start, _REACHES[0] * network.question.mdp.reward_scale)
+
+
+def best_potential(flows: FlowProgrammes) -> Floats:
+    """Of a few central potentials, the one that gives the least upper end with no structure.
+
+    It depends on the MDP alone, so that the relaxations of all structures keep their order.
+    """
+    network = flows.network
+    plain = replace(network, question=replace(network.question, structure=Unstructured()))
+    best = flows.interior
+    least = np.inf
+    for reach in _REACHES:
+        potential = central(network, flows.interior, reach * network.question.mdp.reward_scale)
+        try:
+            rates, _ = flows.solve(single_lift_rows(plain, potential))
+        except SolverError:
+            continue
+        if network.gaps @ rates < least * (1 - 1e-4):
+            best = potential
+            least = network.gaps @ rates
+    return best
+
+
+def cheap_cover(flows: FlowProgrammes, rows: sparse.csr_array) -> Floats:
+    """A flow that meets the rows with no LP: a column that stays at its node pays for itself, the rest use the base."""
+    stays = flows.network.leaving == 0
+    own = rows @ sparse.diags_array(stays / flows.prices)
+    rates = np.zeros(len(stays))
+    if own.nnz:
+        yields = own.max(axis=1).toarray()
+        columns = own.argmax(axis=1)[yields > 0]
+        np.maximum.at(rates, columns, (1 + 1e-13) / (yields[yields > 0] * flows.prices[columns]))
+    short = rows @ rates < 1
+    moving_base = flows.base * ~stays
+    return rates + moving_base / (rows[short] @ moving_base).min(initial=np.inf)
+
+
+def hopeless_potential(network: Network) -> Floats | None:
+    """A potential under which no column can pass its target, however it changes. It proves that K is 0."""
+    solved = network.question.plan
+    level = -solved.heights[network.first_states]  # With one state a home, w is then constant.
+    if cannot_pass(network, level).all():
+        return level
+    # Value iteration on the most optimistic MDP, first with some slack so that it ends.
+    for slack in (1e-4 * network.question.mdp.reward_scale, 0.0):
+        potential = np.zeros(network.n_nodes)
+        for _ in range(_SWEEPS):
+            rooms = _rooms(network, potential)
+            if not np.isfinite(rooms).all():
+                return None
+            rises = np.zeros(network.n_nodes)
+            np.maximum.at(rises, network.source, rooms)
+            if (rises <= network.question.plan.rounding).all():
+                break
+            potential += np.where(rises > 0, rises + slack, 0)
+        if cannot_pass(network, potential).all():
+            return potential
+    return None
+
+
+def cannot_pass(network: Network, potential: Floats) -> np.ndarray:
+    """The columns that no law lifts above their targets by more than rounding."""
+    tolerances = network.question.rounding.of_values[network.columns] + 4 * network.errors_under(potential)
+    return _rooms(network, potential) <= tolerances
+
+
+def _rooms(network: Network, potential: Floats) -> Floats:
+    """By how much each column can pass its target."""
+    mdp = network.question.mdp
+    freedom = network.question.structure.freedom
+    pairs = network.columns
+    bias = network.bias_under(potential)
+    rooms = -network.gaps_under(potential)
+    lifts = mdp.reward_model.high - mdp.rewards.ravel()[pairs] if freedom.rewards else np.zeros(len(pairs))
+    if freedom.transitions:
+        kernel = mdp.kernel
+        tops = np.full(mdp.available.size, bias.max())
+        if not freedom.support:
+            available = mdp.available.ravel()
+            tops[available] = np.maximum.reduceat(bias[kernel.indices], kernel.indptr[:-1][available])
+        lifts = lifts + (tops - kernel @ bias)[pairs]
+    return np.where(network.rigid, rooms, rooms + lifts)

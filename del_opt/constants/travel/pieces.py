@@ -1,0 +1,273 @@
+"""What one column can gain for a confusing policy, in compiled code.
+
+A policy with the stationary flow m gains more than g if Σ m (lift − δ) > 0, with lifts and gaps under any potential.
+Multiply by t > 0 and take away the information: each column then contributes at most its *piece*
+
+    max over its laws of   m t (lift − δ) − η KL,
+
+which is convex in m, and convex in the *point* (t, t·v). Only information below a `level` matters, so KL is capped at
+level / η. The best law is the tilt with the multiplier α = m / η, or less if that would pass the cap.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
+from del_opt._support.compiled import compiled
+from del_opt.divergences.tilts import surplus, tilt
+from del_opt.formulations.groups import Groups
+from del_opt.formulations.network import Network
+
+_STEEPEST = 1e13  # α·t, at which a law is at its ceiling to the last digit
+NO_TOP = -1  # in place of the atom at the ceiling: that is the best state of all
+
+
+class Columns(NamedTuple):
+    """A network as plain numbers, with rewards in `unit`. Column i has the atoms indptr[i]:indptr[i + 1]."""
+
+    unit: float
+    indptr: Ints
+    nodes: Ints
+    chances: Floats
+    offsets: Floats
+    """How far an atom's reward plus h lies above the column's mean of that."""
+    headrooms: Floats
+    """How far an atom's reward could rise, under the joint model."""
+    source: Ints
+    gaps: Floats
+    ceilings: Floats
+    """Added to a state's h, the offset of the best outcome that leads there."""
+    wins: Floats
+    misses: Floats
+    """The chances of a coin's two sides."""
+    rigid: Bools
+    group: Ints
+    tops: Floats
+    """The greatest h at each node."""
+    width: float
+    sigma: float
+    moves: bool
+    keeps_support: bool
+
+
+def columns_of(network: Network, groups: Groups) -> Columns:
+    question = network.question
+    laws = question.targets.laws
+    model = laws.reward_model
+    form = laws.reward_form
+    assert form is not None
+    unit = question.mdp.reward_scale
+    heights = question.plan.heights
+
+    lengths = np.diff(laws.rows.indptr)[network.columns]
+    indptr = np.concatenate([[0], np.cumsum(lengths)])
+    owners = entry_rows(indptr)
+    entries = np.arange(indptr[-1]) + (laws.rows.indptr[network.columns] - indptr[:-1])[owners]
+    next_states = laws.rows.next_states[entries]
+    chances = laws.rows.probabilities[entries]
+    headrooms = model.high - laws.rows.rewards[entries] if model.is_joint else np.zeros(len(entries))
+    values = heights[next_states] - headrooms
+    # Measured from the first atom, so that a certain move has an offset of exactly 0.
+    firsts = values[indptr[:-1]]
+    means = firsts + np.bincount(owners, chances * (values - firsts[owners]), len(lengths))
+
+    tops = np.full(network.n_nodes, -np.inf)
+    np.maximum.at(tops, network.node[network.node >= 0], heights[network.node >= 0])
+    coins = [np.maximum(side.chance(laws.means[network.columns]), 0) for side in form.sides]
+    wins, misses = coins or [np.ones(len(lengths)), np.zeros(len(lengths))]
+    return Columns(
+        unit=unit,
+        indptr=indptr.astype(np.int64),
+        nodes=network.node[next_states].astype(np.int64),
+        chances=np.array(chances),
+        offsets=(values - means[owners]) / unit,
+        headrooms=headrooms / unit,
+        source=network.source.astype(np.int64),
+        gaps=(network.gaps - question.rounding.gap_errors[network.columns]) / unit,
+        ceilings=-means / unit,
+        wins=wins,
+        misses=misses,
+        rigid=np.array(network.rigid),
+        group=groups.of_column.astype(np.int64),
+        tops=tops / unit,
+        width=form.width / unit,
+        sigma=form.sigma / unit,
+        moves=laws.freedom.transitions,
+        keeps_support=not laws.freedom.support,
+    )
+
+
+class Loaded(NamedTuple):
+    """One column at one point. Its atoms are in the scratch arrays, the shallowest first."""
+
+    size: int
+    depth: float
+    """The mean depth below the ceiling."""
+    top: int
+    """The atom whose next state holds the ceiling, or NO_TOP."""
+    gap: float
+    """t·δ under the point's potential."""
+
+
+class Tilted(NamedTuple):
+    multiplier: float
+    lift: float
+    surplus: float
+    slope: float
+    """That of the lift in the multiplier."""
+    floor: float
+    reward_lift: float
+    reward_slope: float
+    """The reward's parts of `lift` and `slope`."""
+
+
+class Scratch(NamedTuple):
+    chances: Floats
+    depths: Floats
+    atoms: Ints
+    guesses: Floats
+    """For each column, α·t at its cap when that was last found."""
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Scratch":
+        longest = int(np.diff(columns.indptr).max(initial=1))
+        return cls(np.zeros(longest), np.zeros(longest), np.zeros(longest, np.int64), np.full(len(columns.gaps), np.inf))
+
+
+@compiled(error_model="numpy")
+def load(columns: Columns, scratch: Scratch, column: int, point: Floats, best: float) -> Loaded:
+    """`point` is t·v and then t. `best` is at least the greatest t·w."""
+    t = point[-1]
+    start = columns.indptr[column]
+    size = columns.indptr[column + 1] - start
+    own = point[columns.source[column]]
+    gap = t * columns.gaps[column]
+    for atom in range(start, start + size):
+        gap += columns.chances[atom] * (own - point[columns.nodes[atom]])
+    if not columns.moves or columns.rigid[column]:
+        return Loaded(0, 0.0, NO_TOP, gap)
+
+    top = NO_TOP
+    ceiling = best + t * columns.ceilings[column]
+    if columns.keeps_support:
+        ceiling = -np.inf
+        for atom in range(start, start + size):
+            value = t * (columns.offsets[atom] + columns.headrooms[atom]) + point[columns.nodes[atom]]
+            if value > ceiling:
+                ceiling = value
+                top = atom
+
+    depth = 0.0
+    for place in range(size):
+        atom = start + place
+        atom_depth = max(0.0, ceiling - (t * columns.offsets[atom] + point[columns.nodes[atom]]))
+        depth += columns.chances[atom] * atom_depth
+        to = place
+        if place and atom_depth < scratch.depths[0]:
+            scratch.chances[place] = scratch.chances[0]
+            scratch.depths[place] = scratch.depths[0]
+            scratch.atoms[place] = scratch.atoms[0]
+            to = 0
+        scratch.chances[to] = columns.chances[atom]
+        scratch.depths[to] = atom_depth
+        scratch.atoms[to] = atom
+    return Loaded(size, depth, top, gap)
+
+
+@compiled(error_model="numpy", inline="always")
+def _excess(x: float, one_plus_x: float) -> float:
+    """x − log(1 + x)."""
+    if abs(x) < 0.01:
+        return x * x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x * (1 / 7 - x / 8))))))
+    return x - np.log(one_plus_x)
+
+
+@compiled(error_model="numpy")
+def _tilt_coin(win: float, miss: float, step: float) -> tuple[float, float, float]:
+    """The rise in a coin's chance of a win under the multiplier `step`, its slope in that, and the surplus."""
+    if miss == 0:
+        return 0.0, 0.0, 0.0
+    if win == 0:
+        return (0.0, 0.0, 0.0) if step <= 1 else (1 - 1 / step, 1 / step**2, _excess(step - 1, step))
+    # The rise s solves s = step (win + s)(miss − s). Each form of the root keeps its digits on one side.
+    middle = 1 - step * (miss - win)
+    root = np.sqrt((1 - step) ** 2 + 4 * step * win)
+    rise = 2 * step * win * miss / (middle + root) if middle > 0 else (root - middle) / (2 * step)
+    new_win = win + rise
+    new_miss = 2 * miss / (1 + step + root)
+    gained = win * _excess(-rise / new_win, win / new_win) + miss * _excess(rise / new_miss, miss / new_miss)
+    return rise, new_win * new_miss / root, gained
+
+
+@compiled(error_model="numpy")
+def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, multiplier: float) -> Tilted:
+    """The loaded column under this multiplier α. Its KL is α·lift − surplus."""
+    if columns.rigid[column]:
+        return Tilted(multiplier, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0)
+    variance = (t * columns.sigma) ** 2
+    width = t * columns.width
+    rise, bend, of_coin = _tilt_coin(columns.wins[column], columns.misses[column], multiplier * width)
+    reward_lift = width * rise + multiplier * variance
+    reward_slope = width * width * bend + variance
+    of_reward = of_coin + multiplier**2 * variance / 2
+
+    if loaded.size > 1:
+        chances = scratch.chances[: loaded.size]
+        depths = scratch.depths[: loaded.size]
+        row = tilt(chances, depths, loaded.depth, multiplier)
+        gained = surplus(chances, depths, row, multiplier) + of_reward
+        slope = row.slope + reward_slope
+        return Tilted(multiplier, row.lift + reward_lift, gained, slope, row.floor, reward_lift, reward_slope)
+    # A certain move stays as it is until the ceiling pulls hard enough.
+    pull = multiplier * loaded.depth
+    if pull <= 1:
+        return Tilted(multiplier, reward_lift, of_reward, reward_slope, 1 - pull, reward_lift, reward_slope)
+    lift = loaded.depth - 1 / multiplier + reward_lift
+    slope = 1 / multiplier**2 + reward_slope
+    return Tilted(multiplier, lift, _excess(pull - 1, pull) + of_reward, slope, 0.0, reward_lift, reward_slope)
+
+
+@compiled(error_model="numpy")
+def capped(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, most: float, cap: float) -> Tilted:
+    """The tilt with the multiplier `most`, or the one whose KL is `cap` if that has a smaller multiplier."""
+    most = min(most, _STEEPEST / t)
+    multiplier = min(most, scratch.guesses[column] / t)
+    low = 0.0
+    high = np.inf
+    for _ in range(60):
+        found = tilted(columns, scratch, column, loaded, t, multiplier)
+        divergence = multiplier * found.lift - found.surplus
+        if multiplier == most and divergence <= cap:
+            return found
+        if abs(divergence - cap) <= 1e-6 * cap or high - low <= 1e-14 * low:
+            break
+        if divergence < cap:
+            low = multiplier
+        else:
+            high = multiplier
+        # Newton's step on √KL, which is linear in α while the tilt is small.
+        step = 2 * np.sqrt(divergence) * (np.sqrt(cap) - np.sqrt(divergence)) / (multiplier * found.slope)
+        proposal = multiplier * np.exp(min(step / multiplier, 30.0)) if divergence > 1 else multiplier + step
+        if not low < proposal < high:
+            proposal = np.sqrt(max(low, 1e-4 * high) * high) if high < np.inf else 8 * multiplier
+        multiplier = min(proposal, most)
+    scratch.guesses[column] = found.multiplier * t
+    return found
+
+
+@compiled(error_model="numpy", inline="always")
+def piece(found: Tilted, gap: float, mass: float, rate: float, level: float) -> float:
+    """At least the piece, for any multiplier up to mass / rate, and equal to it for that of `capped`."""
+    price = mass / found.multiplier  # of a unit of KL: the rate, and more where the cap binds
+    return price * found.surplus + (price / rate - 1) * level - mass * gap
+
+
+@compiled(error_model="numpy")
+def greatest(columns: Columns, point: Floats) -> int:
+    """The node that holds the greatest w."""
+    best = 0
+    for node in range(len(columns.tops)):
+        if point[-1] * columns.tops[node] + point[node] > point[-1] * columns.tops[best] + point[best]:
+            best = node
+    return best
