@@ -143,8 +143,12 @@ def _cvxpy_solution(data: dict[str, Any], values: Floats, duals: Floats) -> Any:
 
     stuffed = data["param_prob"]
     ends = np.cumsum([row.size for row in stuffed.constraints], dtype=int)
-    by_row = {row.id: duals[end - row.size : end] for row, end in zip(stuffed.constraints, ends, strict=True)}
+    by_row = {row.id: _shaped(duals[end - row.size : end]) for row, end in zip(stuffed.constraints, ends, strict=True)}
     return Solution(cp.OPTIMAL, float(data["c"] @ values), {stuffed.x.id: values}, by_row, {})
+
+
+def _shaped(duals: Floats) -> Floats | float:
+    return float(duals[0]) if len(duals) == 1 else duals
 
 
 def _plain(dual: Any) -> Any:

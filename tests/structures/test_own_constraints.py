@@ -67,7 +67,7 @@ def test_a_subclass_keeps_what_it_inherits(hook):
 
 def test_the_agent_and_compare_see_a_subclass():
     structure = capped(do.Unstructured, "region", 0.55)()
-    assert do.Oracle(structure).knowledge.needs_member
+    assert do.Oracle(structure).knowledge.checked_route(ARMS.available, ARMS.reward_model).fits_estimates
     table = do.compare(ARMS, structure, "exact")
     assert table.value.tolist() == pytest.approx([BOTH, ONLY_THE_SECOND], rel=1e-4)
 

@@ -190,6 +190,7 @@ def test_a_users_dual_is_the_slope_in_its_right_side(scale):
     duals = programme.solve(with_rows(problem, budget, rate >= 2)).duals
     assert (duals["budget"] * scale, duals[3].sum()) == pytest.approx((-by_budget, by_floor))
     assert budget.dual_value == duals["budget"]
+    assert isinstance(duals["budget"], float)
 
 
 def test_duals_have_the_signs_of_each_librarys_own():
