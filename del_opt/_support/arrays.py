@@ -81,3 +81,11 @@ def entry_rows(indptr: Ints) -> Ints:
     """The row of each stored entry of a CSR matrix."""
     lengths = indptr[1:] - indptr[:-1]
     return np.arange(len(lengths)).repeat(lengths)
+
+
+def ranks_within(groups: Ints) -> Ints:
+    """For each entry, how many earlier ones are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), dtype=int)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -1,6 +1,7 @@
 """What every route hands back: two ends, with the rates and the duals that prove them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +30,8 @@ class Bracket:
     status: Status = Status.SOLVED
     why: str = ""
     """The reason for a status that needs one."""
+    findings: Any = None
+    """Whatever else the route needs later, for witnesses and certificates."""
 
     @classmethod
     def of(cls, programme: LinearProgramme, backend: str, cuts: tuple[Witness, ...] | None = None) -> "Bracket":

@@ -2,6 +2,7 @@
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Kind(StrEnum):
@@ -38,6 +39,18 @@ class Status(StrEnum):
     EFFORT_LIMIT = "effort limit"
     INTERRUPTED = "interrupted"
     STALLED = "stalled"
+
+
+class Claim(NamedTuple):
+    """The fields of a `RegretConstant` that say what is proved."""
+
+    value: float
+    lower: float
+    upper: float
+    kind: Kind
+    remarks: tuple[str, ...]
+    doubts: tuple[str, ...]
+    """Remarks that are warnings too."""
 
 
 MEANINGS = {

@@ -1,14 +1,15 @@
 """The explicit models, open to users: the linear programmes, and the cone programmes behind the exact method."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, integer, number, numeric
-from del_opt.constants.routes import route_of
+from del_opt.constants.routes import route_of, single_lift_route
 from del_opt.constants.search.subproblem import nearest_witness
-from del_opt.errors import InputError
+from del_opt.errors import DelOptWarning, InputError
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.nearest import Lift
 from del_opt.formulations.programme import LinearProgramme
@@ -30,6 +31,9 @@ def linear_programme(
         "pinsker", F_un:                        η(j) (δ(j) / (H + 1))² ≥ 2
         "pinsker", F_lip:                       Σ_i η(i) [δ(j) / (H + 1) − 2 ℓ(i, j)]₊² ≥ 2
 
+    Where optimal play leaves some states behind, it also has `flow` rows. The relaxations then take their gaps under
+    one potential, and "exact" runs its search and gives that LP. "partial" is the LP without them.
+
     >>> model = linear_programme(MDP([[[1.0], [1.0]]], [[0.75, 0.5]]), method="pinsker").to_pyomo()
     >>> print(model.information[0, 1].expr)
     2  <=  (gap[0,1]/(span + 1))**2*rate[0,1]
@@ -47,7 +51,11 @@ def cone_model(mdp: MDP, structure: Structure | None = None, *, tie_tol: float |
     gaps below about 1e-3 and still report success, so quote `regret_constant`, not this.
     """
     question = Question.checked(mdp, structure, "exact", tie_tol)
-    return route_of(question, "exact").cone_problem(question)
+    problem = single_lift_route(question).cone_problem(question)
+    if not question.plan.recurrent.all():
+        message = "Optimal play leaves some states behind, so this problem gives only the partial bound, and not K."
+        warnings.warn(message, DelOptWarning, stacklevel=2)
+    return problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +134,7 @@ def nearest_model_programme(
     `rates` is η as (S, A), such as a result's; it is 1 unless given, and is ignored at optimal pairs.
     """
     question = Question.checked(mdp, structure, "exact", tie_tol)
-    route_of(question, "exact").require_nearest_programmes()
+    single_lift_route(question).require_nearest_programmes()
     mdp.reward_model.form_for("nearest_model_programme", "See a result's confusing_model.")
     table = np.ones(mdp.available.shape) if rates is None else numeric(rates, "rates")
     if table.shape != mdp.available.shape:

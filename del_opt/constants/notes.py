@@ -15,12 +15,13 @@ def remarks_on(question: Question, found: Bracket) -> list[str]:
 
 
 def doubts_about(question: Question, found: Bracket) -> list[str]:
-    if not found.upper:
-        return []
-    doubts = _on_near_ties(question, found)
-    if found.status is Status.STALLED:
-        doubts.append(f"The bracket [{found.lower:.7g}, {found.upper:.7g}] holds, but stalled above `tol`. {found.why}")
-    return doubts
+    return _on_near_ties(question, found) if 0 < found.upper < np.inf else []
+
+
+def stalled_doubts(found: Bracket) -> tuple[str, ...]:
+    if found.status is not Status.STALLED or not found.upper:
+        return ()
+    return (f"The bracket [{found.lower:.7g}, {found.upper:.7g}] holds, but stalled above `tol`. {found.why}",)
 
 
 def _on_ties(question: Question) -> list[str]:

@@ -5,7 +5,8 @@ Every uniformly good learner that knows φ to lie in Φ has liminf regret / log 
     K_Φ(φ) = min Σ η(x, a) δ(x, a)   subject to   Σ η(x, a) KL(x, a) ≥ 1 for every confusing ψ in Φ.
 
 ψ is confusing when it equals φ on the optimal pairs and some other pair j passes its target:
-r_ψ(j) + p_ψ(·|j)·h > g + h(x_j).
+r_ψ(j) + p_ψ(·|j)·h > g + h(x_j). That is so if optimal play reaches every state. Otherwise η must also be a flow,
+and ψ may change a whole route; `routes/communicating.py` has that case.
 """
 
 import warnings
@@ -16,7 +17,7 @@ import numpy as np
 
 from del_opt._support.arrays import choice, number, read_only
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Status, kind_of
+from del_opt.constants.claims import Status
 from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import route_of
@@ -49,8 +50,10 @@ def regret_constant(
         structure: `Unstructured()` unless given.
         method: "exact" brackets K_Φ. "envelope" and "pinsker" (the paper's F_un and F_lip) are faster
             LPs whose values are upper estimates of K_Φ, and not lower bounds on regret.
+            "partial" is the fast bound from the states that optimal play returns to; if that is all, it is K_Φ.
         tol: the exact method's search stops when upper − lower ≤ tol · lower.
         time_limit: seconds after which that search returns the bracket that it has, as it does on Ctrl-C.
+            Where optimal play leaves some states behind, it also replaces the search's fixed effort.
         backend: how the LPs reach HiGHS: "highs", "pyomo" or "cvxpy".
         tie_tol: gaps at or below this are ties; see `plan`.
         progress: whether to show the search's progress; by default, if it is long and on a terminal.
@@ -64,8 +67,11 @@ def regret_constant(
     deadline = np.inf if time_limit is None else monotonic() + number(time_limit, "time_limit", least=0)
     effort = Effort(number(tol, "tol", above=0), choice(backend, "backend", BACKENDS), deadline, progress)
     question = Question.checked(mdp, structure, method, tie_tol)
-    route = route_of(question, method)
-    route.require(mdp.reward_model)
+    return solved_by(route_of(question, method), question, effort)
+
+
+def solved_by(route: Route, question: Question, effort: Effort) -> RegretConstant:
+    route.require(question.mdp.reward_model)
     found = route.solve(question, effort)
     return _result(question, route, _with_rounding(route, found, effort.tol))
 
@@ -73,6 +79,8 @@ def regret_constant(
 def _with_rounding(route: Route, found: Bracket, tol: float) -> Bracket:
     """The bracket with the gaps' own rounding in it, which near-ties can make wider than `tol`."""
     widened = route.with_gap_errors(found)
+    if widened is found:  # The route has allowed for it already.
+        return found
     if not np.isfinite(widened.upper):
         raise SolverError("K is beyond the range of double precision; check the units of the rewards and their model")
     width = widened.upper - widened.lower
@@ -85,28 +93,22 @@ def _with_rounding(route: Route, found: Bracket, tol: float) -> Bracket:
 
 
 def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
-    diagnosis = diagnosis_of(question.mdp, question.plan)
-    proves_upper = route.bounds_from_above(question)
-    closed = route.proves_lower and found.status is Status.SOLVED
-
-    remarks = remarks_on(question, found)
-    if not proves_upper:
-        remarks.insert(0, diagnosis.explanation)
-    doubts = doubts_about(question, found)
+    claim = route.claim(question, found)
+    doubts = (*doubts_about(question, found), *claim.doubts)
     for doubt in doubts:
-        warnings.warn(doubt, DelOptWarning, stacklevel=3)
-
+        warnings.warn(doubt, DelOptWarning, stacklevel=4)
     return RegretConstant(
-        value=found.upper,
-        lower=found.lower if route.proves_lower else 0.0,
-        upper=found.upper if proves_upper else np.inf,
-        kind=kind_of(is_lower_bound=closed, is_upper_bound=proves_upper),
+        value=claim.value,
+        lower=claim.lower,
+        upper=claim.upper,
+        kind=claim.kind,
         status=found.status,
         method=route.method,
         rates=read_only(found.programme.rates_table(found.rates)),
-        diagnosis=diagnosis,
-        notes=(*question.mdp.notes, *remarks, *doubts),
+        diagnosis=diagnosis_of(question.mdp, question.plan),
+        notes=(*question.mdp.notes, *claim.remarks, *remarks_on(question, found), *doubts),
         programme=found.programme,
         row_duals=read_only(found.duals),
         cuts=found.cuts,
+        _found=(route, found),
     )

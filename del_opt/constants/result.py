@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from del_opt._support.arrays import Floats, read_only
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import MEANINGS, Kind, Status, outwards
-from del_opt.constants.routes import route_of
+from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Route
-from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
@@ -24,8 +25,6 @@ from del_opt.structures.base import Structure
 if TYPE_CHECKING:
     import pandas as pd
 
-    from del_opt.constants.certificate import Certificate
-
 RESULT_VERSION = 1
 
 
@@ -34,12 +33,13 @@ class RegretConstant:
     """The value of a programme for K_Φ(φ), its rates, and what they prove.
 
     Attributes:
-        value: Σ η δ for `rates`, in units of reward.
+        value: Σ η δ for `rates`, in units of reward; but `lower`, if a search with flows left the bracket open.
         lower, upper: what is proved: `lower` ≤ K_Φ ≤ `upper`.
         kind: what `value` is, as a `Kind`.
         status: how the solve ended, as a `Status`.
         method: the method that was asked for.
-        rates: η* as (S, A): inf on the optimal pairs of R, and 0 on other optimal pairs and unavailable ones.
+        rates: η* as (S, A): inf on the pairs that optimal play uses for ever, and 0 on unavailable ones. Where
+            optimal play leaves some states behind, it is a flow.
         diagnosis: which bound the MDP admits.
         notes: what else a reader of the number should know.
         programme: the LP that was solved; for the exact method by cutting planes, the final master LP.
@@ -59,6 +59,7 @@ class RegretConstant:
     programme: LinearProgramme
     row_duals: Floats
     cuts: tuple[Witness, ...] | None = None
+    _found: tuple[Route, Bracket] | None = None
 
     @property
     def mdp(self) -> MDP:
@@ -73,7 +74,7 @@ class RegretConstant:
     @property
     def plan(self) -> Plan:
         """The gain, the bias and the gaps of φ."""
-        return self.programme.question.plan
+        return self.programme.question.asked.plan
 
     @property
     def reward_model(self) -> RewardModel:
@@ -92,14 +93,14 @@ class RegretConstant:
 
     @cached_property
     def regrets(self) -> Floats:
-        """η δ as (S, A), which sums to `value`."""
+        """η δ as (S, A), which sums to the cost of `rates`."""
         explored = self.plan.suboptimal
         return read_only(np.multiply(self.rates, self.plan.gaps, out=np.zeros(explored.shape), where=explored))
 
     @property
     def shares(self) -> Floats:
-        """Each pair's share of `value`, as fractions in (S, A)."""
-        return self.regrets / (self.value or 1)
+        """Each pair's share of that cost, as fractions in (S, A)."""
+        return self.regrets / (self.regrets.sum() or 1)
 
     @cached_property
     def duals(self) -> Floats:
@@ -111,29 +112,30 @@ class RegretConstant:
     def witnesses(self) -> tuple[Witness, ...]:
         """The confusing MDPs that bind, with their dual weights. `witness.to_mdp(k.mdp)` is the MDP itself."""
         binding = np.flatnonzero(self.row_duals > 0)
-        found = self._route.witnesses(self.programme, binding.tolist(), self.cuts)
+        route, bracket = self._solved
+        found = route.witnesses(bracket, binding.tolist())
         weights = self.row_duals[binding].tolist()
         return tuple(replace(witness, weight=weight) for witness, weight in zip(found, weights, strict=True))
 
     def confusing_model(self, state: Label, action: Label) -> MDP | None:
         """The MDP in Φ with the least Σ η* KL in which this pair reaches its target; None if none is confusing."""
-        question = self.programme.question
-        return self._route.nearest(question, question.suboptimal_pair(state, action), self.rates.ravel())
+        route, bracket = self._solved
+        return route.nearest_after(bracket, self.mdp.pair_index(state, action), self.rates.ravel())
 
-    def certificate(self) -> "Certificate":
+    def certificate(self) -> Certificate:
         """The evidence for `lower` and `upper`, to `save` and to `verify`."""
-        from del_opt.constants.certificate import certificate_of
+        route, bracket = self._solved
+        return route.certificate(bracket, self.witnesses if route.proves_lower else (), self.upper)
 
-        if self.reward_model.is_joint:
-            raise MethodError("joint rewards have no certificate; confusing_model(state, action) gives each witness")
-        question = self.programme.question
-        witnesses = self.witnesses if self._route.proves_lower else ()
-        evidence = tuple(self._route.evidence(question, witness) for witness in witnesses)
-        return certificate_of(question, evidence, self.upper, self.rates)
-
-    @cached_property
-    def _route(self) -> Route:
-        return route_of(self.programme.question, self.method)
+    @property
+    def _solved(self) -> tuple[Route, Bracket]:
+        """The route and what it found, or as much of that as a result built by hand shows."""
+        if self._found is not None:
+            return self._found
+        programme = self.programme
+        rates = self.rates.ravel()[programme.columns]
+        bracket = Bracket(self.lower, self.value, rates, programme, self.row_duals, self.cuts, self.status)
+        return single_lift_route(programme.question, self.method), bracket
 
     def _pair_columns(self) -> dict[str, Any]:
         pairs = np.flatnonzero(self.mdp.available)

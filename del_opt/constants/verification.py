@@ -3,6 +3,7 @@
 The lower end is weak duality. If confusing MDPs ψ_c in Φ have weights μ_c ≥ 0 with Σ_c μ_c KL_c(i) ≤ δ(i) at
 every pair i, then any feasible η costs Σ η δ ≥ Σ_c μ_c Σ η KL_c ≥ Σ μ_c. That is arithmetic on arrays.
 The upper end holds if the rates give every f_j ≥ 1, which the exact route of the question is asked.
+`checks/` has the same for a certificate with flows.
 """
 
 from collections.abc import Iterator
@@ -12,13 +13,17 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, number
 from del_opt.constants.certificate import Certificate, loads
+from del_opt.constants.checks.flow import lower_flaws, upper_flaws
 from del_opt.constants.claims import outwards
-from del_opt.constants.routes import route_of
+from del_opt.constants.routes import single_lift_route
+from del_opt.constants.routes.base import Information
 from del_opt.constants.terms import terms_of
 from del_opt.errors import GainError, InputError, StructureError
 from del_opt.files.documents import FilePath
+from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
 from del_opt.formulations.witness import WITNESS_TOL
+from del_opt.planning.homes import Homes
 from del_opt.structures.base import Structure
 
 _ROUNDING = 1e-9
@@ -89,15 +94,13 @@ def verify(
             "this certificate's structure is code, which a file cannot hold: call verify(path, structure) in Python"
         )
     ends = outwards(certificate.lower, certificate.upper)
-    if certificate.mdp.reward_model.is_joint:
-        raise InputError("a certificate cannot be about joint rewards")
     try:
         terms = terms_of(certificate, structure, trust_tolerances)
     except (StructureError, GainError) as error:
         return Verification(ends, (str(error),), tol)
     claim = ", ".join([f"{ends} for {structure.name}, rewards {certificate.mdp.reward_model}", *terms.conditions])
     check = _Check(certificate, terms.question, tol)
-    failures = [*terms.refusals, *check.lower_end(), *check.upper_end()]
+    failures = [*terms.refusals, *check.failures()]
     if failures:
         failures += terms.remedies
     return Verification(claim, tuple(failures), tol, terms.conditions)
@@ -110,11 +113,28 @@ class _Check:
         self.certificate = certificate
         self.question = question
         self.tol = tol
-        self.route = route_of(question, "exact")
+        self.route = single_lift_route(question)
         # The claim is about the MDP as it is stored, whose gaps are known far better than a solve's margin for them.
         self.exact = replace(question, plan=replace(question.plan, gap_errors=np.zeros(question.plan.gaps.shape)))
         pairs = question.suboptimal
         self.slack: Floats = _ROUNDING + np.minimum(question.rounding.gap_errors[pairs] / question.gaps[pairs], tol)
+
+    def failures(self) -> Iterator[str]:
+        certificate = self.certificate
+        if certificate.flow is None:
+            yield from self.lower_end()
+            yield from self.upper_end()
+            return
+        network = Network.of(self.exact, Homes.of(self.exact.mdp, self.exact.plan))
+        yield from lower_flaws(network, certificate.witnesses, certificate.flow, certificate.lower)
+        if certificate.upper < np.inf:
+            yield from upper_flaws(
+                network, certificate.rates, certificate.flow, certificate.upper, self.tol, self._short
+            )
+
+    def _short(self, question: Question, rates: Floats) -> Iterator[str]:
+        found = self.route.information(question, rates, self.tol)
+        return self._described([each for each in found if not each.least >= 1 - self.tol])
 
     def lower_end(self) -> Iterator[str]:
         witnesses = self.certificate.witnesses
@@ -157,6 +177,9 @@ class _Check:
         undecided = bool(short) and all(each.most >= needed for each in short)
         if undecided and self.route.confirms(self.question, certificate.lower, certificate.upper, self.tol):
             return
+        yield from self._described(short)
+
+    def _described(self, short: list[Information]) -> Iterator[str]:
         for each in short:
             name = self.question.mdp.pair_name(each.pair)
             yield f"against lifting {name}, the rates are shown to give {each.least:.9g} where 1 is needed"

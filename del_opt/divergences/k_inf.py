@@ -67,7 +67,19 @@ def _by_tilting(
     rooms: Floats | float = np.nan,
 ) -> Lifted:
     """One multiplier tilts the row and a reward of this `form` together."""
-    packed = PackedLaws(
+    # Fresh writable copies give the compiled function one signature.
+    bias = np.array(bias, dtype=np.float64)
+    pairs = np.array(pairs, dtype=np.int64)
+    queries = np.empty((3, len(pairs)))
+    queries[0] = lifts
+    queries[1] = rooms
+    queries[2] = room_tol
+    return Lifted(*lift_pairs(packed(laws, form), bias, pairs, queries))
+
+
+def packed(laws: Laws, form: Form) -> PackedLaws:
+    """The laws for compiled code, with rewards of this `form`."""
+    return PackedLaws(
         *laws.rows,
         means=laws.means,
         low=laws.reward_model.low,
@@ -77,12 +89,6 @@ def _by_tilting(
         moves=laws.freedom.transitions,
         keeps_support=not laws.freedom.support,
     )
-    # Fresh writable copies give the compiled function one signature.
-    queries = np.empty((3, len(pairs)))
-    queries[0] = lifts
-    queries[1] = rooms
-    queries[2] = room_tol
-    return Lifted(*lift_pairs(packed, np.array(bias, dtype=np.float64), np.array(pairs, dtype=np.int64), queries))
 
 
 def _by_sharing(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: Floats) -> Lifted:

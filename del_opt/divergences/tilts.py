@@ -78,7 +78,7 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
         if pair != loaded:
             loaded = pair
             if laws.moves:
-                size = _load_row(laws, pair, bias, top_bias, chances, depths)
+                size = load_row(laws, pair, bias, top_bias, chances, depths)
             largest = max(laws.width, laws.sigma)
             for atom in range(size):
                 largest = max(largest, depths[atom])
@@ -102,7 +102,7 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
 
 
 @compiled(error_model="numpy")
-def _load_row(laws: PackedLaws, pair: int, bias: Floats, top_bias: float, chances: Floats, depths: Floats) -> int:
+def load_row(laws: PackedLaws, pair: int, bias: Floats, top_bias: float, chances: Floats, depths: Floats) -> int:
     """Write the pair's support into `chances` and `depths`, the shallowest atom first; return its size."""
     start = laws.indptr[pair]
     stop = laws.indptr[pair + 1]

@@ -15,6 +15,7 @@ from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, read_only
 from del_opt.formulations.programme import Flow, LinearProgramme, Shape
 from del_opt.formulations.question import Question
 from del_opt.model.validation import FLOAT64, Label
+from del_opt.planning.graphs import state_graph, steps_to
 from del_opt.planning.homes import Homes
 
 
@@ -100,9 +101,13 @@ class Network:
         known = self.homes.kept & ~self.homes.dropped[:, None]
         return np.isin(classes[self.columns], classes[known.ravel()])
 
-    def class_rates(self, rates: Floats) -> Floats:
-        """For each column, the rate at which its law is sampled."""
-        return np.bincount(self.law_classes, rates)[self.law_classes]
+    def class_totals(self, values: Floats) -> Floats:
+        """For each column, the sum over its class. Of rates, it is the rate at which the column's law is sampled."""
+        return np.bincount(self.law_classes, values)[self.law_classes]
+
+    def flat(self, rates: Floats) -> Floats:
+        """The columns' rates among all pairs."""
+        return np.bincount(self.columns, rates, self.question.mdp.available.size)
 
     def gaps_under(self, potential: Floats) -> Floats:
         return self.gaps + self.drifts @ potential
@@ -117,6 +122,46 @@ class Network:
         counted = self.node >= 0 if region is None else self.homes.region == region
         bias = self.question.plan.heights + potential[self.node]
         return np.where(counted, bias, bias[counted].min())
+
+    def is_interior(self, potential: Floats) -> bool:
+        """Whether every column has a gap well above its rounding, and the potential is too small to hide any."""
+        question = self.question
+        is_modest = np.abs(potential).max() <= 1e6 * (question.mdp.reward_scale + question.plan.span)
+        return bool(is_modest and (self.gaps_under(potential) > 16 * self.errors_under(potential)).all())
+
+    def rooms_under(self, potential: Floats) -> Floats:
+        """By how much each column can pass its target, if its law may change as far as is not known."""
+        mdp = self.question.mdp
+        freedom = self.question.structure.freedom
+        pairs = self.columns
+        lifts = mdp.reward_model.high - mdp.rewards.ravel()[pairs] if freedom.rewards else np.zeros(len(pairs))
+        if freedom.transitions:
+            bias = self.bias_under(potential)
+            laws = mdp.kernel[pairs]
+            tops = bias.max() if freedom.support else np.maximum.reduceat(bias[laws.indices], laws.indptr[:-1])
+            lifts = lifts + (tops - laws @ bias)
+        return np.where(self.rigid, 0, lifts) - self.gaps_under(potential)
+
+    def cannot_pass(self, potential: Floats) -> Bools:
+        """The columns that no law lifts above their targets by more than rounding."""
+        if not len(self.columns):
+            return np.ones(0, dtype=bool)
+        noise = 8 * FLOAT64 * np.abs(potential).max()
+        return self.rooms_under(potential) + noise <= self.question.rounding.of_values[self.columns]
+
+    def actions_of(self, policy: Ints) -> Ints:
+        """An action for each state, given a column or −1 for each node. In a home, kept pairs lead to its column."""
+        mdp = self.question.mdp
+        kernel = mdp.kernel
+        kept = self.homes.kept
+        states, own_actions = np.divmod(self.columns[policy[policy >= 0]], mdp.n_actions)
+        steps = steps_to(state_graph(kernel, kept), np.isin(np.arange(mdp.n_states), states))
+        owners = entry_rows(kernel.indptr)
+        comes_nearer = steps[kernel.indices] < steps[owners // mdp.n_actions]
+        nearer = np.bincount(owners, kernel.data * comes_nearer, kept.size).reshape(kept.shape) * kept
+        actions = np.where(nearer.any(axis=1), nearer.argmax(axis=1), self.question.plan.policy)
+        actions[states] = own_actions
+        return read_only(actions)
 
     def imbalance(self, rates: Floats) -> float:
         """The largest difference between a node's outflow and inflow, as a share of their sum."""

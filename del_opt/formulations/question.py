@@ -13,7 +13,7 @@ from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.validation import Label
 from del_opt.planning.planner import Plan, plan
-from del_opt.structures.base import METHODS, Distances, Structure, require_applies
+from del_opt.structures.base import ALL_METHODS, Distances, Structure, require_applies
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
 
@@ -40,7 +40,7 @@ class Question:
         require_mdp(mdp)
         stated = Unstructured() if structure is None else structure
         structure = in_full(stated)
-        require_applies(structure, choice(method, "method", METHODS), mdp.reward_model)
+        require_applies(structure, choice(method, "method", ALL_METHODS), mdp.reward_model)
         structure.check(mdp)
         solved = plan(mdp, tie_tol=tie_tol)
         _require_comparable(mdp, solved)
@@ -97,7 +97,9 @@ class Question:
         return max(0.0, self.structure.violation(self.mdp, self.mdp.dense_kernel(), self.mdp.rewards.ravel()))
 
     def suboptimal_pair(self, state: Label, action: Label) -> int:
-        pair = self.mdp.pair_index(state, action)
+        return self.checked_suboptimal(self.mdp.pair_index(state, action))
+
+    def checked_suboptimal(self, pair: int) -> int:
         if not self.plan.suboptimal.flat[pair]:
             raise InputError(f"{self.mdp.pair_name(pair)} is optimal or unavailable, so it has no confusing model")
         return pair

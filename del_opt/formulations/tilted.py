@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints
 from del_opt._support.size_limits import require_within
 from del_opt.divergences.k_inf import Lifted
 from del_opt.divergences.laws import Laws

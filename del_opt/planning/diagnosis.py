@@ -46,7 +46,7 @@ class Diagnosis:
     Attributes:
         case: how large R is, the set of states that every state reaches through optimal actions.
         explanation: what the case means for the bound, in plain words.
-        left_out: the states outside R, whose alternatives the bound leaves out.
+        left_out: the states outside R, whose alternatives the partial bound leaves out.
         ergodic: whether every policy is irreducible; None unless it was asked for.
         trap: the witness, when `ergodic` is False.
     """
@@ -97,30 +97,51 @@ def diagnosis_of(mdp: MDP, solved: Plan) -> Diagnosis:
     if outside.size < mdp.n_states:
         case = Case.SOME_RECURRENT
         explanation = (
-            f"Optimal play does not keep returning to {outside.size} of the {mdp.n_states} states, so the bound "
-            "is only partial: the exact method's lower end holds but need not be tight, and no method gives an "
-            f"upper end. States left out: {mdp.state_names(outside)}."
+            f"Optimal play does not keep returning to {outside.size} of the {mdp.n_states} states: "
+            f"{mdp.state_names(outside)}."
         )
     else:
         case = Case.NONE_RECURRENT
-        explanation = (
-            "No state is reached from every state by optimal play, so the bound is only partial: all states "
-            "are left out, the lower end is 0, and no method gives an upper end."
-        )
+        explanation = "No state is reached from every state by optimal play."
+    explanation += (
+        " To explore is then also to travel. The exact method pays for that, and the method 'partial' does not."
+    )
+    if solved.optimal_classes > 1:
+        explanation += f" Optimal play can stay in {solved.optimal_classes} separate classes."
+    left_out = tuple(mdp.state_labels[state] for state in outside.tolist())
+    return Diagnosis(case, " ".join([explanation, *restart_hints(mdp)]), left_out)
 
-    ends = absorbing_states(mdp.kernel)
-    if ends.size:
-        explanation += (
-            f" Play stays for ever at {mdp.state_names(ends)}, so what it earns before that counts for nothing. If "
-            "episodes end there, let them restart: restart(mdp, start), or --start STATE on the command line."
+
+def partial_explanation(mdp: MDP, solved: Plan) -> str:
+    """What a programme with no flow rows leaves out, where R is not every state."""
+    outside = np.flatnonzero(~solved.recurrent)
+    if outside.size < mdp.n_states:
+        explanation = (
+            f"Optimal play does not keep returning to {outside.size} of the {mdp.n_states} states, so this bound "
+            "is only partial: its lower end holds but need not be tight, and it has no upper end. "
+            f"States left out: {mdp.state_names(outside)}."
+        )
+    else:
+        explanation = (
+            "No state is reached from every state by optimal play, so this bound is only partial: all states "
+            "are left out, its lower end is 0, and it has no upper end."
         )
     if solved.optimal_classes > 1:
         explanation += (
             f" Optimal play can stay in {solved.optimal_classes} separate classes, so the bias is not unique. "
             "Each choice gives a valid bound; ours does not depend on the order of the states."
         )
-    left_out = tuple(mdp.state_labels[state] for state in outside.tolist())
-    return Diagnosis(case, explanation, left_out)
+    return " ".join([explanation, *restart_hints(mdp)])
+
+
+def restart_hints(mdp: MDP) -> list[str]:
+    ends = absorbing_states(mdp.kernel)
+    if not ends.size:
+        return []
+    return [
+        f"Play stays for ever at {mdp.state_names(ends)}, so what it earns before that counts for nothing. If "
+        "episodes end there, let them restart: restart(mdp, start), or --start STATE on the command line."
+    ]
 
 
 def _find_trap(mdp: MDP) -> Trap | None:

@@ -20,6 +20,7 @@ from del_opt.structures.membership import coordinate_units, membership_tol, rewa
 from del_opt.structures.region import LazyConstraints, Region, coordinates
 
 METHODS = ("exact", "envelope", "pinsker")
+ALL_METHODS = (*METHODS, "partial")  # The last is a part of "exact", and applies wherever that does.
 
 
 class Freedom(NamedTuple):
@@ -172,7 +173,7 @@ def require_applies(structure: Structure, method: str, reward_model: RewardModel
     """Refuse a structure, method and reward model that do not go together."""
     if not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Unstructured() or Lipschitz(...), not {structure!r}")
-    if method not in structure.methods:
+    if method.replace("partial", "exact") not in structure.methods:
         applicable = " or ".join(map(repr, structure.methods))
         raise MethodError(f"the method {method!r} does not apply to {structure.name}; use {applicable}")
     if reward_model is not None and reward_model.is_joint and not structure.takes_joint_rewards:

@@ -2,10 +2,12 @@
 
 from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.closed_form import ClosedForm
+from del_opt.constants.routes.communicating import Communicating
 from del_opt.constants.routes.convex import ConvexSearch
 from del_opt.constants.routes.envelope import Envelope
 from del_opt.constants.routes.finite import Finite
 from del_opt.constants.routes.pinsker import Pinsker
+from del_opt.constants.routes.travelling_relaxation import TravellingRelaxation
 from del_opt.errors import MethodError
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
@@ -14,6 +16,8 @@ from del_opt.structures.base import Structure
 
 # The first that serves the method, and applies, is taken.
 ROUTES: list[type[Route]] = [
+    Communicating,
+    TravellingRelaxation,
     ClosedForm,
     Finite,
     ConvexSearch,
@@ -25,11 +29,16 @@ ROUTES: list[type[Route]] = [
 def route_for(structure: Structure, method: str, mdp: MDP, solved: Plan | None = None) -> Route:
     """The route for this method. A learner has no plan to give."""
     for kind in ROUTES:
-        route = kind(structure, mdp, solved)
-        if route.method == method and route.applies():
+        route = kind(structure, mdp, solved, method)
+        if method in kind.methods and route.applies():
             return route
     raise MethodError(f"the method {method!r} does not apply to {structure.name}")
 
 
 def route_of(question: Question, method: str) -> Route:
     return route_for(question.structure, method, question.mdp, question.plan)
+
+
+def single_lift_route(question: Question, method: str = "exact") -> Route:
+    """The route whose rows guard against lifting one pair above its target, with no flow rows."""
+    return route_for(question.structure, method, question.mdp)

@@ -10,7 +10,9 @@ import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Status
+from del_opt.constants.certificate import Certificate, certificate_of
+from del_opt.constants.claims import Claim, Status, kind_of
+from del_opt.constants.notes import stalled_doubts
 from del_opt.constants.routes.standing import Standing
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
@@ -18,6 +20,7 @@ from del_opt.formulations.question import Question
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
+from del_opt.planning.diagnosis import partial_explanation
 from del_opt.planning.planner import Plan
 from del_opt.structures.base import Distances, Structure
 
@@ -54,9 +57,11 @@ class Route(ABC):
     mdp: MDP
     """φ, or for a learner any estimate of it."""
     plan: Plan | None
+    """None for a learner, and for rows that guard only against single lifts, wherever optimal play goes."""
+    method: str
 
-    method: ClassVar[str] = "exact"
-    """The `method` of `regret_constant` that it serves."""
+    methods: ClassVar[tuple[str, ...]] = ("exact", "partial")
+    """Those of `regret_constant` that it serves."""
     proves_lower: ClassVar[bool] = True
     fits_estimates: ClassVar[bool] = False
     """Whether its rows make sense only for an MDP in Φ, so that a learner must call `most_likely`."""
@@ -82,6 +87,19 @@ class Route(ABC):
         """Whether feasible rates cost at least K. They do if the rows leave out no confusing MDP."""
         return bool(question.plan.recurrent.all())
 
+    def claim(self, question: Question, found: Bracket) -> Claim:
+        """What the bracket says about K."""
+        proves_upper = self.bounds_from_above(question)
+        closed = self.proves_lower and found.status is Status.SOLVED
+        return Claim(
+            value=found.upper,
+            lower=found.lower if self.proves_lower else 0.0,
+            upper=found.upper if proves_upper else np.inf,
+            kind=kind_of(is_lower_bound=closed, is_upper_bound=proves_upper),
+            remarks=() if proves_upper else (partial_explanation(question.mdp, question.plan),),
+            doubts=stalled_doubts(found),
+        )
+
     # The explicit models.
 
     def programme(self, question: Question) -> LinearProgramme:
@@ -99,17 +117,28 @@ class Route(ABC):
 
     # Confusing MDPs.
 
+    def nearest_after(self, found: Bracket, pair: int, rates: Floats) -> MDP | None:
+        """`nearest`, for a route that needs what its solve found."""
+        question = found.programme.question
+        return self.nearest(question, question.checked_suboptimal(pair), rates)
+
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         """The MDP in Φ with the least Σ rates·KL in which `pair` reaches its target. `rates` is flat over all pairs."""
         raise self._finds_no_models()
 
-    def witnesses(self, programme: LinearProgramme, rows: list[int], cuts: tuple[Witness, ...] | None) -> list[Witness]:
-        """The confusing MDP behind each of these rows."""
-        if cuts is None:
+    def witnesses(self, found: Bracket, rows: list[int]) -> list[Witness]:
+        """The confusing MDP behind each of these rows of the bracket's programme."""
+        if found.cuts is None:
             raise self._finds_no_models()
-        return [cuts[row] for row in rows]
+        return [found.cuts[row] for row in rows]
 
     # Evidence, and its check.
+
+    def certificate(self, found: Bracket, witnesses: tuple[Witness, ...], upper: float) -> Certificate:
+        """The evidence for the bracket, given its weighted witnesses and its proved upper end."""
+        question = found.programme.question
+        evidence = tuple(self.evidence(question, witness) for witness in witnesses)
+        return certificate_of(question, evidence, upper, found.programme.rates_table(found.rates))
 
     def evidence(self, question: Question, witness: Witness) -> Witness:
         """`witness` as a certificate needs it: strictly confusing."""

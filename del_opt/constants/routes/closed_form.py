@@ -13,7 +13,6 @@ from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.envelope import Envelope
 from del_opt.errors import MethodError
 from del_opt.formulations.closed_form import movable_lifts
-from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.formulations.targets import Targets
 from del_opt.formulations.tilted import strict_witness, tilted_witness
@@ -24,7 +23,7 @@ from del_opt.model.mdp import MDP
 class ClosedForm(Envelope):
     """Here the envelope is exact: each of its rows is met by one confusing MDP."""
 
-    method = "exact"
+    methods = ("exact", "partial")
     proves_lower = True
 
     def applies(self) -> bool:
@@ -50,7 +49,8 @@ class ClosedForm(Envelope):
             return None
         return tilted_witness(question, pair).to_mdp(question.mdp)
 
-    def witnesses(self, programme: LinearProgramme, rows: list[int], cuts: tuple[Witness, ...] | None) -> list[Witness]:
+    def witnesses(self, found: Bracket, rows: list[int]) -> list[Witness]:
+        programme = found.programme
         require_within("dense_entries", len(rows) * self.mdp.n_states, "confusing_model gives one at a time.")
         return [tilted_witness(programme.question, pair) for pair in programme.lifted[rows].tolist()]
 

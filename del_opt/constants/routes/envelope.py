@@ -1,5 +1,7 @@
 """The envelope: one LP of K_inf weights, whose value is an upper estimate of K."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
@@ -18,7 +20,7 @@ class Envelope(Route):
     Its estimate is rarely in Φ. With η = ∞ on optimal pairs, noise there would drop rows for good.
     """
 
-    method = "envelope"
+    methods: ClassVar[tuple[str, ...]] = ("envelope",)
     proves_lower = False
 
     def applies(self) -> bool:

@@ -12,6 +12,7 @@ from del_opt.constants.routes.base import Effort, Information, Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.divergences.laws import pair_divergences
 from del_opt.errors import MethodError
+from del_opt.formulations.members import agreeing
 from del_opt.formulations.question import Question
 from del_opt.formulations.targets import Targets
 from del_opt.formulations.witness import Witness
@@ -62,18 +63,12 @@ class Finite(Route):
             return []
         old_rows = mdp.dense_kernel()
         old_means = mdp.rewards.ravel()
-        optimal = targets.optimal
         found = []
         for member in self.members or ():
-            rows = member.dense_kernel()
-            means = member.rewards.flatten()
-            rounding = 16 * max(mdp.precision, member.precision)
-            same_rows = np.allclose(rows[optimal], old_rows[optimal], rtol=rounding, atol=0)
-            same_means = np.allclose(means[optimal], old_means[optimal], rounding, rounding * mdp.reward_scale)
-            if not (same_rows and same_means):
+            arrays = agreeing(mdp, member, targets.optimal)
+            if arrays is None:
                 continue
-            rows[optimal] = old_rows[optimal]
-            means[optimal] = old_means[optimal]
+            rows, means = arrays
             excesses = _excesses(targets, targets.advantages(rows, means) - question.plan.gain)
             witness = Witness.between(int(targets.liftable[excesses.argmax()]), (old_rows, old_means), rows, means)
             if excesses.max() > 0 and np.isfinite(witness.divergences(mdp)).all():

@@ -11,7 +11,7 @@ from del_opt.model.rewards import RewardModel
 
 
 class Pinsker(Route):
-    method = "pinsker"
+    methods = ("pinsker",)
     proves_lower = False
 
     def applies(self) -> bool:

@@ -242,7 +242,9 @@ def _derivatives(task: Task, box: Box, point: Floats, best: float, blur: float, 
                 continue
             loaded = load(columns, scratch, column, point, best)
             multiplier = mixture.multipliers[column, end]
-            count = _differentiate(task, column, loaded, tilted(columns, scratch, column, loaded, t, multiplier), t, local)
+            count = _differentiate(
+                task, column, loaded, tilted(columns, scratch, column, loaded, t, multiplier), t, local
+            )
             if multiplier < mass / rates[column]:
                 _hold_divergence(local, count, point, best)
             for row in range(count):
@@ -425,7 +427,9 @@ def obstacle(task: Task, box: Box, point: Floats) -> Obstacle:
     totals = np.zeros(len(box.low))
     for column in range(count):
         group = columns.group[column]
-        found.masses[column] = mixture.weights[column, 0] * box.low[group] + mixture.weights[column, 1] * box.high[group]
+        found.masses[column] = (
+            mixture.weights[column, 0] * box.low[group] + mixture.weights[column, 1] * box.high[group]
+        )
         totals[group] += found.masses[column]
 
     t = point[-1]

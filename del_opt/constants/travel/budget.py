@@ -6,6 +6,7 @@ from time import monotonic
 import numpy as np
 
 from del_opt.constants.claims import Status
+from del_opt.formulations.network import Network
 
 DEFAULT_WORK = 4e6
 
@@ -17,21 +18,25 @@ class Budget:
     deadline: float
     allowed: float
     spent: float = 0.0
+    whole: "Budget | None" = None
+    """The budget that this is a part of."""
 
     @classmethod
     def until(cls, deadline: float) -> "Budget":
         return cls(deadline, DEFAULT_WORK if deadline == np.inf else np.inf)
 
     def part(self, share: float) -> "Budget":
-        """A budget of its own, with this share of what is left."""
+        """This share of what is left."""
         now = monotonic()
-        return Budget(now + share * (self.deadline - now), share * (self.allowed - self.spent))
+        return Budget(now + share * (self.deadline - now), share * (self.allowed - self.spent), whole=self)
 
     def affords(self, work: float) -> bool:
         return self.spent + work <= self.allowed and monotonic() + 1e-6 * work <= self.deadline
 
     def spend(self, work: float) -> None:
         self.spent += work
+        if self.whole is not None:
+            self.whole.spend(work)
 
     @property
     def is_spent(self) -> bool:
@@ -41,3 +46,8 @@ class Budget:
     def status(self) -> Status:
         """That of a search which this budget stopped."""
         return Status.EFFORT_LIMIT if self.deadline == np.inf else Status.TIME_LIMIT
+
+
+def lp_work(network: Network, n_rows: int = 0) -> float:
+    """That of a flow LP with so many rows beyond those of single lifts."""
+    return 3e3 + 6 * len(network.columns) + 0.03 * network.exits.nnz * network.n_nodes + 30 * n_rows

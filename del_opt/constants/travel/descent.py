@@ -27,6 +27,11 @@ class Walk(NamedTuple):
     """For each node."""
     point: Floats
     """t·v and then t."""
+    is_fresh: bool = False
+    """Whether `masses` only marks one node, so that the flow is still to be found."""
+
+    def copy(self) -> "Walk":
+        return Walk(self.policy.copy(), self.masses.copy(), self.point.copy(), self.is_fresh)
 
 
 class _Chain(NamedTuple):
@@ -202,6 +207,9 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
     potential = np.zeros(size)
     visits = np.zeros(size)
     anchor = int(walk.masses.argmax())
+    if walk.is_fresh:
+        _excursions(_chain_of(task, walk, np.zeros(size)), anchor, 0.0, potential, walk.masses)
+        walk.masses[:] = walk.masses / walk.masses.max()
     best_estimate = np.inf
     best_chain = _Chain(np.zeros((size, size)), np.zeros(size), np.zeros(size))
     best_policy = walk.policy.copy()
@@ -254,7 +262,9 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
     anchor = int(payers.argmax())
     if not payers[anchor] > 0 or _excursions(best_chain, anchor, 0.0, potential, visits) >= 0:
         return np.inf, anchor, steps
-    _excursions(best_chain, anchor, _SAFETY * (np.abs(potential).max() + np.abs(best_chain.gaps).max()), potential, visits)
+    _excursions(
+        best_chain, anchor, _SAFETY * (np.abs(potential).max() + np.abs(best_chain.gaps).max()), potential, visits
+    )
     walk.policy[:] = best_policy
     walk.masses[:] = best_masses
     point[:size] = potential

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.constants.proofs import UpperProof
 from del_opt.constants.travel.flows import Duals
 from del_opt.constants.travel.loops import Loops
@@ -68,18 +68,21 @@ class Upper:
 class Ends:
     """The best of each that has been offered."""
 
-    def __init__(self, network: Network, tol: float) -> None:
+    def __init__(self, network: Network, tol: float, report: Callable[[float, float], None]) -> None:
         self.tol = tol
+        self.report = report
         self.lower = Lower.none(network)
         self.upper = Upper.none(network)
 
     def offer_lower(self, lower: Lower) -> None:
         if lower.value >= self.lower.value:
             self.lower = lower
+        self.report(self.lower.value, self.upper.value)
 
     def offer_upper(self, upper: Upper) -> None:
         if upper.value < self.upper.value:
             self.upper = upper
+        self.report(self.lower.value, self.upper.value)
 
     @property
     def closed(self) -> bool:
@@ -90,6 +93,17 @@ def cost_of(network: Network, rates: Floats) -> float:
     """Σ η δ, with the gaps at their greatest."""
     errors = network.question.rounding.gap_errors[network.columns]
     return float(rates @ (network.gaps + errors)) * (1 + 1e-13)
+
+
+def least_over_regions(network: Network, weights: sparse.csr_array, duals: Floats) -> float:
+    """The lower end from any start. Play stays in one region, and pays only for the rows that lie within it."""
+    if network.homes.n_regions == 1:
+        return float(duals.sum())
+    rows = entry_rows(weights.indptr)
+    regions = network.region[network.source[weights.indices]]
+    own = regions[weights.indptr[:-1]]
+    lies_within = np.bincount(rows, regions != own[rows], len(duals)) == 0
+    return float(np.bincount(own, duals * lies_within, network.homes.n_regions).min())
 
 
 def _itself(proof: UpperProof | None) -> UpperProof | None:

@@ -11,10 +11,12 @@ from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.constants.travel.potentials import DIRECT_NODES, best_at_each_node, node_graph, solve_m_matrix
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
+from del_opt.model.validation import FLOAT64
 from del_opt.planning.evaluation import adjoint
 from del_opt.solvers.flows import solve_flow
 
 BALANCED = 1e-11  # of a node's outflow plus inflow
+_ARITHMETIC = 200 * FLOAT64  # relative: what rounding can do to a divergence
 
 
 class Duals(NamedTuple):
@@ -170,7 +172,7 @@ def within_gaps(network: Network, weights: sparse.csr_array, duals: Duals) -> Du
     gaps = network.gaps_under(duals.potential) - network.errors_under(duals.potential)
     if not (gaps >= 0).all():
         return None
-    loads = (1 + 1e-12) * (weights.T @ duals.weights)
+    loads = (1 + _ARITHMETIC) * (weights.T @ duals.weights)
     bearable = np.divide(gaps, loads, out=np.ones(len(gaps)), where=loads > gaps)
     kept = np.ones(weights.shape[0])
     np.minimum.at(kept, entry_rows(weights.indptr), bearable[weights.indices])

@@ -9,17 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
-from del_opt._support.arrays import Floats, Ints, entry_rows, read_only
+from del_opt._support.arrays import Floats, Ints
 from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.formulations.network import Network
 from del_opt.formulations.tilted import witness_of_lifts
 from del_opt.formulations.witness import Witness
 from del_opt.model.validation import FLOAT64
-from del_opt.planning.graphs import state_graph
 
-_MARGIN = 1e-9  # of each divergence: by how much a lift passes its target
+_MARGIN = 1e-9  # of each divergence: by how much a witness passes its target
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +52,7 @@ class Loops:
 
 def single_lifts(network: Network, potential: Floats, policy: Ints, node: int) -> Loops | None:
     """The MDPs that lift one column at `node`, given a policy that needs no lift to come back there."""
-    needs = _needs(network, potential)
+    needs = needs_under(network, potential)
     if (needs[policy[policy >= 0]] > 0).any():
         return None
     anchors = np.flatnonzero((network.source == node) & ~network.rigid & (needs > 0))
@@ -62,12 +60,12 @@ def single_lifts(network: Network, potential: Floats, policy: Ints, node: int) -
     possible = np.isfinite(costs) & (costs > 0)
     if not possible.any():
         return None
-    return Loops(potential, policy, anchors[possible], anchors[possible], costs[possible] * (1 + 2 * _MARGIN))
+    return Loops(potential, policy, anchors[possible], anchors[possible], costs[possible])
 
 
 def loop_of(network: Network, potential: Floats, policy: Ints, node: int) -> Loops | None:
     """The MDP that lifts every column of the policy that needs it; None if one of them cannot be lifted so far."""
-    needs = _needs(network, potential)
+    needs = needs_under(network, potential)
     # Of tied columns, the one that needs the most lifts the others.
     neediest_first = policy[np.argsort(-needs[policy])]
     lifted = neediest_first[np.unique(network.law_classes[neediest_first], return_index=True)[1]]
@@ -77,7 +75,7 @@ def loop_of(network: Network, potential: Floats, policy: Ints, node: int) -> Loo
     costs = _lifts(network, potential, lifted, needs[lifted], network.region[node]).cost
     if not (np.isfinite(costs).all() and costs.any()):
         return None
-    return Loops(potential, policy, policy[[node]], lifted, costs * (1 + 2 * _MARGIN))
+    return Loops(potential, policy, policy[[node]], lifted, costs)
 
 
 def rows_of(network: Network, found: list[Loops]) -> sparse.csr_array:
@@ -99,32 +97,17 @@ def witness_of(network: Network, loop: Loops) -> Witness:
     region = network.region[network.source[anchor]]
     bias = network.bias_under(loop.potential, region)
     pairs = network.columns[loop.lifted]
-    needs = _needs(network, loop.potential)[loop.lifted]
+    needs = needs_under(network, loop.potential)[loop.lifted]
     least = _lifts(network, loop.potential, loop.lifted, needs, region)
     # Enough to outlast the rounding of the new laws.
     rounding = 8 * FLOAT64 * (np.abs(question.mdp.rewards.ravel()[pairs]) + abs(question.plan.gain) + np.ptp(bias))
     beyond = np.maximum(_MARGIN * least.cost / least.multiplier, rounding)
     lifts = k_inf(question.targets.laws, bias, pairs, needs + beyond)
     witness = witness_of_lifts(question, bias, int(network.columns[anchor]), pairs, lifts)
-    return replace(witness, policy=actions_of(network, loop.route(network)))
+    return replace(witness, policy=network.actions_of(loop.route(network)))
 
 
-def actions_of(network: Network, policy: Ints) -> Ints:
-    """An action for each state: the node's column at its own state, and in a home a kept pair that leads there."""
-    mdp = network.question.mdp
-    kernel = mdp.kernel
-    kept = network.homes.kept
-    pairs = network.columns[policy[policy >= 0]]
-    steps = csgraph.dijkstra(state_graph(kernel, kept).T, indices=pairs // mdp.n_actions, unweighted=True, min_only=True)
-    owners = entry_rows(kernel.indptr)
-    nearer = np.bincount(owners, kernel.data * (steps[kernel.indices] < steps[owners // mdp.n_actions]), kept.size)
-    nearer = nearer.reshape(kept.shape) * kept
-    actions = np.where(nearer.any(axis=1), nearer.argmax(axis=1), network.question.plan.policy)
-    actions[pairs // mdp.n_actions] = pairs % mdp.n_actions
-    return read_only(actions)
-
-
-def _needs(network: Network, potential: Floats) -> Floats:
+def needs_under(network: Network, potential: Floats) -> Floats:
     """How far each column must rise at the most."""
     return network.gaps_under(potential) + network.errors_under(potential)
 

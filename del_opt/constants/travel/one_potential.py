@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats
-from del_opt.constants.travel.flows import FlowProgrammes
-from del_opt.constants.travel.potentials import central
+from del_opt.constants.travel.flows import FlowProgrammes, positive_flow
+from del_opt.constants.travel.potentials import central, first_interior
 from del_opt.errors import SolverError
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.network import Network
@@ -22,8 +22,14 @@ def single_lift_rows(network: Network, potential: Floats) -> sparse.csr_array:
     return closed_form_programme(network.question_under(potential)).weights
 
 
-def usual_potential(network: Network, start: Floats) -> Floats:
-    return central(network, start, _REACHES[0] * network.question.mdp.reward_scale)
+def flow_programmes(network: Network, backend: str) -> FlowProgrammes | None:
+    """None if double precision cannot hold a positive flow, or a potential that gives every column a gap."""
+    base = positive_flow(network)
+    start = first_interior(network)
+    if base is None or start is None:
+        return None
+    interior = central(network, start, _REACHES[0] * network.question.mdp.reward_scale)
+    return FlowProgrammes(network, base, interior, backend)
 
 
 def best_potential(flows: FlowProgrammes) -> Floats:
@@ -65,13 +71,13 @@ def hopeless_potential(network: Network) -> Floats | None:
     """A potential under which no column can pass its target, however it changes. It proves that K is 0."""
     solved = network.question.plan
     level = -solved.heights[network.first_states]  # With one state a home, w is then constant.
-    if cannot_pass(network, level).all():
+    if network.cannot_pass(level).all():
         return level
     # Value iteration on the most optimistic MDP, first with some slack so that it ends.
     for slack in (1e-4 * network.question.mdp.reward_scale, 0.0):
         potential = np.zeros(network.n_nodes)
         for _ in range(_SWEEPS):
-            rooms = _rooms(network, potential)
+            rooms = network.rooms_under(potential)
             if not np.isfinite(rooms).all():
                 return None
             rises = np.zeros(network.n_nodes)
@@ -79,30 +85,6 @@ def hopeless_potential(network: Network) -> Floats | None:
             if (rises <= network.question.plan.rounding).all():
                 break
             potential += np.where(rises > 0, rises + slack, 0)
-        if cannot_pass(network, potential).all():
+        if network.cannot_pass(potential).all():
             return potential
     return None
-
-
-def cannot_pass(network: Network, potential: Floats) -> np.ndarray:
-    """The columns that no law lifts above their targets by more than rounding."""
-    tolerances = network.question.rounding.of_values[network.columns] + 4 * network.errors_under(potential)
-    return _rooms(network, potential) <= tolerances
-
-
-def _rooms(network: Network, potential: Floats) -> Floats:
-    """By how much each column can pass its target."""
-    mdp = network.question.mdp
-    freedom = network.question.structure.freedom
-    pairs = network.columns
-    bias = network.bias_under(potential)
-    rooms = -network.gaps_under(potential)
-    lifts = mdp.reward_model.high - mdp.rewards.ravel()[pairs] if freedom.rewards else np.zeros(len(pairs))
-    if freedom.transitions:
-        kernel = mdp.kernel
-        tops = np.full(mdp.available.size, bias.max())
-        if not freedom.support:
-            available = mdp.available.ravel()
-            tops[available] = np.maximum.reduceat(bias[kernel.indices], kernel.indptr[:-1][available])
-        lifts = lifts + (tops - kernel @ bias)[pairs]
-    return np.where(network.rigid, rooms, rooms + lifts)

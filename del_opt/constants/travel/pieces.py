@@ -132,7 +132,9 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, columns: Columns) -> "Scratch":
         longest = int(np.diff(columns.indptr).max(initial=1))
-        return cls(np.zeros(longest), np.zeros(longest), np.zeros(longest, np.int64), np.full(len(columns.gaps), np.inf))
+        return cls(
+            np.zeros(longest), np.zeros(longest), np.zeros(longest, np.int64), np.full(len(columns.gaps), np.inf)
+        )
 
 
 @compiled(error_model="numpy")
@@ -229,7 +231,9 @@ def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: f
 
 
 @compiled(error_model="numpy")
-def capped(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, most: float, cap: float) -> Tilted:
+def capped(
+    columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, most: float, cap: float
+) -> Tilted:
     """The tilt with the multiplier `most`, or the one whose KL is `cap` if that has a smaller multiplier."""
     most = min(most, _STEEPEST / t)
     multiplier = min(most, scratch.guesses[column] / t)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within
 from del_opt.errors import GainError, SolverError
 from del_opt.formulations.network import Network
 from del_opt.model.mdp import MDP
@@ -81,11 +81,6 @@ def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
     return (potential, policy) if np.isfinite(potential).all() else None
 
 
-def is_interior(network: Network, potential: Floats) -> bool:
-    """Whether every column has a gap that is well above its rounding."""
-    return bool((network.gaps_under(potential) > 16 * network.errors_under(potential)).all())
-
-
 def first_interior(network: Network) -> Floats | None:
     """Some potential under which every column has a positive gap; None if double precision cannot hold one.
 
@@ -103,14 +98,13 @@ def first_interior(network: Network) -> Floats | None:
     losing = (rises > 0) & (network.gaps > 0)
     step = (network.gaps[losing] / rises[losing]).min(initial=network.question.mdp.reward_scale) / 2
     potential = step * runs
-    return potential if is_interior(network, potential) else None
+    return potential if network.is_interior(potential) else None
 
 
 def _longest_runs(network: Network, columns: Ints) -> Floats:
     """The most moves that play can expect to make from each node with these columns, as the bias of an MDP."""
-    columns = columns[np.argsort(network.source[columns], kind="stable")]
     nodes = network.source[columns]
-    actions = 1 + np.arange(len(nodes)) - np.searchsorted(nodes, nodes)  # Action 0 stops.
+    actions = 1 + ranks_within(nodes)  # Action 0 stops.
     exits = network.exits[columns]
     rows = entry_rows(exits.indptr)
     end = network.n_nodes
@@ -153,7 +147,7 @@ def central(network: Network, start: Floats, reach: float) -> Floats:
             break
         point = _along(cost, point, step)
     found = point * reach
-    return found if is_interior(network, found) else start
+    return found if network.is_interior(found) else start
 
 
 def _newton_step(matrix: sparse.sparray, sides: Floats, is_small: bool) -> Floats:

@@ -57,10 +57,13 @@ def cone_form(model: RewardModel, structure: Structure) -> Form:
 class Alternatives:
     """The MDPs of a structure that equal `mdp` at the `pinned` pairs.
 
-    If `mdp` is a `member`, whatever rounding makes it miss the structure by is forgiven.
+    If `mdp` is a `member`, whatever rounding makes it miss the structure by is forgiven. No pair of another state may
+    lead to a state that is `shut`.
     """
 
-    def __init__(self, mdp: MDP, structure: Structure, pinned: Bools, *, member: bool = True) -> None:
+    def __init__(
+        self, mdp: MDP, structure: Structure, pinned: Bools, *, member: bool = True, shut: Bools | None = None
+    ) -> None:
         self.reward_form = cone_form(mdp.reward_model, structure)
         remedy = "The method 'envelope', or Unstructured(), gives an upper estimate far faster."
         require_within("cone_pairs", mdp.available.size, remedy)
@@ -85,6 +88,8 @@ class Alternatives:
         held = self._held_by(self.base)
         self.free_rows = movable[:, None] & freedom.transitions & (freedom.support | (self.rows > 0))
         self.free_rows &= ~held[: self.rows.size].reshape(self.rows.shape)
+        if shut is not None:
+            self.free_rows &= ~shut | np.repeat(shut, mdp.n_actions)[:, None]
         self.free_rows &= self.free_rows.sum(axis=1, keepdims=True) > 1  # One entry of a law cannot move alone.
         free_means = movable & freedom.rewards & ~held[self.rows.size :]
         self.free = np.concatenate([self.free_rows.ravel(), free_means])

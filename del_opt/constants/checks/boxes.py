@@ -1,0 +1,153 @@
+"""Whether a tree of boxes proves that rates give an information of 1 against every confusing MDP.
+
+The boxes cover every policy's flow by the way in which they are split. At each leaf, Result 17 of the manual turns
+the leaf's point into a lower estimate of the information.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.compiled import compiled
+from del_opt.constants.proofs import BoxTree, ChoiceSplit, MassSplit
+from del_opt.divergences.k_inf import packed
+from del_opt.divergences.tilts import PackedLaws, load_row, surplus, tilt
+from del_opt.formulations.groups import Groups
+from del_opt.formulations.network import Network
+from del_opt.model.validation import FLOAT64
+
+
+class _Box(NamedTuple):
+    low: Floats
+    high: Floats
+    allowed: Bools
+
+
+class _Damaged(Exception):
+    """The entries are not a whole tree."""
+
+
+def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Iterator[str]:
+    laws = network.question.targets.laws
+    form = laws.reward_form
+    if form is None:
+        yield f"boxes prove nothing about {laws.reward_model} rewards"
+        return
+    groups = Groups.of(network)
+    in_numbers = packed(laws, form)
+    law_rates = np.where(network.rigid, np.inf, network.class_totals(rates))
+    if not (law_rates > 0).all():
+        yield "a proof by boxes needs a positive rate on every law"
+        return
+    try:
+        for number, (box, point) in enumerate(_leaves(groups, tree, network.n_nodes)):
+            potential = point[:-1] / point[-1]
+            gaps = network.gaps_under(potential) - network.errors_under(potential)
+            masses = point[-1] * np.array([box.low[groups.of_column], box.high[groups.of_column]])
+            masses[:, ~box.allowed] = 0
+            pieces = _pieces(in_numbers, network.bias_under(potential), network.columns, masses, law_rates, gaps)
+            greatest = np.where(box.low == 0, 0, -np.inf)
+            np.maximum.at(greatest, groups.of_column[box.allowed], pieces[box.allowed])
+            if not -greatest.sum() >= 1 - tol:
+                yield f"in box {number}, the rates are shown to give {-greatest.sum():.9g} where 1 is needed"
+    except _Damaged as error:
+        yield f"the boxes do not cover all flows: {error}"
+
+
+def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box, Floats]]:
+    everything = np.ones(len(groups.pairs), dtype=bool)
+    waiting = [_Box(low, np.ones(groups.size), everything) for low in np.eye(groups.size)[::-1]]
+    for entry in tree.entries:
+        if not waiting:
+            raise _Damaged("there are entries after the last box")
+        box = waiting.pop()
+        if isinstance(entry, MassSplit):
+            waiting += _by_mass(box, entry)[::-1]
+        elif isinstance(entry, ChoiceSplit):
+            waiting += _by_choice(groups, box, entry)[::-1]
+        elif len(entry) == n_nodes + 1 and np.isfinite(entry).all() and entry[-1] > 0:
+            yield box, entry
+        else:
+            raise _Damaged("a point is not one number for each node and a positive one")
+    if waiting:
+        raise _Damaged("some boxes have no entry")
+
+
+def _by_mass(box: _Box, split: MassSplit) -> list[_Box]:
+    if not (0 <= split.group < len(box.low) and box.low[split.group] <= split.mass <= box.high[split.group]):
+        raise _Damaged("a mass is split outside its box")
+    below = box._replace(high=box.high.copy())
+    above = box._replace(low=box.low.copy())
+    below.high[split.group] = above.low[split.group] = split.mass
+    return [below, above]
+
+
+def _by_choice(groups: Groups, box: _Box, split: ChoiceSplit) -> list[_Box]:
+    is_pair = groups.pairs == split.pair
+    group = groups.of_column[is_pair.argmax()]
+    if not (is_pair.any() and groups.is_node[group]):
+        raise _Damaged("a choice is split at a pair that excludes no others")
+    alone = is_pair | (groups.of_column != group)
+    return [box._replace(allowed=box.allowed & alone), box._replace(allowed=box.allowed & ~is_pair)]
+
+
+@compiled(error_model="numpy")
+def _pieces(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates: Floats, gaps: Floats) -> Floats:
+    """For each pair, at least the greatest  mass·(lift − gap) − rate·KL  with rate·KL ≤ 1, at either of two masses."""
+    pieces = np.full(len(pairs), -np.inf)
+    longest = max(1, np.diff(laws.indptr).max())
+    chances = np.ones(longest)
+    depths = np.zeros(longest)
+    top = bias.max()
+    blur = 8 * FLOAT64 * np.abs(bias).max()  # what rounding in the depths can add to a lift
+    for at, pair in enumerate(pairs):
+        size = load_row(laws, pair, bias, top, chances, depths) if laws.moves else 1
+        wins = (laws.means[pair] - laws.low) / laws.width if laws.width > 0 else 1.0
+        misses = (laws.high - laws.means[pair]) / laws.width if laws.width > 0 else 0.0
+        first = int(wins <= 0)
+        last = 1 + int(misses > 0)
+        coin = np.array([wins, misses])[first:last]
+        coin_depths = np.array([0.0, laws.width])[first:last]
+        for mass in masses[:, at]:
+            gained = 0.0
+            if mass > 0 and rates[at] < np.inf:
+                gained = _most_gained(chances[:size], depths[:size], coin, coin_depths, laws.sigma, mass, rates[at])
+                gained += mass * blur * laws.moves
+            pieces[at] = max(pieces[at], gained - mass * gaps[at]) if gained >= 0 else np.inf
+    return pieces
+
+
+@compiled(error_model="numpy")
+def _most_gained(
+    chances: Floats, depths: Floats, coin: Floats, coin_depths: Floats, sigma: float, mass: float, rate: float
+) -> float:
+    """The least  κ Λ(mass / κ) + κ / rate − 1  over some κ ≥ rate. Each is an upper estimate; the best has rate·KL = 1."""
+    depth = (chances * depths).sum()
+    coin_depth = (coin * coin_depths).sum()
+    least = np.inf
+    low = 0.0
+    high = mass / rate
+    multiplier = min(high, 1e14 / (depth + coin_depth + sigma))
+    for _ in range(100):
+        row = tilt(chances, depths, depth, multiplier)
+        side = tilt(coin, coin_depths, coin_depth, multiplier)
+        normal = multiplier * sigma**2
+        gained = surplus(chances, depths, row, multiplier) + surplus(coin, coin_depths, side, multiplier)
+        gained += multiplier * normal / 2
+        price = mass / multiplier
+        least = min(least, price * gained + max(price / rate - 1, 0.0))
+
+        information = rate * (multiplier * (row.lift + side.lift + normal) - gained)
+        if abs(information - 1) < 1e-6 or (information < 1 and multiplier == high):
+            break
+        if information < 1:
+            low = multiplier
+        else:
+            high = multiplier
+        growth = rate * multiplier**2 * (row.slope + side.slope + sigma**2) / information  # of log KL in log α
+        multiplier *= information ** (-1 / growth)
+        if not low < multiplier < high:
+            multiplier = np.sqrt(max(low, 1e-6 * high) * high)
+    return least

@@ -1,0 +1,107 @@
+"""The tight constant of an MDP in which optimal play leaves some states behind.
+
+    K = min Σ η δ   over η ≥ 0 on the pairs outside X,   subject to
+        flow:         as much leaves each away state, and each home, as enters it
+        information:  Σ η KL ≥ 1 for each ψ in Φ that equals φ on X and has a gain above g.
+
+X holds the pairs that optimal play can use for ever. `constants/travel/` has the search.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from del_opt._support.arrays import Floats
+from del_opt._support.size_limits import require_within
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.certificate import Certificate
+from del_opt.constants.checks.witnesses import policy_flaw
+from del_opt.constants.claims import Claim, Kind, Status
+from del_opt.constants.proofs import FlowProof, UpperProof
+from del_opt.constants.routes.base import Effort
+from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
+from del_opt.constants.travel.ends import Cut, Lower, least_over_regions
+from del_opt.constants.travel.flows import Duals, within_gaps
+from del_opt.constants.travel.loops import witness_of
+from del_opt.constants.travel.search import search
+from del_opt.formulations.network import Network
+from del_opt.formulations.programme import LinearProgramme
+from del_opt.formulations.question import Question
+from del_opt.formulations.witness import Witness
+from del_opt.model.mdp import MDP
+
+
+class Findings(NamedTuple):
+    network: Network
+    lower: Lower
+    upper_proof: UpperProof | None
+
+
+class Communicating(Travelling):
+    methods = ("exact",)
+
+    def solve(self, question: Question, effort: Effort) -> Bracket:
+        network = network_of(question)
+        ends, status, why = search(network, self.single_lifts, effort)
+        lower = ends.lower
+        upper = ends.upper
+        return Bracket(
+            lower=min(least_over_regions(network, lower.weights, lower.duals.weights), upper.value),
+            upper=upper.value,
+            rates=upper.rates,
+            programme=network.programme(lower.weights, lower.lifted(network)),
+            duals=lower.duals.weights,
+            status=status,
+            why=why,
+            findings=Findings(network, lower, upper.proof()),
+        )
+
+    def claim(self, question: Question, found: Bracket) -> Claim:
+        network = found.findings.network
+        remarks = (*remarks_on_regions(network), *filter(None, [found.why]))
+        upper = np.inf if network.homes.has_one_way_home else found.upper
+        if found.status is Status.SOLVED:
+            return Claim(upper, found.lower, upper, Kind.EXACT, remarks, ())
+        return Claim(found.lower, found.lower, upper, Kind.PARTIAL_BOUND, remarks, ())
+
+    def programme(self, question: Question) -> LinearProgramme:
+        if not self.structure.splits:
+            return super().programme(question)
+        return self.solve(question, Effort(tol=1e-4)).programme
+
+    def nearest_after(self, found: Bracket, pair: int, rates: Floats) -> MDP | None:
+        """At the states of R it lifts the pair above its target under h. Elsewhere it is the nearest that was found."""
+        network, lower, _ = found.findings
+        question = network.question
+        if pair in question.liftable or pair not in network.columns:
+            return self.single_lifts.nearest(question, question.checked_suboptimal(pair), rates)
+        rows = np.flatnonzero(found.programme.lifted == pair)
+        if not len(rows):
+            return None
+        row = rows[(lower.weights[rows] @ found.rates).argmin()]
+        return _written_out(network, lower.cuts_at([row])[0]).to_mdp(question.mdp)
+
+    def witnesses(self, found: Bracket, rows: list[int]) -> list[Witness]:
+        network, lower, _ = found.findings
+        require_within("dense_entries", len(rows) * self.mdp.n_states, "confusing_model gives one at a time.")
+        return [_written_out(network, cut) for cut in lower.cuts_at(rows)]
+
+    def certificate(self, found: Bracket, witnesses: tuple[Witness, ...], upper: float) -> Certificate:
+        """Written out, the witnesses pass their targets by a margin, so their weights must shrink a little."""
+        network, lower, upper_proof = found.findings
+        sound = [witness for witness in witnesses if not policy_flaw(network, witness)]
+        rows = [witness.information(network.question, network.columns) for witness in sound]
+        weights = sparse.csr_array(np.reshape(rows, (len(sound), len(network.columns))))
+        duals = within_gaps(network, weights, Duals(np.array([each.weight for each in sound]), lower.duals.potential))
+        assert duals is not None  # The search has used this potential.
+        weighted = tuple(
+            replace(each, weight=weight) for each, weight in zip(sound, duals.weights.tolist(), strict=True)
+        )
+        value = least_over_regions(network, weights, duals.weights)
+        return flow_certificate(network, found, weighted, value, upper, FlowProof(duals.potential, upper_proof))
+
+
+def _written_out(network: Network, cut: Cut) -> Witness:
+    return cut if isinstance(cut, Witness) else witness_of(network, cut)
