@@ -16,3 +16,12 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
             return njit(**options)(function)
 
     return decorate
+
+
+def inner(*, allocates: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """For a function that only compiled code calls, with division as in NumPy.
+
+    It gets no wrapper for Python and, unless it `allocates` arrays, counts no references. Both would take most of
+    the time to compile a function that is handed many arrays.
+    """
+    return njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=allocates, **options)

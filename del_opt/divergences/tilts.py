@@ -132,7 +132,7 @@ def _shallowest_first(chances: Floats, depths: Floats) -> None:
 
 
 @compiled(error_model="numpy", fastmath=_SUMS_IN_ANY_ORDER)
-def _moments(chances: Floats, depths: Floats) -> tuple[float, float]:
+def moments(chances: Floats, depths: Floats) -> tuple[float, float]:
     mean = variance = 0.0
     for atom in range(len(chances)):
         mean += chances[atom] * (depths[atom] - depths[0])  # so that equal depths have exactly that mean
@@ -157,8 +157,8 @@ def _cheapest_lift(
 
     `room` is the depth of the row and the coin less the lift, and no depth is above 1.
     """
-    depth, row_variance = _moments(chances, depths)
-    coin_depth, coin_variance = _moments(coin, coin_depths)
+    depth, row_variance = moments(chances, depths)
+    coin_depth, coin_variance = moments(coin, coin_depths)
     if np.isnan(room):
         room = depth + coin_depth - lift
     if variance == 0 and room <= room_tol:
@@ -298,6 +298,6 @@ def surpluses(laws: Floats, values: Floats) -> Floats:
         chances = laws[row][support]
         depths = values[row].max() - values[row][support]
         _shallowest_first(chances, depths)
-        depth, _ = _moments(chances, depths)
+        depth, _ = moments(chances, depths)
         result[row] = surplus(chances, depths, tilt(chances, depths, depth, 1.0), 1.0)
     return result

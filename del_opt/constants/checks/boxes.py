@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.compiled import compiled
+from del_opt._support.compiled import compiled, inner
 from del_opt.constants.proofs import BoxTree, ChoiceSplit, MassSplit
 from del_opt.divergences.k_inf import packed
-from del_opt.divergences.tilts import PackedLaws, load_row, surplus, tilt
+from del_opt.divergences.tilts import PackedLaws, load_row, moments, surplus, tilt
 from del_opt.formulations.groups import Groups
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
@@ -119,18 +119,18 @@ def _pieces(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates: 
     return pieces
 
 
-@compiled(error_model="numpy")
+@inner()
 def _most_gained(
     chances: Floats, depths: Floats, coin: Floats, coin_depths: Floats, sigma: float, mass: float, rate: float
 ) -> float:
     """The least  κ Λ(mass / κ) + κ / rate − 1  over some κ ≥ rate. Each is an upper estimate; the best has rate·KL = 1."""
-    depth = (chances * depths).sum()
-    coin_depth = (coin * coin_depths).sum()
+    depth, _ = moments(chances, depths)
+    coin_depth, _ = moments(coin, coin_depths)
     least = np.inf
     low = 0.0
     high = mass / rate
     multiplier = min(high, 1e14 / (depth + coin_depth + sigma))
-    for _ in range(100):
+    for attempt in range(100):
         row = tilt(chances, depths, depth, multiplier)
         side = tilt(coin, coin_depths, coin_depth, multiplier)
         normal = multiplier * sigma**2
@@ -147,7 +147,7 @@ def _most_gained(
         else:
             high = multiplier
         growth = rate * multiplier**2 * (row.slope + side.slope + sigma**2) / information  # of log KL in log α
-        multiplier *= information ** (-1 / growth)
-        if not low < multiplier < high:
+        multiplier *= min(max(information ** (-1 / growth), 1e-2), 1e2)
+        if not low < multiplier < high or attempt % 4 == 3:  # Newton's steps alone can go round in a circle.
             multiplier = np.sqrt(max(low, 1e-6 * high) * high)
     return least

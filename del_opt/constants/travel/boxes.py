@@ -14,8 +14,21 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.compiled import compiled
-from del_opt.constants.travel.pieces import NO_TOP, Columns, Loaded, Scratch, Tilted, capped, load, piece, tilted
+from del_opt._support.compiled import compiled, inner
+from del_opt.constants.travel.pieces import (
+    NO_TOP,
+    Columns,
+    Loaded,
+    Scratch,
+    Tilted,
+    assign,
+    capped,
+    largest,
+    load,
+    piece,
+    records,
+    tilted,
+)
 
 _FAINT = 1e-9  # a smaller weight in a smoothed maximum adds nothing to the derivatives
 _MOST_STEPS = 120
@@ -31,16 +44,15 @@ class Box(NamedTuple):
 class Mixture(NamedTuple):
     """The pieces at a point, for each column and end, and their weights in the smoothed maxima."""
 
-    values: Floats
-    multipliers: Floats
-    weights: Floats
+    pieces: np.recarray
+    """Each has its `value`, its `multiplier` and its `weight`."""
     top_weights: Floats
     """For each node, its weight in the smoothed greatest w."""
 
     @classmethod
     def of(cls, columns: Columns) -> "Mixture":
-        shape = (len(columns.gaps), 2)
-        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(len(columns.tops)))
+        zeros = np.zeros((len(columns.table), 2))
+        return cls(records(value=zeros, multiplier=zeros, weight=zeros), np.zeros(len(columns.tops)))
 
 
 class Evaluated(NamedTuple):
@@ -59,7 +71,7 @@ class Task(NamedTuple):
     level: float
 
 
-@compiled(error_model="numpy")
+@inner(allocates=True)
 def _evaluate(task: Task, box: Box, point: Floats, blur: float, top_blur: float) -> Evaluated:
     """Fill in the mixture. `blur` and `top_blur` are the widths over which the maxima are smoothed."""
     columns, scratch, mixture, rates, level = task
@@ -69,38 +81,38 @@ def _evaluate(task: Task, box: Box, point: Floats, blur: float, top_blur: float)
     # A group with no mass has the piece 0, which the first of its columns carries.
     greatest = np.full(len(box.low), -np.inf)
     for column in range(len(rates)):
-        mixture.values[column] = -np.inf
+        mixture.pieces[column, 0].value = mixture.pieces[column, 1].value = -np.inf
         if not box.allowed[column]:
             continue
-        group = columns.group[column]
+        group = columns.table[column].group
         low = box.low[group]
         high = box.high[group]
         if low == 0 and greatest[group] == -np.inf:
-            mixture.values[column, 0] = greatest[group] = 0.0
+            mixture.pieces[column, 0].value = greatest[group] = 0.0
         loaded = load(columns, scratch, column, point, best)
         rate = rates[column]
         found = capped(columns, scratch, column, loaded, t, high / rate, level / rate)
-        mixture.values[column, 1] = piece(found, loaded.gap, high, rate, level)
-        mixture.multipliers[column, 1] = found.multiplier
+        mixture.pieces[column, 1].value = piece(found, loaded.gap, high, rate, level)
+        mixture.pieces[column, 1].multiplier = found.multiplier
         if 0 < low < high:
             if low / rate < found.multiplier:
                 found = tilted(columns, scratch, column, loaded, t, low / rate)
-            mixture.values[column, 0] = piece(found, loaded.gap, low, rate, level)
-            mixture.multipliers[column, 0] = found.multiplier
-        greatest[group] = max(greatest[group], mixture.values[column, 0], mixture.values[column, 1])
+            mixture.pieces[column, 0].value = piece(found, loaded.gap, low, rate, level)
+            mixture.pieces[column, 0].multiplier = found.multiplier
+        greatest[group] = max(greatest[group], mixture.pieces[column, 0].value, mixture.pieces[column, 1].value)
 
     sums = np.zeros(len(box.low))
     for column in range(len(rates)):
         for end in range(2):
-            below = (mixture.values[column, end] - greatest[columns.group[column]]) / blur
-            mixture.weights[column, end] = np.exp(below) if below > -30 else 0.0
-            sums[columns.group[column]] += mixture.weights[column, end]
+            below = (mixture.pieces[column, end].value - greatest[columns.table[column].group]) / blur
+            mixture.pieces[column, end].weight = np.exp(below) if below > -30 else 0.0
+            sums[columns.table[column].group] += mixture.pieces[column, end].weight
     for column in range(len(rates)):
         for end in range(2):
-            mixture.weights[column, end] /= sums[columns.group[column]]
+            mixture.pieces[column, end].weight /= sums[columns.table[column].group]
 
     total = spread = rounding = 0.0
-    size = np.abs(point[:-1]).max() + abs(best) + t
+    size = largest(point) + abs(best)
     for group in range(len(sums)):
         total += greatest[group]
         spread += blur * np.log(sums[group])
@@ -111,7 +123,7 @@ def _evaluate(task: Task, box: Box, point: Floats, blur: float, top_blur: float)
     return Evaluated(blur * np.log(t) - total - spread, -total - rounding, best)
 
 
-@compiled(error_model="numpy")
+@inner()
 def _smoothed_top(columns: Columns, point: Floats, blur: float, weights: Floats) -> float:
     top = -np.inf
     for node in range(len(weights)):
@@ -137,7 +149,7 @@ class _Local(NamedTuple):
     centre: Floats
 
 
-@compiled(error_model="numpy", inline="always")
+@inner()
 def _slot(local: _Local, count: int, place: int) -> tuple[int, int]:
     """The slot of a coordinate, and how many slots are then in use."""
     slot = local.slot_of[place]
@@ -151,21 +163,21 @@ def _slot(local: _Local, count: int, place: int) -> tuple[int, int]:
     return count, count + 1
 
 
-@compiled(error_model="numpy")
+@inner()
 def _differentiate(task: Task, column: int, loaded: Loaded, found: Tilted, t: float, local: _Local) -> int:
     """The slopes of t (lift − δ), and the bends of the surplus over α². Returns the number of slots."""
     columns = task.columns
     scratch = task.scratch
     n_nodes = len(columns.tops)
     _, count = _slot(local, 0, n_nodes)  # Slot 0 is t.
-    own, count = _slot(local, count, columns.source[column])
+    own, count = _slot(local, count, columns.table[column].source)
     local.slopes[own] = -1.0
-    local.slopes[0] = found.reward_lift / t - columns.gaps[column]
+    local.slopes[0] = found.reward_lift / t - columns.table[column].gap
     local.bends[0, 0] = found.reward_slope / t**2
     if loaded.size == 0:
-        for atom in range(columns.indptr[column], columns.indptr[column + 1]):
-            slot, count = _slot(local, count, columns.nodes[atom])
-            local.slopes[slot] += columns.chances[atom]
+        for atom in range(columns.table[column].start, columns.table[column].stop):
+            slot, count = _slot(local, count, columns.atoms[atom].node)
+            local.slopes[slot] += columns.atoms[atom].chance
         return count
 
     # An atom's value has the slopes z = (offset, its node). The bends are Σ (q² / p) (z − centre)².
@@ -173,8 +185,8 @@ def _differentiate(task: Task, column: int, loaded: Loaded, found: Tilted, t: fl
     total = 0.0
     for place in range(loaded.size):
         atom = scratch.atoms[place]
-        slot, count = _slot(local, count, columns.nodes[atom])
-        offset = columns.offsets[atom]
+        slot, count = _slot(local, count, columns.atoms[atom].node)
+        offset = columns.atoms[atom].offset
         ratio = 1 / (found.floor + found.multiplier * scratch.depths[place])
         chance = scratch.chances[place] * ratio
         weight = chance * ratio
@@ -195,10 +207,10 @@ def _differentiate(task: Task, column: int, loaded: Loaded, found: Tilted, t: fl
     else:  # What is left goes to the ceiling, which is then the centre.
         if loaded.top == NO_TOP:
             slot, count = _slot(local, count, n_nodes + 1)
-            local.centre[0] = columns.ceilings[column]
+            local.centre[0] = columns.table[column].ceiling
         else:
-            slot, count = _slot(local, count, columns.nodes[loaded.top])
-            local.centre[0] = columns.offsets[loaded.top] + columns.headrooms[loaded.top]
+            slot, count = _slot(local, count, columns.atoms[loaded.top].node)
+            local.centre[0] = columns.atoms[loaded.top].offset + columns.atoms[loaded.top].headroom
         local.centre[slot] = 1.0
         local.slopes[0] += left * local.centre[0]
         local.slopes[slot] += left
@@ -209,7 +221,7 @@ def _differentiate(task: Task, column: int, loaded: Loaded, found: Tilted, t: fl
     return count
 
 
-@compiled(error_model="numpy")
+@inner()
 def _hold_divergence(local: _Local, count: int, point: Floats, best: float) -> None:
     """At its cap a piece is homogeneous in the point, so it has no bend along the ray."""
     along = 0.0
@@ -225,7 +237,7 @@ def _hold_divergence(local: _Local, count: int, point: Floats, best: float) -> N
             local.bends[row, slot] -= local.pulls[row] * local.pulls[slot] / along
 
 
-@compiled(error_model="numpy")
+@inner(allocates=True)
 def _derivatives(task: Task, box: Box, point: Floats, best: float, blur: float, local: _Local) -> tuple[Floats, Floats]:
     """Those of minus the smoothed bound, in the point and then in the greatest t·w as a coordinate of its own."""
     columns, scratch, mixture, rates, _ = task
@@ -234,14 +246,14 @@ def _derivatives(task: Task, box: Box, point: Floats, best: float, blur: float, 
     bends = np.zeros((size, size))
     by_group = np.zeros((len(box.low), size))
     for column in range(len(rates)):
-        group = columns.group[column]
+        group = columns.table[column].group
         for end in range(2):
-            weight = mixture.weights[column, end]
+            weight = mixture.pieces[column, end].weight
             mass = box.high[group] if end else box.low[group]
             if weight < _FAINT or mass == 0:
                 continue
             loaded = load(columns, scratch, column, point, best)
-            multiplier = mixture.multipliers[column, end]
+            multiplier = mixture.pieces[column, end].multiplier
             count = _differentiate(
                 task, column, loaded, tilted(columns, scratch, column, loaded, t, multiplier), t, local
             )
@@ -264,7 +276,7 @@ def _derivatives(task: Task, box: Box, point: Floats, best: float, blur: float, 
     return slopes, bends
 
 
-@compiled(error_model="numpy")
+@inner(allocates=True)
 def _fold_top(tops: Floats, weights: Floats, blur: float, slopes: Floats, bends: Floats) -> None:
     """The chain rule through the smoothed greatest t·w, which is the last coordinate."""
     last = len(slopes) - 1
@@ -287,7 +299,7 @@ def _fold_top(tops: Floats, weights: Floats, blur: float, slopes: Floats, bends:
         bends[t, t] += bend * tops[node] ** 2
 
 
-@compiled(error_model="numpy", fastmath={"reassoc", "contract"})
+@inner(allocates=True, fastmath={"reassoc", "contract"})
 def _newton_step(slopes: Floats, bends: Floats, floors: Floats) -> Floats:
     """Solve (bends + floors) step = −slopes by Cholesky's method, with no pivot below its floor."""
     size = len(floors)
@@ -343,7 +355,7 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
         _fold_top(task.columns.tops, task.mixture.top_weights, top_blur, slopes, bends)
         slopes[size - 1] -= blur / current[-1]
         bends[size - 1, size - 1] += blur / current[-1] ** 2
-        scale = np.abs(current).max()
+        scale = largest(current)
         for place in range(size):
             floors[place] = damping * blur / scale**2
         step = _newton_step(slopes, bends, floors)
@@ -354,7 +366,7 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
         length = 0.0
         if promised > 0.1 * blur:
             # t stays positive, and the point does not leap.
-            length = min(1.0, 4 * scale / np.abs(step).max(), 0.8 * current[-1] / max(-step[-1], 1e-300))
+            length = min(1.0, 4 * scale / largest(step), 0.8 * current[-1] / max(-step[-1], 1e-300))
             for _ in range(25):
                 for place in range(size):
                     trial[place] = current[place] + length * step[place]
@@ -369,7 +381,7 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
         if length > 0:
             damping = max(damping / 8, 1e-9) if length == 1 else min(damping / length, 1e6)
             here = there
-            current[:] = trial
+            assign(current, trial)
             if here.bound >= level:
                 break
             continue
@@ -384,21 +396,21 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
         top_blur = blur / min(1.0, max(10 * jumps, 1e-2))
         here = _evaluate(task, box, current, blur, top_blur)
         evaluations += 1
-    point[:] = current
+    assign(point, current)
     return here.bound, blur, evaluations
 
 
-@compiled(error_model="numpy")
+@inner()
 def _mixed(mixture: Mixture) -> float:
     total = 0.0
-    for column in range(len(mixture.weights)):
+    for column in range(len(mixture.pieces)):
         for end in range(2):
-            if mixture.weights[column, end] > 0:
-                total += mixture.weights[column, end] * mixture.values[column, end]
+            if mixture.pieces[column, end].weight > 0:
+                total += mixture.pieces[column, end].weight * mixture.pieces[column, end].value
     return total
 
 
-@compiled(error_model="numpy")
+@inner()
 def _entropy(weights: Floats) -> float:
     total = 0.0
     for weight in weights:
@@ -426,16 +438,16 @@ def obstacle(task: Task, box: Box, point: Floats) -> Obstacle:
     found = Obstacle(np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count))
     totals = np.zeros(len(box.low))
     for column in range(count):
-        group = columns.group[column]
+        group = columns.table[column].group
         found.masses[column] = (
-            mixture.weights[column, 0] * box.low[group] + mixture.weights[column, 1] * box.high[group]
+            mixture.pieces[column, 0].weight * box.low[group] + mixture.pieces[column, 1].weight * box.high[group]
         )
         totals[group] += found.masses[column]
 
     t = point[-1]
     best = _smoothed_top(columns, point, 1e-300, np.zeros(len(columns.tops)))
     for column in range(count):
-        group = columns.group[column]
+        group = columns.table[column].group
         own = found.masses[column]
         if own <= _FAINT * box.high[group]:
             continue
@@ -445,11 +457,13 @@ def obstacle(task: Task, box: Box, point: Floats) -> Obstacle:
         mixed = 0.0
         for end in range(2):
             mass = box.high[group] if end else box.low[group]
-            if mass > 0 and mixture.weights[column, end] > 0:
+            if mass > 0 and mixture.pieces[column, end].weight > 0:
                 at_end = capped(columns, scratch, column, loaded, t, mass / rate, level / rate)
-                mixed += mixture.weights[column, end] * piece(at_end, 0.0, mass, rate, level)
+                mixed += mixture.pieces[column, end].weight * piece(at_end, 0.0, mass, rate, level)
                 divergence = at_end.multiplier * at_end.lift - at_end.surplus
-                found.information[column] += mixture.weights[column, end] * divergence * mass / at_end.multiplier / rate
+                found.information[column] += (
+                    mixture.pieces[column, end].weight * divergence * mass / at_end.multiplier / rate
+                )
         at_mean = capped(columns, scratch, column, loaded, t, totals[group] / rate, level / rate)
         at_own = capped(columns, scratch, column, loaded, t, own / rate, level / rate)
         shared = own / totals[group] * piece(at_mean, 0.0, totals[group], rate, level)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.compiled import compiled
+from del_opt._support.compiled import compiled, inner
 from del_opt.constants.travel.boxes import Task
-from del_opt.constants.travel.pieces import NO_TOP, capped, greatest, load, piece
+from del_opt.constants.travel.pieces import NO_TOP, assign, capped, greatest, largest, load, piece
 
 _MOST_STEPS = 80
 _STEPS_A_POLICY = 20
@@ -43,7 +43,22 @@ class _Chain(NamedTuple):
     information: Floats
 
 
-@compiled(error_model="numpy")
+@inner()
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for place in range(len(first)):
+        total += first[place] * second[place]
+    return total
+
+
+@inner()
+def _normalise(masses: Floats) -> None:
+    most = largest(masses)
+    for node in range(len(masses)):
+        masses[node] /= most
+
+
+@inner(allocates=True)
 def _law_masses(task: Task, classes: Ints, walk: Walk) -> Floats:
     """For each node, the mass on its column's law, to which tied columns add."""
     masses = np.zeros(len(walk.policy))
@@ -55,7 +70,7 @@ def _law_masses(task: Task, classes: Ints, walk: Walk) -> Floats:
     return masses
 
 
-@compiled(error_model="numpy")
+@inner()
 def _set_t(task: Task, walk: Walk, on_laws: Floats) -> None:
     """Scale the point so that the lifts just make up for the gaps, on average under the flow."""
     columns, scratch, _, rates, level = task
@@ -90,7 +105,7 @@ def _set_t(task: Task, walk: Walk, on_laws: Floats) -> None:
         point[place] *= factor
 
 
-@compiled(error_model="numpy")
+@inner(allocates=True)
 def _chain_of(task: Task, walk: Walk, on_laws: Floats) -> _Chain:
     columns, scratch, _, rates, level = task
     point = walk.point
@@ -100,11 +115,11 @@ def _chain_of(task: Task, walk: Walk, on_laws: Floats) -> _Chain:
     best = t * columns.tops[top] + point[top]
     chain = _Chain(np.zeros((size, size)), np.zeros(size), np.zeros(size))
     for node, column in enumerate(walk.policy):
-        chain.gaps[node] = columns.gaps[column]
+        chain.gaps[node] = columns.table[column].gap
         loaded = load(columns, scratch, column, point, best)
         if loaded.size == 0 or on_laws[node] == 0:
-            for atom in range(columns.indptr[column], columns.indptr[column + 1]):
-                chain.moves[node, columns.nodes[atom]] += columns.chances[atom]
+            for atom in range(columns.table[column].start, columns.table[column].stop):
+                chain.moves[node, columns.atoms[atom].node] += columns.atoms[atom].chance
         if on_laws[node] == 0:
             continue
         rate = rates[column]
@@ -116,20 +131,20 @@ def _chain_of(task: Task, walk: Walk, on_laws: Floats) -> _Chain:
         for place in range(loaded.size):
             atom = scratch.atoms[place]
             chance = scratch.chances[place] / (found.floor + found.multiplier * scratch.depths[place])
-            chain.moves[node, columns.nodes[atom]] += chance
-            chain.gaps[node] -= chance * columns.offsets[atom]
+            chain.moves[node, columns.atoms[atom].node] += chance
+            chain.gaps[node] -= chance * columns.atoms[atom].offset
             left -= chance
         if loaded.size and found.floor == 0 and left > 0:
             if loaded.top == NO_TOP:
                 chain.moves[node, top] += left
-                chain.gaps[node] -= left * (columns.tops[top] + columns.ceilings[column])
+                chain.gaps[node] -= left * (columns.tops[top] + columns.table[column].ceiling)
             else:
-                chain.moves[node, columns.nodes[loaded.top]] += left
-                chain.gaps[node] -= left * (columns.offsets[loaded.top] + columns.headrooms[loaded.top])
+                chain.moves[node, columns.atoms[loaded.top].node] += left
+                chain.gaps[node] -= left * (columns.atoms[loaded.top].offset + columns.atoms[loaded.top].headroom)
     return chain
 
 
-@compiled(error_model="numpy")
+@inner(allocates=True)
 def _excursions(chain: _Chain, anchor: int, safety: float, potential: Floats, visits: Floats) -> int:
     """Fill in minus the regret on the way to `anchor`, and the visits between two of its own.
 
@@ -138,8 +153,10 @@ def _excursions(chain: _Chain, anchor: int, safety: float, potential: Floats, vi
     """
     size = len(chain.gaps)
     moves = chain.moves.copy()
-    costs = chain.gaps + safety
-    leaving = np.ones(size)
+    costs = chain.gaps.copy()
+    leaving = np.zeros(size)
+    for node in range(size):
+        costs[node] += safety
     for node in range(size):
         if node == anchor:
             continue
@@ -171,7 +188,7 @@ def _excursions(chain: _Chain, anchor: int, safety: float, potential: Floats, vi
     return -1
 
 
-@compiled(error_model="numpy")
+@inner(allocates=True)
 def _improve(task: Task, walk: Walk) -> bool:
     """Give each node the column with the greatest piece at the node's mass; say whether any changed."""
     columns, scratch, _, rates, level = task
@@ -181,14 +198,15 @@ def _improve(task: Task, walk: Walk) -> bool:
     scores = np.full(len(rates), -np.inf)
     for column in range(len(rates)):
         loaded = load(columns, scratch, column, point, best)
-        mass = walk.masses[columns.source[column]]
+        mass = walk.masses[columns.table[column].source]
         scores[column] = -loaded.gap
         if mass > 0:
             rate = rates[column]
             found = capped(columns, scratch, column, loaded, point[-1], mass / rate, level / rate)
             scores[column] = piece(found, loaded.gap, mass, rate, level) / mass
     changed = False
-    for column, node in enumerate(columns.source):
+    for column in range(len(rates)):
+        node = columns.table[column].source
         if scores[column] > scores[walk.policy[node]] + 1e-9 * level:
             walk.policy[node] = column
             changed = True
@@ -209,7 +227,7 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
     anchor = int(walk.masses.argmax())
     if walk.is_fresh:
         _excursions(_chain_of(task, walk, np.zeros(size)), anchor, 0.0, potential, walk.masses)
-        walk.masses[:] = walk.masses / walk.masses.max()
+        _normalise(walk.masses)
     best_estimate = np.inf
     best_chain = _Chain(np.zeros((size, size)), np.zeros(size), np.zeros(size))
     best_policy = walk.policy.copy()
@@ -228,17 +246,17 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
             anchor = stuck
             if _excursions(chain, anchor, 0.0, potential, visits) >= 0:
                 break
-        visits /= visits.max()
+        _normalise(visits)
 
         # What the gain still lacks can be bought at the price t.
         information = chain.information.sum()
-        lacking = point[-1] * (visits * chain.gaps).sum()
+        lacking = point[-1] * _dot(visits, chain.gaps)
         estimate = information + lacking + (lacking**2 / information if information > 0 else np.inf)
         if estimate < best_estimate:
             best_estimate = estimate
             best_chain = chain
-            best_policy[:] = walk.policy
-            best_masses[:] = visits
+            best_policy = walk.policy.copy()
+            best_masses = visits.copy()
         if estimate > previous * (1 + 1e-9):
             share = max(share / 2, 0.1)
 
@@ -258,15 +276,15 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
             with_policy = 0
         anchor = int(visits.argmax())
 
-    payers = best_chain.information * (best_masses > 0)
+    payers = best_chain.information
+    for node in range(size):
+        payers[node] *= best_masses[node] > 0
     anchor = int(payers.argmax())
     if not payers[anchor] > 0 or _excursions(best_chain, anchor, 0.0, potential, visits) >= 0:
         return np.inf, anchor, steps
-    _excursions(
-        best_chain, anchor, _SAFETY * (np.abs(potential).max() + np.abs(best_chain.gaps).max()), potential, visits
-    )
-    walk.policy[:] = best_policy
-    walk.masses[:] = best_masses
-    point[:size] = potential
+    _excursions(best_chain, anchor, _SAFETY * (largest(potential) + largest(best_chain.gaps)), potential, visits)
+    assign(walk.policy, best_policy)
+    assign(walk.masses, best_masses)
+    assign(point, potential)
     point[size] = 1.0
     return best_estimate, anchor, steps

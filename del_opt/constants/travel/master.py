@@ -33,7 +33,7 @@ class Master:
         self._mixture = Mixture.of(self.columns)
         is_tied = network.question.classes() is not None
         self._classes = network.law_classes.astype(np.int64) if is_tied else np.zeros(0, np.int64)
-        self.step_work = 6 + 0.4 * len(network.columns) + 0.08 * len(self.columns.nodes) + 3e-4 * network.n_nodes**3
+        self.step_work = 6 + 0.4 * len(network.columns) + 0.08 * len(self.columns.atoms) + 3e-4 * network.n_nodes**3
         """That of one evaluation of all pieces, with its linear algebra."""
 
         self._single_rows = rows_of(network, singles)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
-from del_opt._support.compiled import compiled
+from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.compiled import inner
 from del_opt.divergences.tilts import surplus, tilt
 from del_opt.formulations.groups import Groups
 from del_opt.formulations.network import Network
@@ -24,31 +24,28 @@ NO_TOP = -1  # in place of the atom at the ceiling: that is the best state of al
 
 
 class Columns(NamedTuple):
-    """A network as plain numbers, with rewards in `unit`. Column i has the atoms indptr[i]:indptr[i + 1]."""
+    """A network as plain numbers, with rewards in `unit`. Records keep the arrays few, which compiles far faster."""
 
     unit: float
-    indptr: Ints
-    nodes: Ints
-    chances: Floats
-    offsets: Floats
-    """How far an atom's reward plus h lies above the column's mean of that."""
-    headrooms: Floats
-    """How far an atom's reward could rise, under the joint model."""
-    source: Ints
-    gaps: Floats
-    ceilings: Floats
-    """Added to a state's h, the offset of the best outcome that leads there."""
-    wins: Floats
-    misses: Floats
-    """The chances of a coin's two sides."""
-    rigid: Bools
-    group: Ints
+    table: np.recarray
+    """For each column: the `start` and `stop` of its atoms, its `source`, `group` and least `gap`, whether it is
+    `rigid`, a coin's chances to `win` and to `miss`, and its `ceiling`: what a state's h lacks to be the offset of
+    the best outcome that leads there."""
+    atoms: np.recarray
+    """For each outcome: its `node` and `chance`, the `offset` of its reward plus h from the column's mean of that,
+    and under the joint model the `headroom` by which its reward could rise."""
     tops: Floats
     """The greatest h at each node."""
     width: float
     sigma: float
     moves: bool
     keeps_support: bool
+
+
+def records(**fields: np.ndarray) -> np.recarray:
+    """Integers and reals each get one type, so that the loops are compiled once."""
+    columns = [each.astype(np.float64 if each.dtype.kind == "f" else np.int64) for each in fields.values()]
+    return np.rec.fromarrays(columns, names=list(fields))
 
 
 def columns_of(network: Network, groups: Groups) -> Columns:
@@ -76,20 +73,27 @@ def columns_of(network: Network, groups: Groups) -> Columns:
     np.maximum.at(tops, network.node[network.node >= 0], heights[network.node >= 0])
     coins = [np.maximum(side.chance(laws.means[network.columns]), 0) for side in form.sides]
     wins, misses = coins or [np.ones(len(lengths)), np.zeros(len(lengths))]
+    table = records(
+        start=indptr[:-1],
+        stop=indptr[1:],
+        source=network.source,
+        group=groups.of_column,
+        gap=(network.gaps - question.rounding.gap_errors[network.columns]) / unit,
+        rigid=network.rigid,
+        win=wins,
+        miss=misses,
+        ceiling=-means / unit,
+    )
+    atoms = records(
+        node=network.node[next_states],
+        chance=chances,
+        offset=(values - means[owners]) / unit,
+        headroom=headrooms / unit,
+    )
     return Columns(
         unit=unit,
-        indptr=indptr.astype(np.int64),
-        nodes=network.node[next_states].astype(np.int64),
-        chances=np.array(chances),
-        offsets=(values - means[owners]) / unit,
-        headrooms=headrooms / unit,
-        source=network.source.astype(np.int64),
-        gaps=(network.gaps - question.rounding.gap_errors[network.columns]) / unit,
-        ceilings=-means / unit,
-        wins=wins,
-        misses=misses,
-        rigid=np.array(network.rigid),
-        group=groups.of_column.astype(np.int64),
+        table=table,
+        atoms=atoms,
         tops=tops / unit,
         width=form.width / unit,
         sigma=form.sigma / unit,
@@ -131,31 +135,47 @@ class Scratch(NamedTuple):
 
     @classmethod
     def of(cls, columns: Columns) -> "Scratch":
-        longest = int(np.diff(columns.indptr).max(initial=1))
+        longest = int((columns.table.stop - columns.table.start).max(initial=1))
         return cls(
-            np.zeros(longest), np.zeros(longest), np.zeros(longest, np.int64), np.full(len(columns.gaps), np.inf)
+            np.zeros(longest), np.zeros(longest), np.zeros(longest, np.int64), np.full(len(columns.table), np.inf)
         )
 
 
-@compiled(error_model="numpy")
+@inner()
+def assign(target: np.ndarray, source: np.ndarray) -> None:
+    """Array expressions and slices take seconds to compile, where these two loops take no time."""
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@inner()
+def largest(values: Floats) -> float:
+    """The greatest size."""
+    most = 0.0
+    for value in values:
+        most = max(most, abs(value))
+    return most
+
+
+@inner()
 def load(columns: Columns, scratch: Scratch, column: int, point: Floats, best: float) -> Loaded:
     """`point` is t·v and then t. `best` is at least the greatest t·w."""
     t = point[-1]
-    start = columns.indptr[column]
-    size = columns.indptr[column + 1] - start
-    own = point[columns.source[column]]
-    gap = t * columns.gaps[column]
+    start = columns.table[column].start
+    size = columns.table[column].stop - start
+    own = point[columns.table[column].source]
+    gap = t * columns.table[column].gap
     for atom in range(start, start + size):
-        gap += columns.chances[atom] * (own - point[columns.nodes[atom]])
-    if not columns.moves or columns.rigid[column]:
+        gap += columns.atoms[atom].chance * (own - point[columns.atoms[atom].node])
+    if not columns.moves or columns.table[column].rigid:
         return Loaded(0, 0.0, NO_TOP, gap)
 
     top = NO_TOP
-    ceiling = best + t * columns.ceilings[column]
+    ceiling = best + t * columns.table[column].ceiling
     if columns.keeps_support:
         ceiling = -np.inf
         for atom in range(start, start + size):
-            value = t * (columns.offsets[atom] + columns.headrooms[atom]) + point[columns.nodes[atom]]
+            value = t * (columns.atoms[atom].offset + columns.atoms[atom].headroom) + point[columns.atoms[atom].node]
             if value > ceiling:
                 ceiling = value
                 top = atom
@@ -163,21 +183,21 @@ def load(columns: Columns, scratch: Scratch, column: int, point: Floats, best: f
     depth = 0.0
     for place in range(size):
         atom = start + place
-        atom_depth = max(0.0, ceiling - (t * columns.offsets[atom] + point[columns.nodes[atom]]))
-        depth += columns.chances[atom] * atom_depth
+        atom_depth = max(0.0, ceiling - (t * columns.atoms[atom].offset + point[columns.atoms[atom].node]))
+        depth += columns.atoms[atom].chance * atom_depth
         to = place
         if place and atom_depth < scratch.depths[0]:
             scratch.chances[place] = scratch.chances[0]
             scratch.depths[place] = scratch.depths[0]
             scratch.atoms[place] = scratch.atoms[0]
             to = 0
-        scratch.chances[to] = columns.chances[atom]
+        scratch.chances[to] = columns.atoms[atom].chance
         scratch.depths[to] = atom_depth
         scratch.atoms[to] = atom
     return Loaded(size, depth, top, gap)
 
 
-@compiled(error_model="numpy", inline="always")
+@inner()
 def _excess(x: float, one_plus_x: float) -> float:
     """x − log(1 + x)."""
     if abs(x) < 0.01:
@@ -185,7 +205,7 @@ def _excess(x: float, one_plus_x: float) -> float:
     return x - np.log(one_plus_x)
 
 
-@compiled(error_model="numpy")
+@inner()
 def _tilt_coin(win: float, miss: float, step: float) -> tuple[float, float, float]:
     """The rise in a coin's chance of a win under the multiplier `step`, its slope in that, and the surplus."""
     if miss == 0:
@@ -202,14 +222,14 @@ def _tilt_coin(win: float, miss: float, step: float) -> tuple[float, float, floa
     return rise, new_win * new_miss / root, gained
 
 
-@compiled(error_model="numpy")
+@inner()
 def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, multiplier: float) -> Tilted:
     """The loaded column under this multiplier α. Its KL is α·lift − surplus."""
-    if columns.rigid[column]:
+    if columns.table[column].rigid:
         return Tilted(multiplier, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0)
     variance = (t * columns.sigma) ** 2
     width = t * columns.width
-    rise, bend, of_coin = _tilt_coin(columns.wins[column], columns.misses[column], multiplier * width)
+    rise, bend, of_coin = _tilt_coin(columns.table[column].win, columns.table[column].miss, multiplier * width)
     reward_lift = width * rise + multiplier * variance
     reward_slope = width * width * bend + variance
     of_reward = of_coin + multiplier**2 * variance / 2
@@ -230,7 +250,7 @@ def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: f
     return Tilted(multiplier, lift, _excess(pull - 1, pull) + of_reward, slope, 0.0, reward_lift, reward_slope)
 
 
-@compiled(error_model="numpy")
+@inner()
 def capped(
     columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, most: float, cap: float
 ) -> Tilted:
@@ -239,7 +259,7 @@ def capped(
     multiplier = min(most, scratch.guesses[column] / t)
     low = 0.0
     high = np.inf
-    for _ in range(60):
+    for attempt in range(60):
         found = tilted(columns, scratch, column, loaded, t, multiplier)
         divergence = multiplier * found.lift - found.surplus
         if multiplier == most and divergence <= cap:
@@ -253,21 +273,21 @@ def capped(
         # Newton's step on √KL, which is linear in α while the tilt is small.
         step = 2 * np.sqrt(divergence) * (np.sqrt(cap) - np.sqrt(divergence)) / (multiplier * found.slope)
         proposal = multiplier * np.exp(min(step / multiplier, 30.0)) if divergence > 1 else multiplier + step
-        if not low < proposal < high:
+        if not low < proposal < high or (attempt % 4 == 3 and high < np.inf):  # Newton's steps alone can circle.
             proposal = np.sqrt(max(low, 1e-4 * high) * high) if high < np.inf else 8 * multiplier
         multiplier = min(proposal, most)
     scratch.guesses[column] = found.multiplier * t
     return found
 
 
-@compiled(error_model="numpy", inline="always")
+@inner()
 def piece(found: Tilted, gap: float, mass: float, rate: float, level: float) -> float:
     """At least the piece, for any multiplier up to mass / rate, and equal to it for that of `capped`."""
     price = mass / found.multiplier  # of a unit of KL: the rate, and more where the cap binds
     return price * found.surplus + (price / rate - 1) * level - mass * gap
 
 
-@compiled(error_model="numpy")
+@inner()
 def greatest(columns: Columns, point: Floats) -> int:
     """The node that holds the greatest w."""
     best = 0
