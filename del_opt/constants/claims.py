@@ -39,7 +39,9 @@ class Status(StrEnum):
 
 MEANINGS = {
     Kind.EXACT: "K: every uniformly good learner has regret of at least K log T, asymptotically",
-    Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL attains if the MDP is ergodic, and no lower bound on regret",
+    Kind.UPPER_ESTIMATE: (
+        "an upper estimate of K, which DEL attains if the MDP is ergodic, and no lower bound on regret"
+    ),
     Kind.PARTIAL_BOUND: "a partial bound: it bounds regret from below, and K may be larger",
     Kind.UNPROVED: "the programme's value only; it proves nothing about K",
 }
