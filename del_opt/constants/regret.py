@@ -18,6 +18,7 @@ from del_opt._support.arrays import choice, number, read_only
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status, kind_of
 from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on
+from del_opt.constants.onset import doubts_on_rare_states
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import route_of
 from del_opt.constants.routes.base import Effort, Route
@@ -93,6 +94,7 @@ def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
     if not proves_upper:
         remarks.insert(0, diagnosis.explanation)
     doubts = doubts_about(question, found)
+    doubts += doubts_on_rare_states(question, found, is_relaxed=not route.proves_lower)
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=3)
 

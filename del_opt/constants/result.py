@@ -9,15 +9,17 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, read_only
 from del_opt.constants.claims import MEANINGS, Kind, Status, outwards
+from del_opt.constants.onset import onset_of, steps
 from del_opt.constants.routes import route_of
 from del_opt.constants.routes.base import Route
-from del_opt.errors import MethodError
+from del_opt.errors import MethodError, SolverError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import Label
 from del_opt.planning.diagnosis import Case, Diagnosis
+from del_opt.planning.occupancy import home_states, occupancy
 from del_opt.planning.planner import Plan
 from del_opt.structures.base import Structure
 
@@ -108,6 +110,25 @@ class RegretConstant:
         return read_only(totals.astype(np.float64).reshape(self.rates.shape))
 
     @cached_property
+    def occupancy(self) -> Floats:
+        """μ* as (S,): the share of steps at each state, under even play of the optimal pairs that can go on for ever.
+
+        Separate classes of optimal play weigh the same. It raises a `SolverError` where it cannot be found.
+        """
+        return read_only(occupancy(self.mdp, self.plan))
+
+    @cached_property
+    def onset(self) -> float:
+        """The least T from which T μ*(x) ≥ Σ_a η(x, a) log T wherever play returns: a guide to when K can apply.
+
+        It is inf if it overflows, and NaN if `occupancy` cannot be found.
+        """
+        try:
+            return onset_of(self.rates, self.occupancy, home_states(self.mdp, self.plan))
+        except SolverError:
+            return np.nan
+
+    @cached_property
     def witnesses(self) -> tuple[Witness, ...]:
         """The confusing MDPs that bind, with their dual weights. `witness.to_mdp(k.mdp)` is the MDP itself."""
         binding = np.flatnonzero(self.row_duals > 0)
@@ -164,6 +185,7 @@ class RegretConstant:
             "left_out": list(self.diagnosis.left_out),
             "notes": list(self.notes),
             **{name: without_infinity(getattr(self.plan, name)) for name in ("gain", "span", "least_gap", "tie_tol")},
+            "onset": without_infinity(self.onset),
             "state_labels": list(self.mdp.state_labels),
             "action_labels": list(self.mdp.action_labels),
             "gaps": without_infinity(self.plan.gaps),
@@ -189,6 +211,7 @@ class RegretConstant:
             f"Method     {self.method}, {self.status}",
             f"MDP        gain {solved.gain:.6g}, span {solved.span:.6g}, least gap {solved.least_gap:.6g} "
             f"(ties up to {solved.tie_tol:.2g}), {self.case}",
+            f"Onset      {steps(self.onset)}",
         ]
         dearest = [pair for pair in np.argsort(-self.regrets, axis=None, kind="stable")[:5] if self.regrets.flat[pair]]
         for place, pair in enumerate(dearest):
