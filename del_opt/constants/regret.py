@@ -19,6 +19,7 @@ from del_opt._support.arrays import choice, number, read_only
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
 from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on
+from del_opt.constants.onset import doubts_on_rare_states
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import route_of
 from del_opt.constants.routes.base import Effort, Route
@@ -94,7 +95,8 @@ def _with_rounding(route: Route, found: Bracket, tol: float) -> Bracket:
 
 def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
     claim = route.claim(question, found)
-    doubts = (*doubts_about(question, found), *claim.doubts)
+    on_rare_states = doubts_on_rare_states(question, found, is_relaxed=not route.proves_lower)
+    doubts = (*doubts_about(question, found), *claim.doubts, *on_rare_states)
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=4)
     return RegretConstant(
