@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, finite, integer, number
-from del_opt.constants.proofs import BoxTree, ChoiceSplit, Enumeration, FlowProof, MassSplit, OnePotential, UpperProof
+from del_opt.constants.proofs import (
+    BoxEntry,
+    BoxTree,
+    ChoiceSplit,
+    Enumeration,
+    FlowProof,
+    Hopeless,
+    MassSplit,
+    OnePotential,
+    UpperProof,
+)
 from del_opt.errors import InputError
 from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
@@ -138,9 +148,12 @@ def _flow(document: Any) -> FlowProof:
         return FlowProof(_listed(document["duals"], '"duals"'), upper)
 
 
-def _box_entry(document: Any) -> MassSplit | ChoiceSplit | Floats:
+def _box_entry(document: Any) -> BoxEntry:
     if not isinstance(document, dict):
         return _listed(document, "the point of a box")
+    if "potential" in document:
+        check_keys(document, Hopeless._fields, what="a box")
+        return Hopeless(_listed(document["potential"], '"potential"'))
     if "pair" in document:
         check_keys(document, ChoiceSplit._fields, what="a split")
         return ChoiceSplit(integer(document["pair"], '"pair"', least=0))

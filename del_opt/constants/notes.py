@@ -49,9 +49,10 @@ def _on_the_range(question: Question, found: Bracket) -> list[str]:
 def _on_near_ties(question: Question, found: Bracket) -> list[str]:
     mdp = question.mdp
     solved = question.plan
-    size = ordinary_spread(mdp, solved.gain, solved.policy, solved.recurrent)
+    played = solved.recurrent if solved.recurrent.any() else ~solved.recurrent
+    size = ordinary_spread(mdp, solved.gain, solved.policy, played)
     if mdp.row_error > 0:  # Printed probabilities that had to be rescaled may hide ties far above the tolerance.
-        size += np.ptp(solved.heights[solved.recurrent])
+        size += np.ptp(solved.heights[played])
 
     pairs = found.programme.columns
     gaps = question.gaps[pairs]

@@ -24,14 +24,23 @@ class ChoiceSplit(NamedTuple):
     pair: int
 
 
-class BoxTree(NamedTuple):
-    """The tree of each root box in turn, each branch before its children. A leaf is its point: t·v and then t."""
+class Hopeless(NamedTuple):
+    """A leaf in which no policy can gain: under this potential, no column that it can reach can pass its target."""
 
-    entries: tuple[MassSplit | ChoiceSplit | Floats, ...]
+    potential: Floats
+
+
+BoxEntry = MassSplit | ChoiceSplit | Hopeless | Floats
+
+
+class BoxTree(NamedTuple):
+    """The tree of each root box in turn, each branch before its children. An ordinary leaf is its point: t·v and then t."""
+
+    entries: tuple[BoxEntry, ...]
 
 
 class Enumeration(NamedTuple):
-    """There are so few confusing MDPs, or so few cycles, that a verifier can list them all."""
+    """The structure is finite, so a verifier can list the confusing MDPs itself."""
 
 
 UpperProof = OnePotential | BoxTree | Enumeration

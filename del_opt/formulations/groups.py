@@ -8,6 +8,7 @@ node, so that the policy plays only one of them, or they are tied together.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Bools, Ints
 from del_opt.formulations.network import Network
@@ -30,6 +31,17 @@ class Groups(NamedTuple):
         labels = np.where(spans_nodes, network.n_nodes + classes, network.source)
         used, of_column = np.unique(labels, return_inverse=True)
         return cls(network.columns, of_column, used < network.n_nodes)
+
+    def in_reach(self, network: Network, root: int, allowed: Bools) -> Bools:
+        """The allowed columns that a policy can play in a closed class that has mass on the group `root`."""
+        freedom = network.question.structure.freedom
+        if freedom.transitions and freedom.support:
+            return allowed
+        starts = network.source[allowed & (self.of_column == root)]
+        if not len(starts):
+            return np.zeros(len(allowed), dtype=bool)
+        steps = csgraph.dijkstra(network.graph(allowed), indices=starts, unweighted=True, min_only=True)
+        return allowed & np.isfinite(steps)[network.source]
 
     @property
     def size(self) -> int:

@@ -109,6 +109,13 @@ class Network:
         """The columns' rates among all pairs."""
         return np.bincount(self.columns, rates, self.question.mdp.available.size)
 
+    def graph(self, allowed: Bools | None = None) -> sparse.csr_array:
+        """The nodes, with an edge wherever one of these columns can lead; by default, any."""
+        columns = entry_rows(self.exits.indptr)
+        used = slice(None) if allowed is None else allowed[columns]
+        edges = (self.source[columns][used], self.exits.indices[used])
+        return sparse.csr_array((np.ones(len(edges[0])), edges), shape=(self.n_nodes, self.n_nodes))
+
     def gaps_under(self, potential: Floats) -> Floats:
         return self.gaps + self.drifts @ potential
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled, inner
-from del_opt.constants.proofs import BoxTree, ChoiceSplit, MassSplit
+from del_opt.constants.proofs import BoxTree, ChoiceSplit, Hopeless, MassSplit
 from del_opt.divergences.k_inf import packed
 from del_opt.divergences.tilts import PackedLaws, load_row, moments, surplus, tilt
 from del_opt.formulations.groups import Groups
@@ -20,6 +20,7 @@ from del_opt.model.validation import FLOAT64
 
 
 class _Box(NamedTuple):
+    root: int
     low: Floats
     high: Floats
     allowed: Bools
@@ -43,6 +44,10 @@ def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Ite
         return
     try:
         for number, (box, point) in enumerate(_leaves(groups, tree, network.n_nodes)):
+            if isinstance(point, Hopeless):
+                if not network.cannot_pass(point.potential)[groups.in_reach(network, box.root, box.allowed)].all():
+                    yield f"in box {number}, some pair can pass its target where none should"
+                continue
             potential = point[:-1] / point[-1]
             gaps = network.gaps_under(potential) - network.errors_under(potential)
             masses = point[-1] * np.array([box.low[groups.of_column], box.high[groups.of_column]])
@@ -56,9 +61,9 @@ def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Ite
         yield f"the boxes do not cover all flows: {error}"
 
 
-def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box, Floats]]:
+def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box, Floats | Hopeless]]:
     everything = np.ones(len(groups.pairs), dtype=bool)
-    waiting = [_Box(low, np.ones(groups.size), everything) for low in np.eye(groups.size)[::-1]]
+    waiting = [_Box(root, low, np.ones(groups.size), everything) for root, low in enumerate(np.eye(groups.size))][::-1]
     for entry in tree.entries:
         if not waiting:
             raise _Damaged("there are entries after the last box")
@@ -67,6 +72,10 @@ def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box,
             waiting += _by_mass(box, entry)[::-1]
         elif isinstance(entry, ChoiceSplit):
             waiting += _by_choice(groups, box, entry)[::-1]
+        elif isinstance(entry, Hopeless):
+            if len(entry.potential) != n_nodes:
+                raise _Damaged("a potential is not one number for each node")
+            yield box, entry
         elif len(entry) == n_nodes + 1 and np.isfinite(entry).all() and entry[-1] > 0:
             yield box, entry
         else:

@@ -345,14 +345,13 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
     current = point.copy()
     trial = point.copy()
     floors = np.zeros(size)
-    top_blur = blur
     damping = 1e-2
-    here = _evaluate(task, box, current, blur, top_blur)
+    here = _evaluate(task, box, current, blur, blur)
     evaluations = 2
     for _ in range(_MOST_STEPS):
         slopes, bends = _derivatives(task, box, current, here.best, blur, local)
         jumps = slopes[-1]  # the mass that goes to the best state of all
-        _fold_top(task.columns.tops, task.mixture.top_weights, top_blur, slopes, bends)
+        _fold_top(task.columns.tops, task.mixture.top_weights, blur, slopes, bends)
         slopes[size - 1] -= blur / current[-1]
         bends[size - 1, size - 1] += blur / current[-1] ** 2
         scale = largest(current)
@@ -370,7 +369,7 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
             for _ in range(25):
                 for place in range(size):
                     trial[place] = current[place] + length * step[place]
-                there = _evaluate(task, box, trial, blur, top_blur)
+                there = _evaluate(task, box, trial, blur, blur)
                 evaluations += 1
                 rise = there.smoothed - here.smoothed
                 if rise > 0.05 * length * promised:
@@ -387,14 +386,13 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
             continue
 
         # This is the smoothed optimum. No point can pass the mixture's own information.
-        most = blur - _mixed(task.mixture) + top_blur * max(jumps, 0.0) * _entropy(task.mixture.top_weights)
+        most = blur - _mixed(task.mixture) + blur * max(jumps, 0.0) * _entropy(task.mixture.top_weights)
         if blur <= finest or most - here.bound < 0.2 * (level - here.bound):
             if promised > 0.1 * blur:  # The line search failed, and left its last trial in the mixture.
-                _evaluate(task, box, current, blur, top_blur)
+                _evaluate(task, box, current, blur, blur)
             break
         blur = max(blur / 4, finest)
-        top_blur = blur / min(1.0, max(10 * jumps, 1e-2))
-        here = _evaluate(task, box, current, blur, top_blur)
+        here = _evaluate(task, box, current, blur, blur)
         evaluations += 1
     assign(point, current)
     return here.bound, blur, evaluations

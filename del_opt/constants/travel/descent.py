@@ -251,7 +251,9 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
         # What the gain still lacks can be bought at the price t.
         information = chain.information.sum()
         lacking = point[-1] * _dot(visits, chain.gaps)
-        estimate = information + lacking + (lacking**2 / information if information > 0 else np.inf)
+        miss = abs(lacking) / information if information > 0 else np.inf
+        # Far from the target, that price says nothing. Such a step ranks below all others.
+        estimate = information + lacking + miss * abs(lacking) if miss < 0.05 else 1e3 + min(miss, 1e3)
         if estimate < best_estimate:
             best_estimate = estimate
             best_chain = chain

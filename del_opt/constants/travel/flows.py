@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
-from del_opt.constants.travel.potentials import DIRECT_NODES, best_at_each_node, node_graph, solve_m_matrix
+from del_opt.constants.travel.potentials import DIRECT_NODES, best_at_each_node, solve_m_matrix
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
@@ -56,7 +56,7 @@ def _wandering(network: Network, anchors: Ints) -> Floats:
 
     A policy that drifted either way would visit one end of a long chain exponentially seldom.
     """
-    distances = csgraph.dijkstra(node_graph(network), indices=anchors, unweighted=True, min_only=True)
+    distances = csgraph.dijkstra(network.graph(), indices=anchors, unweighted=True, min_only=True)
     moving = network.leaving > 0
     gains = -(network.drifts @ distances)
     choices = np.maximum(np.bincount(network.source, moving, network.n_nodes), 1)

@@ -14,7 +14,7 @@ from del_opt.constants.travel.pieces import Scratch, columns_of
 from del_opt.formulations.groups import Groups
 
 _IDLE_ROUNDS = 6  # after which a slack row is dropped
-_CAP = 3.0  # on one column's information in a descent, whose queries have an information near 1
+_CAP = 3.0  # on one column's information in a descent, as a multiple of the known information
 
 
 class Master:
@@ -77,7 +77,8 @@ class Master:
 
     def descend_from(self, starts: list[Walk], query: Floats, budget: Budget) -> float:
         """Descend from each start, add the loops that bite, and return the least information among them."""
-        task = self.task(query, _CAP)
+        scale = max(1.0, min(self.known_information(query), 100.0))
+        task = self.task(query, _CAP * scale)
         found: dict[bytes, tuple[float, int, Walk]] = {}
         for walk in starts:
             if budget.is_spent:
@@ -86,7 +87,7 @@ class Master:
             budget.spend(30 + self.step_work + steps * (2 * self.network.n_nodes + 1e-3 * self.network.n_nodes**3))
             # Many starts end in one place.
             route = np.where(walk.masses > 1e-2, walk.policy, -1).tobytes() + np.round(4 * walk.masses).tobytes()
-            best_there = found[route][0] if route in found else 1.2
+            best_there = found[route][0] if route in found else 1.2 * scale
             if estimate < best_there:
                 found[route] = (estimate, anchor, walk._replace(is_fresh=False))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats
+from del_opt._support.arrays import Bools, Floats
 from del_opt.constants.travel.flows import FlowProgrammes, positive_flow
 from del_opt.constants.travel.potentials import central, first_interior
 from del_opt.errors import SolverError
@@ -14,7 +14,7 @@ from del_opt.formulations.network import Network
 from del_opt.structures.known import Unstructured
 
 _REACHES = (1.0, 1 / 4, 1 / 16, 4.0)  # times the scale of the rewards
-_SWEEPS = 300
+_SWEEPS = 60
 
 
 def single_lift_rows(network: Network, potential: Floats) -> sparse.csr_array:
@@ -67,24 +67,23 @@ def cheap_cover(flows: FlowProgrammes, rows: sparse.csr_array) -> Floats:
     return rates + moving_base / (rows[short] @ moving_base).min(initial=np.inf)
 
 
-def hopeless_potential(network: Network) -> Floats | None:
-    """A potential under which no column can pass its target, however it changes. It proves that K is 0."""
-    solved = network.question.plan
-    level = -solved.heights[network.first_states]  # With one state a home, w is then constant.
-    if network.cannot_pass(level).all():
+def hopeless_potential(network: Network, among: Bools) -> Floats | None:
+    """A potential under which none of these columns can pass its target, however it changes; None if none is found.
+
+    No policy that plays only those can then gain more than g.
+    """
+    level = -network.question.plan.heights[network.first_states]  # With one state a home, w is then constant.
+    if network.cannot_pass(level)[among].all():
         return level
     # Value iteration on the most optimistic MDP, first with some slack so that it ends.
     for slack in (1e-4 * network.question.mdp.reward_scale, 0.0):
         potential = np.zeros(network.n_nodes)
-        for _ in range(_SWEEPS):
-            rooms = network.rooms_under(potential)
-            if not np.isfinite(rooms).all():
-                return None
+        for _ in range(_SWEEPS + 2 * min(network.n_nodes, 400)):
+            if network.cannot_pass(potential)[among].all():
+                return potential
             rises = np.zeros(network.n_nodes)
-            np.maximum.at(rises, network.source, rooms)
-            if (rises <= network.question.plan.rounding).all():
-                break
+            np.maximum.at(rises, network.source[among], network.rooms_under(potential)[among])
+            if not np.isfinite(rises).all():
+                return None
             potential += np.where(rises > 0, rises + slack, 0)
-        if network.cannot_pass(potential).all():
-            return potential
     return None

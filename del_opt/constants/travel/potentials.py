@@ -18,13 +18,6 @@ DIRECT_NODES = 2_000  # up to which a sparse LU is cheap, even if it fills in
 _MOST_IMPROVEMENTS = 100
 
 
-def node_graph(network: Network) -> sparse.csr_array:
-    """An edge wherever some column can lead."""
-    exits = network.exits
-    tails = network.source[entry_rows(exits.indptr)]
-    return sparse.csr_array((np.ones(exits.nnz), (tails, exits.indices)), shape=(network.n_nodes,) * 2)
-
-
 def best_at_each_node(network: Network, scores: Floats) -> Ints:
     """The column with the greatest score at each node; −1 at a node with none."""
     order = np.lexsort((scores, network.source))
@@ -50,7 +43,7 @@ def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
     The potential errs low, so that those columns surely have no gap under it. Nodes of other regions get the column
     −1, and so does the goal. It is None if the way is too long for double precision.
     """
-    steps = csgraph.shortest_path(node_graph(network).T, unweighted=True, indices=goal)
+    steps = csgraph.shortest_path(network.graph().T, unweighted=True, indices=goal)
     others = np.flatnonzero(np.isfinite(steps) & (steps > 0))
     potential = np.zeros(network.n_nodes)
     policy = np.full(network.n_nodes, -1)

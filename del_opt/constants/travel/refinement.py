@@ -86,7 +86,7 @@ class TreeRounds:
         self.budget = budget
         flows = master.flows
         t = 4 / np.median(flows.prices)
-        self.tree = Tree(master.groups, t * np.append(flows.interior, master.columns.unit))
+        self.tree = Tree(self.network, master.groups, t * np.append(flows.interior, master.columns.unit))
         self.guides: deque[list[tuple[Branch, Floats]]] = deque(maxlen=_GUIDE_ROUNDS)
         """For the last few rounds, the obstacles of the leaves that fell short, as rows."""
 
@@ -135,7 +135,7 @@ class TreeRounds:
             starts = self._walks_from(leaf)
             children = tree.split(leaf)
             self.budget.spend(100)
-            if not children:
+            if not children and leaf.hopeless is None:
                 stuck.append(leaf)
             # The obstacle may be near a true confusing MDP, and then no tree can prove more than that allows.
             if splits < 4 or splits % 16 == 0 or not children:
