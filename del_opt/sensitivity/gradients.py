@@ -7,24 +7,27 @@ gaps, the targets and the span depend on the laws through g and h, and one trans
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, read_only
-from del_opt.constants.claims import Status
-from del_opt.constants.regret import regret_constant
+from del_opt._support.arrays import Floats, number, read_only
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.routes import ClosedForm, ConvexSearch, Envelope, Pinsker, route_of
-from del_opt.errors import DelOptWarning, MethodError, SolverError
+from del_opt.constants.routes import ClosedForm, Communicating, ConvexSearch, Envelope, Pinsker
+from del_opt.constants.routes.base import Effort
+from del_opt.errors import DelOptWarning, MethodError
 from del_opt.formulations.envelope import overshoots
 from del_opt.formulations.pinsker import pinsker_distances
 from del_opt.formulations.programme import LinearProgramme, Shape
+from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP, require_mdp
+from del_opt.sensitivity.choice import constant_to_differentiate
 from del_opt.sensitivity.cone_rows import add_cone_rows
 from del_opt.sensitivity.linear_rows import add_kl_rows, add_pinsker_rows
-from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
+from del_opt.sensitivity.partials import CLOSE, Partials, Slopes, extremes, lipschitz_in
+from del_opt.sensitivity.tight import tight_slopes
 from del_opt.structures.base import Structure
 from del_opt.structures.known import PairByPair
 from del_opt.structures.lipschitz import Lipschitz
@@ -76,11 +79,12 @@ class Gradient:
         mdp = self.constant.mdp
         pairs = np.flatnonzero(mdp.available)
         slopes = sparse.csr_array(self.transitions.reshape(mdp.kernel.shape))[pairs]
+        is_unknown = np.isnan(slopes[np.arange(len(pairs)), mdp.kernel[pairs].argmax(axis=1)])
         slopes.data[np.isnan(slopes.data)] = 0
         steepest = abs(slopes).argmax(axis=1)
         return pd.DataFrame(list(map(mdp.pair_labels, pairs)), columns=["state", "action"]).assign(
             reward=self.rewards.ravel()[pairs],
-            transition=slopes[np.arange(len(pairs)), steepest],
+            transition=np.where(is_unknown, np.nan, slopes[np.arange(len(pairs)), steepest]),
             next_state=[mdp.state_labels[state] for state in steepest],
         )
 
@@ -94,6 +98,7 @@ def gradient(
     method: str = "exact",
     *,
     tol: float = 1e-6,
+    time_limit: float | None = None,
     tie_tol: float | None = None,
     progress: bool | None = None,
 ) -> Gradient:
@@ -103,26 +108,35 @@ def gradient(
     It takes no structure, known rewards, transitions or support, and one `Lipschitz`, with any method. Where K
     is not differentiable it warns. An exact Lipschitz gradient is good to about √`tol`.
 
+    Where optimal play leaves some states behind, it differentiates the tight constant if its bracket closes to `tol`
+    or to 1e-4, which a `time_limit` in seconds can help. Otherwise it warns, and differentiates the partial bound,
+    or a relaxation's rows with no travel. `constant` is always the result that was differentiated.
+
     >>> gradient(MDP([[[1.0], [1.0]]], [[0.75, 0.5]]), method="pinsker").rewards
     array([[-32.,  32.]])
     """
     _require_covered(mdp, in_full(structure))
-    result = regret_constant(mdp, structure, method, tol=tol, tie_tol=tie_tol, progress=progress)
-    if result.status is Status.INTERRUPTED:
-        raise KeyboardInterrupt
-    if result.status is not Status.SOLVED:
-        raise SolverError("K was not found to `tol`, so its duals give no gradient; try a larger `tol`")
-    question = result.programme.question
-    partials = Partials.of_cost(question, result.rates.ravel()[question.suboptimal])
-    add_rows = _ROWS_BY_ROUTE.get(type(route_of(question, method)))
-    if add_rows is None:
-        raise MethodError(f"gradient does not cover the way in which K is found for {result.structure.name} here")
-    add_rows(partials, result, tol)
-    of_rewards, of_entries = partials.totals()
-    kinks = [*_kinks(partials), *_vanishing_rows(result.programme), *partials.kinks]
-    notes = [f"K may not be differentiable here: {'; '.join(kinks)}."] if kinks else []
+    deadline = np.inf if time_limit is None else monotonic() + number(time_limit, "time_limit", least=0)
+    effort = Effort(number(tol, "tol", above=0), deadline=deadline, progress=progress)
+    question = Question.checked(mdp, structure, method, tie_tol)
+    result, substitution = constant_to_differentiate(question, method, effort)
+    assert result._found is not None
+    route, _ = result._found
+    is_tight = isinstance(route, Communicating)
+    slopes = tight_slopes(result) if is_tight else _single_lift_slopes(result, type(route), tol)
+    partials, of_rewards, of_entries, kinks = slopes
+
+    notes = [substitution] if substitution else []
     if kinks:
-        warnings.warn(notes[0], DelOptWarning, stacklevel=2)
+        notes.append(f"K may not be differentiable here: {'; '.join(kinks)}.")
+    for note in notes:
+        warnings.warn(note, DelOptWarning, stacklevel=2)
+    if is_tight and result.upper > result.lower * (1 + tol):
+        width = result.upper / result.lower - 1
+        notes.append(
+            f"The bracket on K closed to {width:.1g}, not to `tol`. The slopes are good to about {width**0.5:.1g} "
+            "of the greatest."
+        )
     if not (np.isfinite(of_rewards).all() and np.isfinite(of_entries).all()):
         notes.append(
             "Where a probability is 0 or a reward is at the end of its range, the slope is one-sided. It is "
@@ -141,6 +155,18 @@ def gradient(
         notes=(*notes, *result.notes),
         constant=result,
     )
+
+
+def _single_lift_slopes(result: RegretConstant, route: type, tol: float) -> Slopes:
+    question = result.programme.question
+    add_rows = _ROWS_BY_ROUTE.get(route)
+    if add_rows is None:
+        raise MethodError(f"gradient does not cover the way in which K is found for {result.structure.name} here")
+    partials = Partials.of_cost(question, result.rates.ravel()[question.suboptimal], question.suboptimal)
+    add_rows(partials, result, tol)
+    of_rewards, of_entries = partials.totals()
+    kinks = [*_kinks(partials), *_vanishing_rows(result.programme), *partials.kinks]
+    return Slopes(partials, of_rewards, of_entries, kinks)
 
 
 def _require_covered(mdp: MDP, structure: Structure | None) -> None:

@@ -8,7 +8,7 @@ from scipy import sparse
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.compiled import compiled
 from del_opt.constants.result import RegretConstant
-from del_opt.divergences.k_inf import k_inf
+from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.formulations.envelope import drags
 from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
 from del_opt.structures.base import Distances
@@ -90,21 +90,28 @@ def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) 
         partials.add_span(float(pushes @ apart.transitions) / 2)
         partials.add_distances(lifted, dragged, laws.reward_model.unit * pushes, targets.span / 2 * pushes)
 
-    # Through the pair's own reward, which only lifts it if it is known.
-    slopes = -found.multiplier
-    if laws.freedom.rewards:
-        slopes = laws.reward_model.k_inf_slope(laws.means[dragged], found.reward_lift, found.multiplier)
-    np.add.at(partials.of_rewards, dragged, -prices * slopes)
-
-    # Through its row, and the bias.
-    outside = _add_rows(
-        partials.indptr, partials.indices, partials.chances, partials.of_entries, partials.of_bias,
-        targets.bias.copy(), dragged, prices, found.multiplier, found.floor,
-        laws.freedom.transitions, not laws.freedom.support,
-    )  # fmt: skip
+    outside = add_own_laws(partials, targets.bias, dragged, prices, found)
     top, _ = extremes(targets.bias)
     partials.of_bias[top] += outside / top.sum()
     partials.uses_top |= bool(outside)
+
+
+def add_own_laws(partials: Partials, bias: Floats, pairs: Ints, prices: Floats, found: Lifted) -> float:
+    """−Σ prices·K_inf, with the targets held. It returns the slope in the greatest bias, for the caller to place."""
+    laws = partials.question.targets.laws
+
+    # Through the pair's own reward, which only lifts it if it is known.
+    slopes = -found.multiplier
+    if laws.freedom.rewards:
+        slopes = laws.reward_model.k_inf_slope(laws.means[pairs], found.reward_lift, found.multiplier)
+    np.add.at(partials.of_rewards, pairs, -prices * slopes)
+
+    # Through its row, and the bias.
+    return _add_rows(
+        partials.indptr, partials.indices, partials.chances, partials.of_entries, partials.of_bias,
+        bias.copy(), pairs, prices, found.multiplier, found.floor,
+        laws.freedom.transitions, not laws.freedom.support,
+    )  # fmt: skip
 
 
 @compiled(error_model="numpy")

@@ -1,11 +1,12 @@
 """The partial derivatives of a programme's Lagrangian, Σ η δ + Σ μ_j (1 − f_j), and their way back through g and h."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
 from del_opt.formulations.question import Question
 from del_opt.planning.evaluation import adjoint
@@ -36,8 +37,8 @@ class Partials:
     kinks: list[str] = field(default_factory=list)
 
     @classmethod
-    def of_cost(cls, question: Question, rates: Floats) -> "Partials":
-        """Those of Σ η δ. A dense MDP gets every entry of p, and a sparse one its support."""
+    def of_cost(cls, question: Question, rates: Floats, pairs: Ints) -> "Partials":
+        """Those of Σ η δ over `pairs`. A dense MDP gets every entry of p, and a sparse one its support."""
         mdp = question.mdp
         size = len(question.gaps)
         if mdp.is_sparse:
@@ -49,7 +50,7 @@ class Partials:
             chances = mdp.transitions.ravel()
             indices = np.tile(np.arange(mdp.n_states, dtype=np.int32), size)
         of_gaps = np.zeros(size)
-        of_gaps[question.suboptimal] = rates
+        of_gaps[pairs] = rates
         return cls(
             question,
             indptr,
@@ -60,6 +61,15 @@ class Partials:
             of_gaps=of_gaps,
             of_bias=np.zeros(mdp.n_states),
         )
+
+    def entries_of(self, pair: int) -> slice:
+        return slice(self.indptr[pair], self.indptr[pair + 1])
+
+    def forget_new_moves(self, pairs: Ints, ends: Bools) -> None:
+        """Give no slope to the moves of probability 0 from `pairs` to the states marked in `ends`."""
+        for entries in map(self.entries_of, pairs):
+            is_new = (self.chances[entries] == 0) & ends[self.indices[entries]]
+            self.of_entries[entries][is_new] = np.nan
 
     def add_targets(self, pairs: Ints, slopes: Floats) -> None:
         """Through the targets g + h(x) of `pairs`."""
@@ -102,6 +112,15 @@ class Partials:
             of_values = of_values + play.T @ adjoint(play @ mdp.kernel, self.of_gain + by_state.sum(), of_bias)
         _finish_entries(self.indptr, self.indices, self.chances, self.of_entries, of_values, solved.heights.copy())
         return self.of_rewards + of_values, self.of_entries
+
+
+class Slopes(NamedTuple):
+    """The totals of `partials`, and the reasons why they may be no derivatives."""
+
+    partials: Partials
+    of_rewards: Floats
+    of_entries: Floats
+    kinks: list[str]
 
 
 @compiled()

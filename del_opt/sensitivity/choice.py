@@ -1,0 +1,75 @@
+"""Which constant is differentiated: the one that was asked for, or else that of single lifts."""
+
+from del_opt.constants.claims import Status, outwards
+from del_opt.constants.regret import solved_by
+from del_opt.constants.result import RegretConstant
+from del_opt.constants.routes import Communicating, TravellingRelaxation, route_of, single_lift_route
+from del_opt.constants.routes.base import Effort, Route
+from del_opt.errors import SolverError
+from del_opt.formulations.question import Question
+from del_opt.sensitivity.partials import lipschitz_in
+
+WIDEST = 1e-4  # relative: a bracket on the tight constant that is no wider gives a gradient, whatever `tol` is
+
+
+def constant_to_differentiate(question: Question, method: str, effort: Effort) -> tuple[RegretConstant, str]:
+    """The result, and what a user must be told if it is not that of `regret_constant`."""
+    route = route_of(question, method)
+    if isinstance(route, TravellingRelaxation):
+        return _solved(single_lift_route(question, method), question, effort), _about_relaxation(method)
+    if not isinstance(route, Communicating):
+        return _solved(route, question, effort), ""
+
+    if lipschitz_in(question) is not None:
+        why = "K has a gradient here only without a Lipschitz structure; `sweep` shows how it moves."
+    elif question.targets.laws.reward_form is None:
+        why = "K has a gradient here only for Bernoulli or Gaussian rewards; `sweep` shows how it moves."
+    else:
+        tight = _tight_constant(route, question, effort)
+        if tight.status is Status.SOLVED:
+            return tight, ""
+        why = _about_open_bracket(tight)
+    note = (
+        f"This is the gradient of the partial bound, not of K: optimal play leaves some states behind. {why} "
+        "Pass method='partial' to ask for this gradient with no warning."
+    )
+    return _solved(single_lift_route(question, "partial"), question, effort), note
+
+
+def _tight_constant(route: Route, question: Question, effort: Effort) -> RegretConstant:
+    """To `WIDEST` first: a search that aims at a smaller `tol` can run out of effort before it gets that far."""
+    rough = _uninterrupted(route, question, effort._replace(tol=max(effort.tol, WIDEST)))
+    if rough.status is not Status.SOLVED or rough.upper - rough.lower <= effort.tol * rough.lower:
+        return rough
+    fine = _uninterrupted(route, question, effort)
+    return fine if fine.status is Status.SOLVED else rough
+
+
+def _uninterrupted(route: Route, question: Question, effort: Effort) -> RegretConstant:
+    result = solved_by(route, question, effort)
+    if result.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return result
+
+
+def _solved(route: Route, question: Question, effort: Effort) -> RegretConstant:
+    result = _uninterrupted(route, question, effort)
+    if result.status is not Status.SOLVED:
+        larger = "`tol` or `time_limit`" if result.status is Status.TIME_LIMIT else "`tol`"
+        raise SolverError(f"K was not found to `tol`, so its duals give no gradient; try a larger {larger}")
+    return result
+
+
+def _about_relaxation(method: str) -> str:
+    return (
+        f"This is the gradient of the {method!r} rows under h, with no cost of travel: optimal play leaves some "
+        "states behind. Their value, in `constant`, proves nothing about K, and need not be that of "
+        "`regret_constant`. Use method='exact' for the gradient of K, or method='partial' for that of a lower bound."
+    )
+
+
+def _about_open_bracket(tight: RegretConstant) -> str:
+    remedy = "a larger `time_limit`, in seconds, may close it"
+    if tight.status is Status.STALLED:
+        remedy = "the notes of `regret_constant` say why"
+    return f"The bracket {outwards(tight.lower, tight.upper)} stayed too wide for a gradient; {remedy}."
