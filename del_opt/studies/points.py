@@ -18,11 +18,11 @@ from del_opt.model.mdp import MDP
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import Structure
 from del_opt.structures.known import Unstructured
-from del_opt.studies.cells import BLANK_ROW, FAILED, failed_row, solve_cell
+from del_opt.studies.cells import BLANK_ROW, failed_row, solve_cell
 from del_opt.studies.fingerprints import described, digest, question_fingerprint
+from del_opt.studies.renewal import Row, is_settled, renewed
 
 Point = dict[str, Any]
-Row = dict[str, Any]
 # A parameter named reward_model takes the place of that column.
 _RESERVED = ("structure", "method", *(name for name in BLANK_ROW if name != "reward_model"), "policy", "policy_change")
 
@@ -100,15 +100,17 @@ class PointSolver:
             return Outcome(question="", policy="", rows=rows)
 
         question = question_fingerprint(mdp, structures) if self.fingerprints else ""
-        done = {(row["structure"], row["method"]): row for row in known if row["status"] != FAILED}
+        stored = {(row["structure"], row["method"]): row for row in known}
+        time_limit = self.options["time_limit"]
         rows = []
         solved = None
         for name, method in product(structures, self.methods):
-            row = done.get((name, method))
-            if row is None:
-                row, result = solve_cell(mdp, structures[name], method, progress=False, **self.options)
-                if row["status"] == Status.INTERRUPTED:
+            row = stored.get((name, method))
+            if row is None or not is_settled(row, time_limit):
+                fresh, result = solve_cell(mdp, structures[name], method, progress=False, **self.options)
+                if fresh["status"] == Status.INTERRUPTED:
                     return None
+                row = renewed(row, fresh, time_limit)
                 if result is not None:
                     solved = result.plan
             rows.append({"structure": name, "method": method} | row)

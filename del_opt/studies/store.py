@@ -18,9 +18,10 @@ from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
 from del_opt.studies.cells import BLANK_ROW
 from del_opt.studies.fingerprints import digest
+from del_opt.studies.renewal import latest_rows
 
 FORMAT = "del_opt.sweep"
-VERSION = 1
+VERSION = 2
 _NUMBERS = [name for name, blank in BLANK_ROW.items() if isinstance(blank, float)]
 _SYNC_SECONDS = 1.0
 
@@ -36,7 +37,7 @@ class Store:
             raise InputError(f"store must be the path of a file, such as 'study.jsonl', not {path!r}")
         self.path = Path(path)
         self.study = study
-        self._name = json.dumps(study, sort_keys=True).encode()
+        self._name = _name_of(study)
         self._synced = monotonic()
 
     def __enter__(self) -> "Store":
@@ -53,17 +54,18 @@ class Store:
             os.fsync(self._file.fileno())
 
     def read(self) -> dict[int, Record]:
-        """The latest whole record of each point. Reading changes nothing."""
+        """The latest whole record of each point, with the latest row of each cell. Reading changes nothing."""
         try:
             require_within("file_bytes", os.fstat(self._file.fileno()).st_size)
             self._file.seek(0)
             lines = self._file.read().splitlines()
         except OSError as error:
             raise InputError(f"cannot read the store {self.path}: {error.strerror}") from error
-        if lines:
-            self._require_own(_parsed(lines[0]))
+        # Checksums name the study as the header has it, which may be with another time limit.
+        begun = self._own_study(_parsed(lines[0])) if lines else self.study
+        self._name = _name_of(begun)
 
-        records = {}
+        records: dict[int, Record] = {}
         for number, record in enumerate(map(_parsed, lines[1:]), start=2):
             if record is None:  # cut short, so its point is solved again
                 continue
@@ -74,7 +76,10 @@ class Store:
                 )
             for row in record["rows"]:
                 row.update({name: float(row[name]) for name in _NUMBERS})
-            records[record["point"]] = record
+                row.setdefault("time_limits", [begun.get("time_limit")])
+            at = record["point"]
+            before = records[at]["rows"] if at in records else []
+            records[at] = record | {"rows": latest_rows([*before, *record["rows"]])}
         return records
 
     def begin(self) -> None:
@@ -105,18 +110,20 @@ class Store:
             "choose another path, or delete it to start again."
         )
 
-    def _require_own(self, header: Record | None) -> None:
+    def _own_study(self, header: Record | None) -> dict[str, Any]:
+        """The header's study, unless its rows cannot serve this one."""
         if header is None or header.get("format") != FORMAT or not isinstance(header.get("study"), dict):
             raise InputError(f"{self.path} exists and is not the store of a sweep; choose another path")
-        if header.get("version") != VERSION:
+        if header.get("version") not in range(1, VERSION + 1):
             raise InputError(
                 f"the store {self.path} has version {header.get('version')!r}, and this del_opt reads "
-                f"version {VERSION}; upgrade del_opt"
+                f"versions up to {VERSION}; upgrade del_opt"
             )
         for name, wanted in self.study.items():
             found = header["study"].get(name)
-            if found != wanted:
+            if _essence(name, found) != _essence(name, wanted):
                 raise self.different_study(f"it has {name} {found!r}, and this one has {wanted!r}")
+        return header["study"]
 
     def _checksum(self, text: str) -> str:
         return digest(self._name, text.encode())
@@ -127,6 +134,19 @@ class Store:
             yield
         except OSError as error:
             raise InputError(f"cannot write to the store {self.path}: {error.strerror}") from error
+
+
+def _name_of(study: dict[str, Any]) -> bytes:
+    return json.dumps(study, sort_keys=True).encode()
+
+
+def _essence(name: str, setting: Any) -> Any:
+    """What must not change in a setting. Rows know their own time limits, and "partial" is a part of "exact"."""
+    if name == "time_limit":
+        return None
+    if name == "methods" and isinstance(setting, list):
+        return {"exact" if method == "partial" else str(method) for method in setting}
+    return setting
 
 
 def _in_strict_json(row: dict[str, Any]) -> dict[str, Any]:

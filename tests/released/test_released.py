@@ -1,10 +1,12 @@
 """Version 1 of every format, and the released interface.
 
-Commit 4020d71 wrote all that is in files/, from studies.py and interface.py. Never write those files again.
+Commit 4020d71 wrote all that is in files/, from studies.py, side_rooms.py and interface.py.
+Never write those files again.
 """
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 
 import del_opt as do
 from del_opt.files.dicts import structure_to_dict
-from tests.released import interface, studies
+from tests.released import interface, side_rooms, studies
 
 FILES = Path(__file__).parent / "files"
 VALUES = json.loads((FILES / "values.json").read_text())
@@ -25,7 +27,7 @@ def test_models_open_whole(name, suffix):
     loaded, built = do.load(FILES / f"model_{name}.{suffix}"), studies.models()[name]
     assert loaded == built
     assert (loaded.precision, loaded.notes) == (built.precision, built.notes)
-    assert do.regret_constant(loaded).value == pytest.approx(VALUES["models"][name], rel=1e-9)
+    assert do.regret_constant(loaded, method="partial").value == pytest.approx(VALUES["models"][name], rel=1e-9)
 
 
 @pytest.mark.parametrize("suffix", ["json", "npz"])
@@ -51,7 +53,9 @@ def test_a_result_keeps_its_keys_and_values():
 def test_certificates_verify_and_their_brackets_hold(name):
     verdict = do.verify(FILES / f"certificate_{name}.json", studies.budget() if name == "convex" else None)
     assert verdict, verdict.failures
-    (lower, value), now = VALUES["certificates"][name], do.regret_constant(**studies.questions()[name])
+    lower, value = VALUES["certificates"][name]
+    method = {"method": "partial"} if name == "partial" else {}
+    now = do.regret_constant(**studies.questions()[name], **method)
     assert now.status is do.Status.SOLVED
     assert now.lower <= value * (1 + 1e-9)
     assert lower <= now.value * (1 + 1e-9)
@@ -59,8 +63,51 @@ def test_certificates_verify_and_their_brackets_hold(name):
 
 def test_a_store_resumes_with_nothing_solved_again(tmp_path):
     store = shutil.copy(FILES / "store.jsonl", tmp_path)
-    assert do.sweep(studies.swept, studies.POINTS, store=store).value.tolist() == VALUES["store"]
+    assert do.sweep(studies.swept, studies.POINTS, "partial", store=store).value.tolist() == VALUES["store"]
     assert Path(store).read_bytes() == (FILES / "store.jsonl").read_bytes()
+
+
+def stored_values(name):
+    lines = (FILES / name).read_text().splitlines()[1:]
+    return [row["value"] for line in lines for row in json.loads(line)["rows"]]
+
+
+def test_a_store_with_no_partial_rows_is_served_as_it_is(tmp_path):
+    store = shutil.copy(FILES / "store_ergodic.jsonl", tmp_path)
+    table = do.sweep(side_rooms.side_room, side_rooms.ERGODIC_POINTS, side_rooms.METHODS, store=store)
+    assert table.value.tolist() == stored_values("store_ergodic.jsonl")
+    assert Path(store).read_bytes() == (FILES / "store_ergodic.jsonl").read_bytes()
+
+
+def test_partial_rows_are_solved_again_aloud_and_stay_within_reach(tmp_path):
+    store = Path(shutil.copy(FILES / "store_partial.jsonl", tmp_path))
+    before = store.read_bytes()
+    old = stored_values("store_partial.jsonl")
+
+    def resumed(methods):
+        return do.sweep(side_rooms.side_room, side_rooms.POINTS, methods, store=store)
+
+    with warnings.catch_warnings(action="error"), pytest.raises(do.DelOptWarning):
+        resumed(side_rooms.METHODS)
+    assert store.read_bytes() == before
+
+    with pytest.warns(do.DelOptWarning, match=r"2 row\(s\) of the store .* solved again.*'partial'"):
+        table = resumed(side_rooms.METHODS)
+    assert table.kind.tolist() == ["exact", "upper estimate"] * 3
+    assert table.value[0] == pytest.approx(4.238, abs=1e-3)
+    assert table.value[2:4].tolist() == old[2:]
+    assert f"{old[0]!r} here (partial bound)" in table.notes[0]
+    assert f"{old[1]!r} here (unproved)" in table.notes[1]
+    assert store.read_bytes().startswith(before)
+
+    partial = resumed(["partial", "envelope"])
+    assert (partial.method[0], partial.value[0], partial.upper[0]) == ("partial", old[0], np.inf)
+    assert "An earlier del_opt stored this row" in partial.notes[0]
+
+    finished = store.read_bytes()
+    with warnings.catch_warnings(action="error"):
+        assert resumed(side_rooms.METHODS).equals(table)
+    assert store.read_bytes() == finished
 
 
 @pytest.mark.parametrize("name", VALUES["agents"])

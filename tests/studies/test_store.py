@@ -106,7 +106,6 @@ def refused(store, message, build=two_arms, grid=GRID, **options):
         ({"methods": "envelope"}, "it has methods"),
         ({"tol": 1e-3}, "it has tol 0.0001, and this one has 0.001"),
         ({"tie_tol": 1e-3}, "it has tie_tol"),
-        ({"time_limit": 5}, "it has time_limit"),
         ({"build": lambda mean: two_arms(mean + 1e-15 * (mean == 0.3))}, "at mean=0.3"),
         ({"build": lambda mean: two_arms(mean)[0]}, "at mean=0.1"),
         ({"build": lambda mean: 1 / 0}, "at mean=0.1"),
@@ -184,8 +183,8 @@ def test_edited_and_foreign_lines_are_refused(store, tmp_path):
 
 def test_other_files_and_newer_stores_are_left_alone(store, tmp_path):
     do.sweep(two_arms, GRID, store=store)
-    store.write_text(store.read_text().replace('"version": 1', '"version": 2'))
-    assert refused(store, "has version 2")
+    store.write_text(store.read_text().replace('"version": 2', '"version": 3'))
+    assert refused(store, "has version 3")
     for content in (b"a,b\n1,2\n", b"\xff\x00\x01", b"[1]", b'{"rewards": []}', b"\n\nnotes"):
         store.write_bytes(content)
         assert refused(store, "is not the store of a sweep")
