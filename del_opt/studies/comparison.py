@@ -9,10 +9,9 @@ import pandas as pd
 
 from del_opt._support.arrays import choice
 from del_opt.constants.claims import Kind, Status
-from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP, require_mdp
-from del_opt.structures.base import METHODS, Structure
+from del_opt.structures.base import ALL_METHODS, METHODS, Structure
 from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import NOT_APPLICABLE, solve_cell, solver_options
 
@@ -34,32 +33,37 @@ def compare(
 
     `value`, `lower`, `upper`, `kind` and `status` are those of `regret_constant`.
     `saving` is the share of K that the structure is proved to save: 1 − `upper` / (`lower` with no structure).
-    It is NaN where the two ends leave open whether there is any, as for a partial bound.
-    A cell that fails is a row with its `reason`. `time_limit` holds for each cell, and Ctrl-C returns the
-    rows so far. `methods` is every one that applies unless given.
+    It is NaN where the two ends leave open whether there is any, as when two open brackets overlap.
+    A cell that fails is a row with its `reason`. `time_limit` holds for each cell, as in `regret_constant`, and
+    Ctrl-C returns the rows so far. `methods` is every one that applies but "partial", unless given.
     """
     require_mdp(mdp)
     options = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
     chosen = _chosen_methods(methods)
-    cells = [(name, structure, method) for name, structure in _named(structures).items() for method in chosen]
+    named = _named(structures)
+    cells = [(name, structure, method) for name, structure in named.items() for method in chosen]
 
     rows: list[dict[str, Any]] = []
     baseline = None
     for name, structure, method in cells:
         try:
-            row, result = solve_cell(mdp, structure, method, **options)
-            if baseline is None:
-                baseline = row if method == "exact" else _quiet_baseline(mdp, options)
+            row, _ = solve_cell(mdp, structure, method, **options)
+            if baseline is None and method == "exact":
+                baseline = row
+            # With no upper end there is no saving, so the fast partial bounds need not wait for a search.
+            if baseline is None and "exact" not in chosen and row["upper"] < inf:
+                baseline = _quiet_baseline(mdp, options)
         except KeyboardInterrupt:
             if not rows:
                 raise
             break
         if methods is None and row["status"] == NOT_APPLICABLE and method != "exact":
             continue
-        saving = _proved_saving(result, baseline["lower"]) if result else nan
-        rows.append({"structure": name, "method": method, **row, "saving": saving})
+        rows.append({"structure": name, "method": method, **row})
         if row["status"] == Status.INTERRUPTED:
             break
+    for row in rows:
+        row["saving"] = _proved_saving(row, named[row["structure"]], baseline) if baseline else nan
     return pd.DataFrame(rows, columns=["structure", "method", *_COLUMNS])
 
 
@@ -67,22 +71,27 @@ def _chosen_methods(methods: Iterable[str] | str | None) -> list[str]:
     if methods is None:
         return list(METHODS)
     asked = [methods] if isinstance(methods, str) else methods
-    return list(dict.fromkeys(choice(method, "a method", METHODS) for method in asked))
+    return list(dict.fromkeys(choice(method, "a method", ALL_METHODS) for method in asked))
 
 
 def _quiet_baseline(mdp: MDP, options: dict[str, Any]) -> dict[str, Any]:
-    """The exact row of no structure, when it was not asked for first. The table's own rows give its warnings."""
+    """The exact row of no structure, when it was not asked for. The table's own rows give its warnings."""
     with warnings.catch_warnings(action="ignore", category=DelOptWarning):
         row, _ = solve_cell(mdp, None, "exact", **options)
+    if row["status"] == Status.INTERRUPTED:
+        raise KeyboardInterrupt
     return row
 
 
-def _proved_saving(result: RegretConstant, unstructured_lower: float) -> float:
-    if not (unstructured_lower > 0 and result.upper < inf):
+def _proved_saving(row: dict[str, Any], structure: Structure, baseline: dict[str, Any]) -> float:
+    if not (baseline["lower"] > 0 and row["upper"] < inf):
         return nan
-    if result.upper < unstructured_lower:
-        return 1 - result.upper / unstructured_lower
-    saves_nothing = result.kind is Kind.EXACT or _is_no_structure(result.structure)
+    if _is_no_structure(structure):
+        return 0.0
+    if row["upper"] < baseline["lower"]:
+        return 1 - row["upper"] / baseline["lower"]
+    # Inside an open bracket for no structure, even an exact K may be a saving.
+    saves_nothing = row["kind"] == Kind.EXACT and baseline["kind"] != Kind.PARTIAL_BOUND
     return 0.0 if saves_nothing else nan
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from del_opt._support.arrays import Ints, integer, number, read_only
-from del_opt.constants.claims import Status
+from del_opt.constants.claims import Kind, Status
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError
@@ -58,7 +58,8 @@ class ResampledConstant:
     Attributes:
         constant: the result of `regret_constant` for the estimate.
         estimate: the MDP that the whole log estimates, with its visit counts.
-        interval: the percentile interval of `constant.value`. It is approximate, and no proved bracket.
+        interval: the percentile interval of `constant.value`, or of K where the exact method's brackets stay open.
+            It is approximate, and no proved bracket.
         level: the share of resamples that the interval covers.
         policy_change_share: the share of resamples whose optimal pairs are not those of the estimate.
         table: a row for each resample, as in a sweep; `policy_change` compares it with the estimate.
@@ -145,7 +146,7 @@ def resample_constant(
 
     The interval runs from the quantile (1 − level)/2 to the quantile (1 + level)/2 of the resamples' values.
     A resample that fails, or whose value is of another kind than the estimate's, counts at each end of the
-    interval with the worst value that it could have.
+    interval with the worst value that it could have. So does one whose bracket the exact method leaves open.
 
     Args:
         structure: a structure that holds the estimate, or a function that makes one for each resampled MDP.
@@ -170,10 +171,17 @@ def resample_constant(
     table = sweep(build, {"resample": range(resamples)}, method, **running, **options)
     table["policy_change"] = table.policy != policy_name(constant.plan)
 
-    alike = table.kind == constant.kind
+    # The value of an open bracket is only its lower end.
+    is_open = (table.method == "exact") & (table.kind == Kind.PARTIAL_BOUND)
+    alike = (table.kind == constant.kind) & ~is_open
     share = float(table.policy_change.mean())
     interval = _percentile_interval(table, alike, level)
-    doubts = _doubts(tally, table, int((~alike).sum()), share)
+    doubts = _doubts(tally, table, int((~alike & ~is_open).sum()), share)
+    if is_open.any():
+        doubts.append(
+            f"{is_open.sum()} resample(s) left the bracket on K open; each counts with its lower end at the bottom of "
+            "the interval, and with its upper end at the top."
+        )
     return ResampledConstant(constant, estimate, interval, level, share, table, (*constant.notes, *doubts))
 
 
