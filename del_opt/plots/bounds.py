@@ -8,14 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from del_opt._support.arrays import Bools, Floats, choice, integer
 from del_opt.constants.claims import Kind
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
-from del_opt.plots.style import COLOURS, axes_or_new, plain
+from del_opt.plots.style import COLOURS, axes_or_new, bracket_tops, plain, rates_name, short_bracket
 from del_opt.sensitivity.gradients import Gradient
-from del_opt.structures.base import METHODS
+from del_opt.structures.base import ALL_METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,20 +28,23 @@ _LEGEND: dict[str, Any] = {
     "frameon": False,
     "fontsize": 8,
 }
-_MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^"}
+_MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^", "partial": "D"}
+_BRACKETING = ("exact", "partial")
+_FILLED = {Kind.EXACT: "K", Kind.PARTIAL_BOUND: "lower bound"}
+_HOLLOW = {Kind.UPPER_ESTIMATE: "upper estimate", Kind.UNPROVED: "unproved"}
 
 
 def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     """Draw a table from `compare`, and return the Axes.
 
-    Each structure has a line, with a point for each method. Open brackets are bars.
+    Each structure has a line, with a point for each method. Open brackets are bars, from `lower` to `upper`.
     """
     if not {"structure", "method", "value", "lower", "kind"} <= set(getattr(table, "columns", ())):
         raise InputError("expected the table that `compare` returns")
     ax = axes_or_new(ax)
     solved = table[table["value"].notna()]
     names = list(dict.fromkeys(table["structure"]))
-    methods = [method for method in METHODS if (solved["method"] == method).any()]
+    methods = [method for method in ALL_METHODS if (solved["method"] == method).any()]
 
     handles = []
     for number, method in enumerate(methods):
@@ -58,36 +62,65 @@ def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="regret / log T")
 
     if handles:
-        whole = solved["kind"].isin([Kind.EXACT, Kind.UPPER_ESTIMATE]).all()
-        title = "filled: K; hollow: upper estimate" if whole else "filled: partial bound; hollow: unproved"
-        ax.legend(handles=handles, title=title, title_fontsize=8, **_LEGEND)
+        ax.legend(handles=handles, title=_key(solved), title_fontsize=8, **_LEGEND | {"ncols": len(handles)})
     return ax
+
+
+def _key(solved: "pd.DataFrame") -> str:
+    """What the marks in this table mean."""
+    kinds = set(solved["kind"])
+    parts = []
+    for mark, meanings in (("filled", _FILLED), ("hollow", _HOLLOW)):
+        present = [meaning for kind, meaning in meanings.items() if kind in kinds]
+        if present:
+            parts.append(f"{mark}: {' or '.join(present)}")
+    if (bracket_tops(solved) > solved["value"]).any():
+        parts.append("bar: holds K")
+    return "; ".join(parts)
 
 
 def _draw_method(ax: Axes, method: str, rows: "pd.DataFrame", heights: np.ndarray) -> Line2D:
     """Draw one method's values, and return its entry in the legend."""
-    colour = COLOURS[METHODS.index(method)]
+    colour = COLOURS[ALL_METHODS.index(method)]
     marker = _MARKERS[method]
-    if method == "exact":
-        ax.hlines(heights, rows["lower"], rows["value"], color=colour, linewidth=2)
-    for height, value, kind in zip(heights, rows["value"], rows["kind"], strict=True):
-        proved = kind in (Kind.EXACT, Kind.PARTIAL_BOUND)
-        ax.plot(value, height, marker, color=colour, markerfacecolor=colour if proved else "white")
-        ax.annotate(f"{value:.4g}", (value, height), (6, 0), textcoords="offset points", va="center", fontsize=8)
-    face = colour if method == "exact" else "white"
+    tops = bracket_tops(rows)
+    if method in _BRACKETING:
+        ax.hlines(heights, rows["lower"], tops, color=colour, linewidth=2)
+    for height, value, top, kind in zip(heights, rows["value"], tops, rows["kind"], strict=True):
+        ax.plot(value, height, marker, color=colour, markerfacecolor=colour if kind in _FILLED else "white")
+        text = _value_text(value, top, kind)
+        ax.annotate(text, (top, height), (6, 0), textcoords="offset points", va="center", fontsize=8)
+    face = colour if method in _BRACKETING else "white"
     return Line2D([], [], marker=marker, color=colour, mfc=face, linestyle="", label=method)
+
+
+def _value_text(value: float, top: float, kind: str) -> str:
+    if kind != Kind.PARTIAL_BOUND:
+        return f"{value:.4g}"
+    return short_bracket(value, top) if top > value else short_bracket(value, np.inf)
 
 
 def _scale_values(ax: Axes, solved: "pd.DataFrame") -> None:
     """Values that span more than a decade get a logarithmic axis, which is linear near 0 if 0 must show."""
-    positive = solved["value"][solved["value"] > 0]
-    if positive.empty or positive.max() <= 10 * positive.min():
+    ends = np.concatenate([solved["value"], bracket_tops(solved)])
+    positive = ends[ends > 0]
+    if not positive.size or positive.max() <= 10 * positive.min():
         return
-    bar_ends = solved["lower"][solved["method"] == "exact"]
-    if (bar_ends > 0).all() and len(positive) == len(solved):
+    bar_ends = solved["lower"][solved["method"].isin(_BRACKETING)]
+    if (bar_ends > 0).all() and len(positive) == len(ends):
         ax.set_xscale("log")
+        _space_log_ticks(ax, positive.max() / positive.min())
     else:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+        ax.locator_params(axis="x", numticks=4)
+
+
+def _space_log_ticks(ax: Axes, ratio: float) -> None:
+    """Over a decade or two matplotlib also labels its minor ticks, which then run into each other."""
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    if ratio < 100:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.xaxis.set_major_formatter("{x:g}")
 
 
 def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
@@ -99,12 +132,20 @@ def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
 
     # The exact search leaves a trace of exploration everywhere, which would stretch the scale.
     explored = result.plan.suboptimal & (result.shares > 1e-4 / result.rates.size)
-    greys = {"optimal": "0.75", "not explored": "white", "unavailable": "0.2"}
-    masks = [result.plan.optimal, result.plan.suboptimal & ~explored, ~mdp.available]
+    free = result.plan.optimal
+    free_name = "optimal"
+    if result.programme.flow is not None:
+        # A flow also counts the pairs that cost nothing, unless optimal play can use them for ever.
+        free = np.isinf(result.rates)
+        free_name = "optimal for ever"
+        least = result.rates[explored].min() if explored.any() else 0
+        explored |= result.plan.optimal & ~free & (result.rates > 1e-4 * least)
+    greys = {free_name: "0.75", "not explored": "white", "unavailable": "0.2"}
+    masks = [free, mdp.available & ~free & ~explored, ~mdp.available]
     shades = np.select(masks, [0.75, 1.0, 0.2], 1.0)
     ax.imshow(shades.T, cmap="gray", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if explored.any():
-        _draw_explored(ax, result.rates, explored)
+        _draw_explored(ax, result.rates, explored, rates_name(result))
 
     for axis, labels in ((ax.xaxis, mdp.state_labels), (ax.yaxis, mdp.action_labels)):
         places = range(0, len(labels), ceil(len(labels) / 12))
@@ -119,13 +160,13 @@ def rates(result: RegretConstant, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _draw_explored(ax: Axes, rates: Floats, explored: Bools) -> None:
+def _draw_explored(ax: Axes, rates: Floats, explored: Bools, name: str) -> None:
     low = rates[explored].min()
     high = rates[explored].max()
     shown = np.ma.array(rates, mask=~explored).T
     norm = LogNorm(low / 1.2, high * 1.2)
     image = ax.imshow(shown, norm=norm, cmap="viridis", aspect="auto", interpolation="nearest")
-    bar = ax.figure.colorbar(image, ax=ax, label="η*: visits / log T")
+    bar = ax.figure.colorbar(image, ax=ax, label=f"{name}: visits / log T")
     if high < 10 * low:  # too narrow for ticks at the powers of 10
         ticks = np.geomspace(low / 1.2, high * 1.2, 5)
         bar.set_ticks(list(ticks), labels=[f"{tick:.3g}" for tick in ticks])

@@ -9,7 +9,7 @@ from del_opt._support.arrays import choice, number
 from del_opt.constants.claims import Kind
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
-from del_opt.plots.style import COLOURS, axes_or_new, plain
+from del_opt.plots.style import COLOURS, axes_or_new, plain, rates_name, short_bracket
 from del_opt.simulation.experiment import Experiment
 from del_opt.simulation.run import Run
 
@@ -35,7 +35,8 @@ def regret(
 
     The `band` is one standard "deviation" or "error". `realised` draws g t minus the rewards instead.
     With a `constant` it draws K log t, and with `gamma` also (1 + γ) K log t. Both are slopes for large t:
-    a good learner can lie below them at any horizon that can be run.
+    a good learner can lie below them at any horizon that can be run. Of an open bracket it draws `value`, and
+    names both ends if that is the lower one.
     """
     named = _named_runs(result)
     band = choice(band, "band", ("deviation", "error"))
@@ -55,7 +56,7 @@ def regret(
 
     if constant is not None:
         line = _checked(constant).value * np.log(steps)
-        ax.plot(steps, line, "k--", linewidth=1, label=f"K log t ({_MEANINGS[constant.kind]}, {constant.value:.4g})")
+        ax.plot(steps, line, "k--", linewidth=1, label=f"K log t ({_meaning(constant)})")
         if gamma is not None:
             scaled = (1 + number(gamma, "gamma", least=0)) * line
             ax.plot(steps, scaled, "k:", linewidth=1, label=f"(1 + γ) K log t, γ = {gamma:g}")
@@ -67,11 +68,18 @@ def regret(
     return ax
 
 
+def _meaning(constant: RegretConstant) -> str:
+    if constant.kind is Kind.PARTIAL_BOUND and np.isfinite(constant.upper):
+        return f"the lower end of K, {short_bracket(constant.lower, constant.upper)}"
+    return f"{_MEANINGS[constant.kind]}, {constant.value:.4g}"
+
+
 def visits(
     result: Experiment | Run, constant: RegretConstant, *, gamma: float | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the mean N(x, a) / log T of each suboptimal pair against its rate η*, and return the Axes.
 
+    If the rates are a flow, every pair that it counts is drawn, with or without a gap.
     A line shows where they agree. With `gamma`, another shows N = (1 + γ) η* log T.
     """
     named = _named_runs(result)
@@ -79,7 +87,9 @@ def visits(
     first = next(iter(named.values()))[0]
     if first.visits.shape[1:] != rates.shape or first.steps[-1] < 2:
         raise InputError("the visits plot needs runs of at least two steps on the MDP of the constant")
-    pairs = constant.programme.question.suboptimal
+    programme = constant.programme
+    pairs = programme.question.suboptimal if programme.flow is None else programme.columns
+    eta = rates_name(constant)
     wanted = rates.ravel()[pairs]
 
     top = 1e-9
@@ -89,13 +99,13 @@ def visits(
         colour = COLOURS[position % len(COLOURS)]
         ax.scatter(wanted, seen, s=22, color=colour, alpha=0.75, label=plain(name), clip_on=False)
         top = max(top, seen.max(initial=0), wanted.max(initial=0))
-    ax.axline((0, 0), slope=1, color="k", linestyle="--", linewidth=1, label="N = η* log T")
+    ax.axline((0, 0), slope=1, color="k", linestyle="--", linewidth=1, label=f"N = {eta} log T")
     if gamma is not None:
         slope = 1 + number(gamma, "gamma", least=0)
-        ax.axline((0, 0), slope=slope, color="k", linestyle=":", linewidth=1, label="N = (1 + γ) η* log T")
+        ax.axline((0, 0), slope=slope, color="k", linestyle=":", linewidth=1, label=f"N = (1 + γ) {eta} log T")
 
     ax.set(xlim=(0, 1.05 * top), ylim=(0, 1.05 * top))
-    ax.set(xlabel=f"η*(x, a), {constant.method} method", ylabel=f"N(x, a) / log T at T = {first.steps[-1]:,}")
+    ax.set(xlabel=f"{eta}(x, a), {constant.method} method", ylabel=f"N(x, a) / log T at T = {first.steps[-1]:,}")
     ax.legend(frameon=False, fontsize="small")
     return ax
 

@@ -17,12 +17,12 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from del_opt.constants.claims import Kind
 from del_opt.errors import InputError
-from del_opt.plots.style import COLOURS, axes_or_new, plain
+from del_opt.plots.style import COLOURS, axes_or_new, bracket_tops, plain
 from del_opt.studies.cells import FAILED, NOT_APPLICABLE
 from del_opt.studies.points import grouping_key, has_neighbours, policies_differ
 
 _NEEDED = ("structure", "method", "value", "lower", "upper", "kind", "status", "policy")
-_DASHES = {"exact": "-", "envelope": "--", "pinsker": ":"}
+_DASHES = {"exact": "-", "envelope": "--", "pinsker": ":", "partial": "-."}
 # A triangle points to where K lies.
 _MARKERS = {Kind.EXACT: "o", Kind.UPPER_ESTIMATE: "v", Kind.PARTIAL_BOUND: "^", Kind.UNPROVED: "s"}
 _MEANINGS = {
@@ -98,16 +98,19 @@ def lines(
 def _draw_line(
     ax: Axes, line: pd.DataFrame, places: np.ndarray, y: str, cuts: list[int], label: str, style: dict, size: int
 ) -> None:
-    def broken(column: str) -> np.ndarray:
-        return np.insert(line[column].to_numpy(float), cuts, np.nan)
+    def broken(values: Any) -> np.ndarray:
+        return np.insert(np.asarray(values, dtype=float), cuts, np.nan)
 
     spread = np.insert(places, cuts, places[cuts])
     colour = style["color"]
-    ax.plot(spread, broken(y), label=label, **style)
-    if y == "value" and line.method.iloc[0] == "exact":
-        # `value` is the upper end, or the top of a partial bound's own bracket.
-        ax.fill_between(spread, broken("lower"), broken("value"), color=colour, alpha=0.2, linewidth=0)
-        ax.vlines(places, line.lower, line.value, color=colour, linewidth=0.8)
+    ax.plot(spread, broken(line[y]), label=label, **style)
+    if y == "value" and line.method.iloc[0] in ("exact", "partial"):
+        tops = bracket_tops(line)
+        # A band through a point with no upper end would seem to give it one.
+        capped = np.isfinite(line.upper.to_numpy(float))
+        band_tops = np.where(capped, tops, np.nan) if capped.any() else tops
+        ax.fill_between(spread, broken(line.lower), broken(band_tops), color=colour, alpha=0.2, linewidth=0)
+        ax.vlines(places, line.lower, tops, color=colour, linewidth=0.8)
     for kind in _kinds(line):
         shown = (line.kind == kind).to_numpy()
         marker = _MARKERS[kind] if y == "value" else "o"
@@ -282,6 +285,8 @@ def _title(rows: pd.DataFrame, column: str) -> str:
         return plain(column)
     if kinds == [Kind.EXACT, Kind.UPPER_ESTIMATE]:
         return "K, or an upper estimate of it"
+    if len(kinds) > 1 and Kind.UNPROVED not in kinds:
+        return "K, or a bound on it"
     return _MEANINGS[kinds[0]] if len(kinds) == 1 else "value of the programme"
 
 
