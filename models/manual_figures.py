@@ -1,8 +1,9 @@
-"""Draw the figures of the tutorial and of the page on gradients into the folder that is given."""
+"""Draw the figures of the tutorial, of gradients and of flows into the folder that is given. It needs Gymnasium."""
 
 import sys
 from pathlib import Path
 
+import gymnasium
 from matplotlib.figure import Figure
 
 import del_opt as do
@@ -22,3 +23,11 @@ left, right = (figure := Figure(figsize=(10, 3.4), layout="constrained")).subplo
 do.plots.influence(found, left)
 do.plots.influence(found, right, of="transition")
 figure.savefig(folder / "influence.png", dpi=90)
+
+lake = do.regret_constant(do.from_gymnasium(gymnasium.make("FrozenLake-v1", map_name="8x8")))
+# Of the witnesses that change a whole route, the one with the most weight.
+witness = max((each for each in lake.witnesses if len(each.pairs) > 2), key=lambda each: each.weight)
+left, right = (figure := Figure(figsize=(12, 4.8), layout="constrained")).subplots(1, 2)
+do.plots.flow(lake, (8, 8), ax=left)
+do.plots.flow(lake, (8, 8), witness=witness, ax=right)
+figure.savefig(folder / "flow.png", dpi=100)
