@@ -47,6 +47,12 @@ STRUCTURE_HELP = (
     "A structure in the file, or unstructured, known-rewards, known-transitions, known-support or unimodal. "
     "Join several with & or +."
 )
+METHOD_HELP = "exact, the upper estimates envelope and pinsker, or partial: a fast lower bound that ignores travel."
+_TIME_LIMIT_HELP = (
+    "How long each exact search may run; it then reports the bracket so far. Where optimal play leaves some states "
+    "behind, this replaces the default effort of a few seconds, so a longer time gives a narrower bracket."
+)
+TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help=_TIME_LIMIT_HELP)]
 _PLAIN_STRUCTURES = {
     "unstructured": "Unstructured",
     "known-rewards": "KnownRewards",

@@ -1,6 +1,7 @@
 """The commands `bound`, `compare`, `check` and `verify`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 
 import del_opt as do
 from del_opt.cli.common import (
+    METHOD_HELP,
     STRUCTURE_HELP,
     ColumnsOption,
     ModelFile,
@@ -15,14 +17,13 @@ from del_opt.cli.common import (
     RewardsOption,
     RewardTableOption,
     StartOption,
+    TimeLimit,
     figure_saved_to,
     named_structure,
     read_model,
 )
 
-_METHOD_HELP = "exact, or the upper estimates envelope and pinsker."
 Tol = Annotated[float, typer.Option(help="The relative width at which the exact search stops.")]
-TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Then report the bracket reached so far.")]
 Backend = Annotated[str, typer.Option(help="How LPs reach HiGHS: highs, pyomo or cvxpy.")]
 TieTol = Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print strict JSON, in which null stands for infinity.")]
@@ -33,7 +34,7 @@ Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the table:
 def bound(
     file: ModelFile,
     structure: Annotated[str, typer.Option("--structure", "-s", help=STRUCTURE_HELP)] = "unstructured",
-    method: Annotated[str, typer.Option("--method", "-m", help=_METHOD_HELP)] = "exact",
+    method: Annotated[str, typer.Option("--method", "-m", help=METHOD_HELP)] = "exact",
     rewards: RewardsOption = None,
     columns: ColumnsOption = None,
     reward_table: RewardTableOption = None,
@@ -48,9 +49,19 @@ def bound(
     plot: Plot = None,
     certificate: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the evidence for `verify`.")] = None,
     programme: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the LP: .lp or .mps.")] = None,
+    flow: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the rates between states, beside the weightiest witness's route."),
+    ] = None,
+    grid: Annotated[
+        str | None, typer.Option(metavar="ROWSxCOLUMNS", help="Put the states of --flow on a grid, such as 8x8.")
+    ] = None,
 ) -> None:
     """Compute the regret constant K, and the exploration rate of each pair."""
     mdp, carried = read_model(file, rewards, columns, reward_table, start, outcome)
+    shape = _grid_shape(grid, flow)
+    if flow:
+        _require_drawable(mdp, shape)
     options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "backend": backend, "tie_tol": tie_tol}
     result = do.regret_constant(mdp, named_structure(structure, carried), method, **options)
 
@@ -68,8 +79,34 @@ def bound(
     if plot:
         with figure_saved_to(plot) as (ax,):
             do.plots.rates(result, ax)
+    if flow:
+        _draw_flow(result, shape, flow)
     if result.status is do.Status.INTERRUPTED:
         raise typer.Exit(130)
+
+
+def _grid_shape(grid: str | None, flow: Path | None) -> tuple[int, int] | None:
+    if grid is None:
+        return None
+    sides = re.fullmatch(r"(\d{1,9})[x,](\d{1,9})", grid)
+    if not (sides and flow):
+        raise do.InputError("--grid goes with --flow, and takes ROWSxCOLUMNS, such as 8x8")
+    return int(sides[1]), int(sides[2])
+
+
+def _require_drawable(mdp: "do.MDP", shape: tuple[int, int] | None) -> None:
+    """Refuse before the search, which may be long."""
+    from del_opt.plots.layouts import layout_of
+
+    layout_of(mdp, shape)
+
+
+def _draw_flow(result: "do.RegretConstant", shape: tuple[int, int] | None, path: Path) -> None:
+    witnesses = result.witnesses if result.method in ("exact", "partial") else ()
+    with figure_saved_to(path, 2 if witnesses else 1) as axes:
+        do.plots.flow(result, shape, ax=axes[0])
+        if witnesses:
+            do.plots.flow(result, shape, witness=max(witnesses, key=lambda each: each.weight), ax=axes[1])
 
 
 def compare(
@@ -79,7 +116,8 @@ def compare(
         typer.Option("--structure", "-s", help=f"{STRUCTURE_HELP} May be repeated; by default, the file's."),
     ] = None,
     method: Annotated[
-        list[str] | None, typer.Option("--method", "-m", help=f"{_METHOD_HELP} May be repeated; by default, all.")
+        list[str] | None,
+        typer.Option("--method", "-m", help=f"{METHOD_HELP} May be repeated; by default, all but partial."),
     ] = None,
     rewards: RewardsOption = None,
     columns: ColumnsOption = None,

@@ -24,6 +24,9 @@ from del_opt.cli.common import (
     require_writable,
 )
 
+# Where exploring means travelling, a full search takes longer than most simulations.
+_SECONDS_FOR_A_LINE = 1.0
+
 
 def simulate(
     file: ModelFile,
@@ -51,6 +54,14 @@ def simulate(
     output: Annotated[Path | None, typer.Option(help="Write every run's regret curve: .csv, .md or .tex.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the regret, and the first agent's visits against η*.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="How long the search for each constant may run. Where optimal play leaves some states behind, the "
+            f"default is {_SECONDS_FOR_A_LINE:g}, and a longer time gives a narrower bracket.",
+        ),
+    ] = None,
 ) -> None:
     """Run DEL on a model, and compare its regret with the regret constant."""
     from del_opt._support.arrays import integer
@@ -70,7 +81,7 @@ def simulate(
             name = f"{text}, {chosen}"
             oracle = do.Oracle(known, chosen)
             agents[name] = do.DEL(mdp.n_states, mdp.n_actions, oracle, preset, literal=literal, **options)
-            constants[name] = _constant(mdp, known, chosen)
+            constants[name] = _constant(mdp, known, chosen, time_limit)
 
         listed = range(seed, seed + integer(seeds, "--seeds"))
         result = do.experiment(mdp, agents, horizon, listed, workers=workers)
@@ -102,13 +113,20 @@ def _draw(axes: list[Any], result: Any, name: str, constant: "do.RegretConstant 
     regret_ax.set_title(plain(f"K is that of {name}"), fontsize="medium")
 
 
-def _constant(mdp: "do.MDP", structure: "do.Structure", method: str) -> "do.RegretConstant | None":
+def _constant(
+    mdp: "do.MDP", structure: "do.Structure", method: str, time_limit: float | None
+) -> "do.RegretConstant | None":
     """None, with a warning, if the MDP is not in the structure: an agent that is misled is still worth running."""
+    if time_limit is None and do.diagnose(mdp).left_out:
+        time_limit = _SECONDS_FOR_A_LINE
     try:
-        return do.regret_constant(mdp, structure, method, tol=1e-3)
+        found = do.regret_constant(mdp, structure, method, tol=1e-3, time_limit=time_limit)
     except do.StructureError as error:
         warnings.warn(f"There is no regret constant to compare with: {error}", do.DelOptWarning, stacklevel=1)
         return None
+    if found.status is do.Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return found
 
 
 def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title: str, as_json: bool) -> None:
@@ -116,11 +134,16 @@ def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title
     phases = result.phases()
     summary["constant"] = [None if found is None else found.value for found in constants.values()]
     summary["kind"] = [None if found is None else str(found.kind) for found in constants.values()]
+    summary["lower"] = [None if found is None else found.lower for found in constants.values()]
+    summary["upper"] = [None if found is None else found.upper for found in constants.values()]
     if as_json:
         tables = {"agents": summary, "phases": phases}
         records = {key: json.loads(table.to_json(orient="records")) for key, table in tables.items()}
         print(json.dumps({"format": "del_opt simulation", "version": 1, **records}, indent=2))
         return
-    shown = ["agent", "runs", "pseudo_regret", "standard_error", "percentile_95", "constant", "kind", "oracle_failures"]
+    shown = ["agent", "runs", "pseudo_regret", "standard_error", "percentile_95", "constant", "kind"]
+    if (summary["kind"] == do.Kind.PARTIAL_BOUND).any():
+        shown += ["lower", "upper"]
+    shown.append("oracle_failures")
     print(title, do.export_table(summary[shown], digits=4), sep="\n\n")
     print(do.export_table(phases.round(1)), end="")

@@ -13,12 +13,14 @@ import typer
 
 import del_opt as do
 from del_opt.cli.common import (
+    METHOD_HELP,
     STRUCTURE_HELP,
     ColumnsOption,
     OutcomeOption,
     RewardsOption,
     RewardTableOption,
     StartOption,
+    TimeLimit,
     figure_saved_to,
     named_structure,
     read_model,
@@ -56,16 +58,14 @@ def sweep(
         list[str] | None,
         typer.Option(help=f"{STRUCTURE_HELP} May be repeated. By default, unstructured and the source's own."),
     ] = None,
-    method: Annotated[
-        list[str] | None, typer.Option(help="exact (the default), envelope or pinsker. May be repeated.")
-    ] = None,
+    method: Annotated[list[str] | None, typer.Option(help=f"{METHOD_HELP} May be repeated; by default, exact.")] = None,
     rewards: RewardsOption = None,
     columns: ColumnsOption = None,
     reward_table: RewardTableOption = None,
     start: StartOption = None,
     outcome: OutcomeOption = None,
     tol: Annotated[float, typer.Option(help="The relative width of the exact method's bracket.")] = 1e-4,
-    time_limit: Annotated[float | None, typer.Option(help="Seconds for each exact search.")] = None,
+    time_limit: TimeLimit = None,
     tie_tol: Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")] = None,
     store: Annotated[Path | None, typer.Option(help="Keep results here as they come; a rerun resumes.")] = None,
     workers: Annotated[int, typer.Option(help="Processes; -1 uses every core.")] = 1,

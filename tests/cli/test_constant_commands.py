@@ -19,7 +19,7 @@ def strict(text):
 
 
 def test_bound_prints_strict_json(capsys):
-    assert run("bound", FOLDER / "side_room.json", "--json") == 0
+    assert run("bound", FOLDER / "side_room.json", "--json", "--method", "partial") == 0
     found = strict(capsys.readouterr().out)
     assert (found["value"], found["lower"]) == pytest.approx([EXPECTED["side_room"]["unstructured_exact"]] * 2)
     assert (found["upper"], found["kind"]) == (None, "partial bound")
