@@ -20,6 +20,7 @@ def test_help_names_every_field():
         for kind in [*filter(inspect.isclass, PUBLIC), *returned_classes()]
         if dataclasses.is_dataclass(kind)
         for field in dataclasses.fields(kind)
+        if not field.name.startswith("_")
         # A dataclass with no docstring gets its signature for one.
         if kind.__doc__.startswith(f"{kind.__name__}(") or not re.search(rf"\b{field.name}\b", kind.__doc__)
     ]

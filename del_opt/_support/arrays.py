@@ -22,6 +22,11 @@ def read_only(array: AnyArray) -> AnyArray:
     return array
 
 
+def totals_by(bins: Ints, values: Floats, n_bins: int = 0) -> Floats:
+    """The sum of the values in each bin."""
+    return np.bincount(bins, values, n_bins).astype(np.float64, copy=False)
+
+
 def numeric(values: Any, name: str) -> np.ndarray:
     """`values` as an array of real numbers, in the type that they came in."""
     try:

@@ -31,7 +31,7 @@ class Status(StrEnum):
             `time_limit` buys more.
         INTERRUPTED: Ctrl-C came first.
         STALLED: rounding in the gaps or the cone solver did not allow `tol`, or left open whether a confusing MDP
-            exists.
+            exists; or, with away states, the search has no way to narrow the bracket. The notes say which.
     """
 
     SOLVED = "solved"

@@ -34,7 +34,7 @@ BoxEntry = MassSplit | ChoiceSplit | Hopeless | Floats
 
 
 class BoxTree(NamedTuple):
-    """The tree of each root box in turn, each branch before its children. An ordinary leaf is its point: t·v and then t."""
+    """The tree of each root box in turn, each branch before its children. An ordinary leaf is its point (t·v, t)."""
 
     entries: tuple[BoxEntry, ...]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows, totals_by
 from del_opt._support.entropy import kl_terms
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
@@ -48,6 +48,6 @@ def joint_divergences(old: Outcomes, pairs: Ints, new: Outcomes) -> Floats:
     new_atoms = np.column_stack([entry_rows(new.indptr), new.next_states, new.rewards])
     atoms, places = np.unique(np.concatenate([old_atoms, new_atoms]) + 0.0, axis=0, return_inverse=True)
     places = places.ravel()
-    old_chances = np.bincount(places[: len(entries)], old.probabilities[entries], len(atoms))
-    new_chances = np.bincount(places[len(entries) :], new.probabilities, len(atoms))
-    return np.bincount(atoms[:, 0].astype(int), kl_terms(old_chances, new_chances), len(pairs)).astype(np.float64)
+    old_chances = totals_by(places[: len(entries)], old.probabilities[entries], len(atoms))
+    new_chances = totals_by(places[len(entries) :], new.probabilities, len(atoms))
+    return totals_by(atoms[:, 0].astype(int), kl_terms(old_chances, new_chances), len(pairs))

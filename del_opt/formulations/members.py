@@ -14,7 +14,7 @@ from del_opt.planning.planner import plan
 
 
 def agreeing(mdp: MDP, member: MDP, pairs: Ints) -> tuple[Floats, Floats] | None:
-    """The member's dense rows and flat means with φ's own at `pairs`; None if they differ there by more than rounding."""
+    """The member's dense rows and flat means with φ's own at `pairs`; None if they differ there beyond rounding."""
     old_rows = mdp.kernel[pairs].toarray()
     old_means = mdp.rewards.ravel()[pairs]
     rows = member.dense_kernel()
@@ -30,7 +30,7 @@ def agreeing(mdp: MDP, member: MDP, pairs: Ints) -> tuple[Floats, Floats] | None
 
 
 def confusing_members(network: Network, members: list[MDP]) -> Iterator[Witness]:
-    """Those that keep X, allow all that φ allows, lead to no dropped state, and have a gain above g. There is one region."""
+    """Those that keep X, allow all that φ allows, lead to no dropped state, and have a gain above g (one region)."""
     mdp = network.question.mdp
     old = (mdp.dense_kernel(), mdp.rewards.ravel())
     for member in members:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, read_only
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, read_only, totals_by
 from del_opt.formulations.programme import Flow, LinearProgramme, Shape
 from del_opt.formulations.question import Question
 from del_opt.model.validation import FLOAT64, Label
@@ -103,11 +103,11 @@ class Network:
 
     def class_totals(self, values: Floats) -> Floats:
         """For each column, the sum over its class. Of rates, it is the rate at which the column's law is sampled."""
-        return np.bincount(self.law_classes, values)[self.law_classes]
+        return totals_by(self.law_classes, values)[self.law_classes]
 
     def flat(self, rates: Floats) -> Floats:
         """The columns' rates among all pairs."""
-        return np.bincount(self.columns, rates, self.question.mdp.available.size)
+        return totals_by(self.columns, rates, self.question.mdp.available.size)
 
     def graph(self, allowed: Bools | None = None) -> sparse.csr_array:
         """The nodes, with an edge wherever one of these columns can lead; by default, any."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints, totals_by
 from del_opt._support.size_limits import require_within
 from del_opt.divergences.k_inf import Lifted
 from del_opt.divergences.laws import Laws
@@ -47,7 +47,7 @@ def witness_of_lifts(question: Question, bias: Floats, lifted: int, pairs: Ints,
     require_within("dense_entries", len(changed) * mdp.n_states)
 
     laws = [_tilted_law(question.targets.laws, bias, pair, lifts.at(at)) for at, pair in enumerate(pairs.tolist())]
-    rows = np.array([np.bincount(law.next_states, law.chances, mdp.n_states) for law in laws])
+    rows = np.array([totals_by(law.next_states, law.chances, mdp.n_states) for law in laws])
     if not mdp.reward_model.is_joint:
         return Witness(lifted, changed, rows[sources], _tilted_means(mdp, pairs, lifts)[sources])
     outcomes = Outcomes(

@@ -132,7 +132,7 @@ def _pieces(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates: 
 def _most_gained(
     chances: Floats, depths: Floats, coin: Floats, coin_depths: Floats, sigma: float, mass: float, rate: float
 ) -> float:
-    """The least  κ Λ(mass / κ) + κ / rate − 1  over some κ ≥ rate. Each is an upper estimate; the best has rate·KL = 1."""
+    """The least  κ Λ(mass / κ) + κ / rate − 1  over some κ ≥ rate. Each κ gives a bound; the best has rate·KL = 1."""
     depth, _ = moments(chances, depths)
     coin_depth, _ = moments(coin, coin_depths)
     least = np.inf

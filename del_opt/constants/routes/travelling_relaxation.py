@@ -1,4 +1,4 @@
-"""The envelope and the paper's relaxations where exploring means travelling: their rows under one potential, and flows."""
+"""The envelope and the paper's relaxations where exploring means travelling: one potential, and flow rows."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -308,8 +308,8 @@ def _newton_step(slopes: Floats, bends: Floats, floors: Floats) -> Floats:
     for row in range(size):
         for column in range(row + 1):
             rest = bends[row, column]
-            for inner in range(column):
-                rest -= factor[row, inner] * factor[column, inner]
+            for earlier in range(column):
+                rest -= factor[row, earlier] * factor[column, earlier]
             if column < row:
                 factor[row, column] = rest / factor[column, column]
             else:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from time import monotonic
 
 import numpy as np
+from scipy.sparse import csgraph
 
+from del_opt._support.arrays import entry_rows
 from del_opt.constants.claims import Status
 from del_opt.formulations.network import Network
 
@@ -51,3 +53,23 @@ class Budget:
 def lp_work(network: Network, n_rows: int = 0) -> float:
     """That of a flow LP with so many rows beyond those of single lifts."""
     return 3e3 + 6 * len(network.columns) + 0.03 * network.exits.nnz * network.n_nodes + 30 * n_rows
+
+
+def factor_work(network: Network) -> float:
+    """That of an LU over the nodes, from the width of its band. It is small on a grid, and cubic on a random graph."""
+    links = network.graph()
+    links = (links + links.T).tocsr()
+    # A hub, such as a start that every state can return to, is eliminated last and fills nothing in.
+    ordinary = np.flatnonzero(np.diff(links.indptr) <= 10 * network.n_nodes**0.5)
+    links = links[ordinary][:, ordinary]
+    if not links.nnz:
+        return network.n_nodes + 4e-4 * (network.n_nodes - len(ordinary)) ** 3
+    place = np.argsort(csgraph.reverse_cuthill_mckee(links, symmetric_mode=True))
+    rows = entry_rows(links.indptr)
+    widths = np.zeros(len(ordinary))
+    np.maximum.at(widths, rows, place[rows] - place[links.indices])
+    return network.n_nodes + 4e-4 * float(widths @ widths + (network.n_nodes - len(ordinary)) ** 3)
+
+
+def factors_cheaply(network: Network) -> bool:
+    return network.n_nodes <= 400 or factor_work(network) <= 1e4

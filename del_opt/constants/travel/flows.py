@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
-from del_opt.constants.travel.potentials import DIRECT_NODES, best_at_each_node, solve_m_matrix
+from del_opt.constants.travel.budget import factors_cheaply
+from del_opt.constants.travel.potentials import best_at_each_node, solve_m_matrix
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
@@ -41,7 +42,7 @@ def positive_flow(network: Network) -> Floats | None:
         return rates if (rates > 1e-290).all() and network.imbalance(rates) <= BALANCED else None
 
     # An LU fills in on a large random graph, where iterations converge at once.
-    if network.n_nodes > DIRECT_NODES and len(anchors) == 1:
+    if len(anchors) == 1 and not factors_cheaply(network):
         rates = flow_of(_visits_by_iteration(system))
         if rates is not None:
             return rates

@@ -49,7 +49,7 @@ def best_potential(flows: FlowProgrammes) -> Floats:
             continue
         if network.gaps @ rates < least * (1 - 1e-4):
             best = potential
-            least = network.gaps @ rates
+            least = float(network.gaps @ rates)
     return best
 
 

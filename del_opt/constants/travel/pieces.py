@@ -45,7 +45,7 @@ class Columns(NamedTuple):
 def records(**fields: np.ndarray) -> np.recarray:
     """Integers and reals each get one type, so that the loops are compiled once."""
     columns = [each.astype(np.float64 if each.dtype.kind == "f" else np.int64) for each in fields.values()]
-    return np.rec.fromarrays(columns, names=list(fields))
+    return np.rec.fromarrays(columns, dtype=[(name, each.dtype) for name, each in zip(fields, columns, strict=True)])
 
 
 def columns_of(network: Network, groups: Groups) -> Columns:

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within
+from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within, totals_by
+from del_opt.constants.travel.budget import factors_cheaply
 from del_opt.errors import GainError, SolverError
 from del_opt.formulations.network import Network
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import Gaussian
 from del_opt.planning.planner import plan
 
-DIRECT_NODES = 2_000  # up to which a sparse LU is cheap, even if it fills in
 _MOST_IMPROVEMENTS = 100
 
 
@@ -53,7 +53,7 @@ def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
     # Policy iteration, from the columns that are likeliest to come nearer.
     exits = network.exits
     rows = entry_rows(exits.indptr)
-    nearer = np.bincount(rows, exits.data * (steps[exits.indices] < steps[network.source[rows]]), exits.shape[0])
+    nearer = totals_by(rows, exits.data * (steps[exits.indices] < steps[network.source[rows]]), exits.shape[0])
     policy[others] = best_at_each_node(network, nearer)[others]
     drifts = network.drifts[:, others]
     for _ in range(_MOST_IMPROVEMENTS):
@@ -124,14 +124,15 @@ def central(network: Network, start: Floats, reach: float) -> Floats:
     moving = np.flatnonzero(network.leaving)
     drifts = network.drifts[moving]
     own_gaps = network.gaps[moving] / reach
-    is_small = network.n_nodes <= DIRECT_NODES
+    is_small = factors_cheaply(network)
 
     def cost(point: Floats) -> float:
         gaps = own_gaps + drifts @ point
         return float((1 / gaps).sum() + point @ point / 2) if (gaps > 0).all() else np.inf
 
     point = start / reach
-    for _ in range(80 if is_small else 8):
+    most_steps = 80 if is_small else min(8, 1 + 400_000 // max(drifts.nnz, 1))
+    for _ in range(most_steps):
         gaps = own_gaps + drifts @ point
         slopes = point - drifts.T @ gaps**-2
         bends = drifts.T @ sparse.diags_array(2 / gaps**3) @ drifts + sparse.eye_array(len(point))
@@ -153,7 +154,7 @@ def _newton_step(matrix: sparse.sparray, sides: Floats, is_small: bool) -> Float
 
 
 def _along(cost: Callable[[Floats], float], point: Floats, step: Floats) -> Floats:
-    """A lower point on this line. Near a gap of 0, Newton's step is far too short, so it is doubled while that helps."""
+    """A lower point on this line. Near a gap of 0, Newton's step is far too short, so it doubles while that helps."""
     here = cost(point)
     length = 1.0
     while length > 1e-12 and not cost(point + length * step) < here:

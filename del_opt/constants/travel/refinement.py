@@ -1,7 +1,6 @@
 """The last two stages of the search: cutting planes with a local search, and then with branch and bound."""
 
 import heapq
-import os
 from collections import deque
 from functools import partial
 from itertools import count
@@ -19,12 +18,11 @@ from del_opt.constants.travel.master import Master
 from del_opt.constants.travel.potentials import best_at_each_node
 from del_opt.constants.travel.tree import Branch, Tree
 
-E = lambda n, d: float(os.environ.get(n, d))
 _VERTEX_SHARE = 0.7
-_STEP = E("MIX", 0.6)  # the share of the LP's flow in the next query of the tree
-_AMBITION = E("ASP", 0.4)  # the share of the bracket's width that one round of the tree tries to leave
-_GROWTH = E("GROW", 0.3)  # of the number of leaves, in one round
-_GUIDE_ROUNDS = int(E("AGE", 4))
+_STEP = 0.6  # the share of the LP's flow in the next query of the tree
+_AMBITION = 0.4  # the share of the bracket's width that one round of the tree tries to leave
+_GROWTH = 0.3  # of the number of leaves, in one round
+_GUIDE_ROUNDS = 4
 _STALLED_ROUNDS = 25
 
 
@@ -64,7 +62,7 @@ def _local_rounds(master: Master, vertex: Floats, budget: Budget) -> tuple[Float
             starts += master.first_walks(query)
             cheapest = np.inf
         information = min(master.descend_from(starts, query, budget), master.known_information(query), 1e3)
-        cost = prices @ query / information
+        cost = float(prices @ query) / information
         centre = query / information if cost < cheapest else (query + centre) / 2
         cheapest = min(cheapest, cost)
 
@@ -145,12 +143,6 @@ class TreeRounds:
                 solve(child)
 
         proved = min(task.level, *(leaf.bound for leaf in tree.leaves))
-        if os.environ.get("DEBUG"):
-            print(
-                "tree",
-                len(tree.leaves),
-                f"L {self.ends.lower.value:.6g} U {self.ends.upper.value:.6g} cost {cost:.6g} level {level:.5f} {task.level:.5f} proved {proved:.5f} short {len(short)} stuck {len(stuck)} work {self.budget.spent:.3g}",
-            )
         if proved > 0 and cost / proved < self.ends.upper.value:
             proof = partial(tree.proof, tree.snapshot(), 1 / proved, master.columns.unit)
             self.ends.offer_upper(Upper(cost / proved, query / proved, proof))

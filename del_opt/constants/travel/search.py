@@ -69,7 +69,7 @@ def _why_open(network: Network, ends: Ends) -> str:
     if question.targets.laws.reward_form is None:
         return f"With {question.mdp.reward_model} rewards, the ends come from single lifts and one potential only."
     if network.n_nodes > MOST_NODES:
-        return f"With over {MOST_NODES} away states, the ends come from single lifts and one potential only."
+        return f"With over {MOST_NODES} homes and away states, the ends come from single lifts and one potential only."
     return "The search could narrow the bracket no further."
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.proofs import OnePotential
 from del_opt.constants.travel import one_potential
-from del_opt.constants.travel.budget import Budget, lp_work
+from del_opt.constants.travel.budget import Budget, factor_work, lp_work
 from del_opt.constants.travel.ends import Ends, Lower, Upper
 from del_opt.constants.travel.flows import Duals, FlowProgrammes, within_gaps
 from del_opt.constants.travel.loops import Loops, rows_of, single_lifts
@@ -106,6 +106,8 @@ class SplitSearch:
         """The LP's solution, and whether the budget left some nodes out."""
         network = self.network
         work = 3e3 + 3 * network.exits.nnz + 0.1 * network.question.mdp.kernel.nnz
+        if network.n_nodes > MOST_NODES:
+            work += 6 * factor_work(network)
         share = self.budget.part(0.4)
         waiting = _spread_out(network)
         while waiting and (share.affords(work) or not self.ways):
