@@ -11,7 +11,8 @@ class Kind(StrEnum):
     Attributes:
         EXACT: K_Φ, to within `lower` and `upper`.
         UPPER_ESTIMATE: at least K_Φ: a rate that DEL can attain on an ergodic MDP, and no lower bound on regret.
-        PARTIAL_BOUND: a lower bound on regret that need not be tight, to within `lower`.
+        PARTIAL_BOUND: a lower bound on regret that need not be tight: that of the method "partial", or the lower
+            end of a bracket that stays open on an MDP with away states.
         UNPROVED: the value of a programme, which proves nothing about K_Φ.
     """
 

@@ -2,7 +2,8 @@
 
     T μ*(x) ≥ Σ_a η(x, a) log T.
 
-The least T from which that holds is the onset. It is a guide, and not a theorem.
+All of it, with the steps at away states, must also fit into T steps. The least T from which both hold is the onset.
+It is a guide, and not a theorem.
 """
 
 from math import exp, log
@@ -29,7 +30,7 @@ def onset_of(rates: Floats, visits: Floats, at_home: Bools) -> float:
     explored = at_home & (exploration > 0)
     with np.errstate(divide="ignore", over="ignore"):
         loads = exploration[explored] / visits[explored]
-    return horizon_for(float(loads.max(initial=0)))
+    return horizon_for(float(loads.max(initial=exploration.sum())))
 
 
 def horizon_for(load: float) -> float:

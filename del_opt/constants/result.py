@@ -123,6 +123,7 @@ class RegretConstant:
     def onset(self) -> float:
         """The least T from which T μ*(x) ≥ Σ_a η(x, a) log T wherever play returns: a guide to when K can apply.
 
+        All exploration, away states included, must also fit into T steps.
         It is inf if it overflows, and NaN if `occupancy` cannot be found.
         """
         try:

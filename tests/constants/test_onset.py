@@ -57,10 +57,10 @@ def test_the_ends_of_the_range():
     assert [horizon_for(load) for load in (1e307, 1.7e308, np.inf)] == [np.inf] * 3
 
 
-def test_only_finite_rates_at_home_count():
+def test_finite_rates_count_at_home_by_occupancy_and_elsewhere_by_their_sum():
     rates = np.array([[np.inf, 2, 3], [1e9, 1e9, 0], [np.inf, 0, 0]])
     visits = np.array([1.0, 0, 0])
-    assert onset_of(rates, visits, np.array([True, False, True])) == horizon_for(5)
+    assert onset_of(rates, visits, np.array([True, False, True])) == horizon_for(2e9 + 5)
     assert onset_of(rates, visits, np.array([True, True, True])) == np.inf
 
 

@@ -97,10 +97,9 @@ def test_relaxations_prove_no_lower_end():
 
 
 def test_a_partial_bound_says_so():
-    exact, relaxed = do.regret_constant(case("side_room")), do.regret_constant(case("side_room"), method="pinsker")
+    exact = do.regret_constant(case("side_room"), method="partial")
     assert (exact.kind, exact.upper) == (do.Kind.PARTIAL_BOUND, np.inf)
     assert exact.lower == pytest.approx(EXPECTED["side_room"]["unstructured_exact"])
-    assert (relaxed.kind, relaxed.lower, relaxed.upper) == (do.Kind.UNPROVED, 0, np.inf)
     assert "States left out" in str(exact)
     assert json.loads(exact.to_json(), parse_constant=pytest.fail)["upper"] is None
 

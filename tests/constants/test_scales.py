@@ -157,8 +157,17 @@ def hard_mdp(kind, seed):
 )
 def test_the_bracket_holds_the_value_in_high_precision(kind, seed):
     mdp = hard_mdp(kind, seed)
-    found = do.regret_constant(mdp)
+    found = do.regret_constant(mdp, method="partial")
     assert 0 < found.lower <= exact_constant(mdp, found.plan) <= found.value <= found.lower * (1 + 1e-5)
+    assert do.verify(found.certificate())
+
+
+@pytest.mark.filterwarnings("ignore:Near-ties")
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_forbidden_state_keeps_the_partial_bound_as_a_floor(seed):
+    mdp = hard_mdp("forbidden state", seed)
+    found = do.regret_constant(mdp)
+    assert exact_constant(mdp, found.plan) * (1 - 1e-5) <= found.lower <= found.upper
     assert do.verify(found.certificate())
 
 

@@ -42,7 +42,7 @@ def test_the_gain_is_what_the_policy_earns_in_the_real_environment(name):
 @pytest.mark.parametrize("name", ENVIRONMENTS)
 def test_the_bound_is_labelled_partial_and_names_the_states_left_out(name):
     mdp = converted(name)
-    k, solved = do.regret_constant(mdp), do.plan(mdp)
+    k, solved = do.regret_constant(mdp, method="partial"), do.plan(mdp)
     assert (k.kind, k.upper) == (do.Kind.PARTIAL_BOUND, np.inf)
     assert 0 < k.lower < np.inf
     # R again, from the transitive closure of optimal play.
@@ -54,10 +54,19 @@ def test_the_bound_is_labelled_partial_and_names_the_states_left_out(name):
     assert "Joint" in str(k)
 
 
+@pytest.mark.parametrize("name", ENVIRONMENTS)
+def test_the_tight_bracket_is_finite_even_with_little_effort(name, monkeypatch):
+    monkeypatch.setattr("del_opt.constants.travel.budget.DEFAULT_WORK", 2e5)
+    mdp = converted(name)
+    k = do.regret_constant(mdp)
+    assert do.regret_constant(mdp, method="partial").lower <= k.lower <= k.upper < np.inf
+
+
 def test_taxi_has_its_known_constants():
     mdp = converted("Taxi-v4")
-    assert do.regret_constant(mdp).lower == pytest.approx(67_600, abs=50)
-    assert do.regret_constant(mdp.replace(reward_model=do.Bernoulli(-10, 20))).lower == pytest.approx(206_400, abs=50)
+    assert do.regret_constant(mdp, method="partial").lower == pytest.approx(67_600, abs=50)
+    by_means = mdp.replace(reward_model=do.Bernoulli(-10, 20))
+    assert do.regret_constant(by_means, method="partial").lower == pytest.approx(206_400, abs=50)
     with pytest.raises(do.MethodError, match=r"cannot take joint rewards.*Bernoulli\(-10, 20\)"):
         do.regret_constant(mdp, do.KnownRewards())
 
@@ -103,7 +112,7 @@ def test_the_joint_constant_agrees_with_cvxpy():
     solved = do.plan(mdp)
     pairs = np.flatnonzero(solved.suboptimal & solved.recurrent[:, None])
     total = sum(solved.gaps.flat[j] / direct_k_inf(mdp, solved.bias, j, solved.gaps.flat[j], False) for j in pairs)
-    assert do.regret_constant(mdp).lower == pytest.approx(total, rel=1e-4)
+    assert do.regret_constant(mdp, method="partial").lower == pytest.approx(total, rel=1e-4)
 
 
 @pytest.mark.parametrize("slippery", [False, True])

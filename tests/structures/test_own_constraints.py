@@ -160,4 +160,4 @@ def test_a_saving_is_shown_only_where_it_is_proved():
         table.saving[:, "envelope"].tolist()
     )
     leaves = do.MDP([[[1, 0], [0.5, 0.5]], [[1, 0], [0.5, 0.5]]], [[0.6, 0.3], [0.5, 0.2]])
-    assert do.compare(leaves, [do.KnownRewards()]).saving.isna().all()
+    assert do.compare(leaves, [do.KnownRewards()], "partial").saving.isna().all()

@@ -47,8 +47,11 @@ class Communicating(Travelling):
         ends, status, why = search(network, self.single_lifts, effort)
         lower = ends.lower
         upper = ends.upper
+        proved = least_over_regions(network, lower.weights, lower.duals.weights)
+        if status is Status.STALLED:
+            proved = max(proved, self._partial_bound(network, effort))
         return Bracket(
-            lower=min(least_over_regions(network, lower.weights, lower.duals.weights), upper.value),
+            lower=min(proved, upper.value),
             upper=upper.value,
             rates=upper.rates,
             programme=network.programme(lower.weights, lower.lifted(network)),
@@ -57,6 +60,14 @@ class Communicating(Travelling):
             why=why,
             findings=Findings(network, lower, upper.proof()),
         )
+
+    def _partial_bound(self, network: Network, effort: Effort) -> float:
+        """The closed form, where it bounds the same K. Under a huge penalty it keeps digits that the search loses."""
+        question = network.question
+        if not self.structure.splits or network.homes.dropped.any() or not len(question.liftable):
+            return 0.0
+        route = self.single_lifts
+        return route.with_gap_errors(route.solve(question, effort)).lower
 
     def claim(self, question: Question, found: Bracket) -> Claim:
         network = found.findings.network

@@ -315,13 +315,13 @@ def _newton_step(slopes: Floats, bends: Floats, floors: Floats) -> Floats:
             else:
                 factor[row, row] = np.sqrt(max(rest, 0.0) + floors[row] + 1e-13 * abs(bends[row, row]))
         rest = -slopes[row]
-        for inner in range(row):
-            rest -= factor[row, inner] * step[inner]
+        for earlier in range(row):
+            rest -= factor[row, earlier] * step[earlier]
         step[row] = rest / factor[row, row]
     for row in range(size - 1, -1, -1):
         step[row] /= factor[row, row]
-        for inner in range(row):
-            step[inner] -= factor[row, inner] * step[row]
+        for later in range(row):
+            step[later] -= factor[row, later] * step[row]
     return step
 
 

@@ -103,6 +103,8 @@ def witness_of(network: Network, loop: Loops) -> Witness:
     rounding = 8 * FLOAT64 * (np.abs(question.mdp.rewards.ravel()[pairs]) + abs(question.plan.gain) + np.ptp(bias))
     beyond = np.maximum(_MARGIN * least.cost / least.multiplier, rounding)
     lifts = k_inf(question.targets.laws, bias, pairs, needs + beyond)
+    if not np.isfinite(lifts.cost).all():  # The margin is past the ceiling, so a certificate may leave this one out.
+        lifts = least
     witness = witness_of_lifts(question, bias, int(network.columns[anchor]), pairs, lifts)
     return replace(witness, policy=network.actions_of(loop.route(network)))
 

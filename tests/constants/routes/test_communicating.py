@@ -146,7 +146,7 @@ def test_the_explicit_programme_gives_the_lower_end():
     direct = linprog(programme.costs, -weights, -np.ones(len(weights)), flow, np.zeros(len(flow)))
     assert direct.fun == pytest.approx(k.lower, rel=1e-6)
     for model in (programme.to_pyomo(), programme.to_cvxpy()):
-        assert do.solve(model).value == pytest.approx(k.lower, rel=1e-6)
+        assert programme.solve(model).value == pytest.approx(k.lower, rel=1e-6)
     assert len(programme.to_pyomo().flow) == len(flow)
 
 

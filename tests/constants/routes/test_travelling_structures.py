@@ -68,7 +68,7 @@ def test_the_relaxations_are_flows_that_cost_at_least_the_constant(name):
             assert least <= k.upper < np.inf
             assert np.abs(net_inflow(mdp, k.rates)[~k.plan.recurrent]).max() < 1e-9
             for model in (k.programme.to_pyomo(), k.programme.to_cvxpy()):
-                assert do.solve(model).value == pytest.approx(k.upper, rel=1e-5)
+                assert k.programme.solve(model).value == pytest.approx(k.upper, rel=1e-5)
 
 
 @pytest.mark.parametrize("model", [do.Gaussian(0.5), do.Poisson(), do.Joint(0, 1)], ids=repr)
