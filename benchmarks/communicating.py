@@ -27,6 +27,7 @@ LARGER = [
     "two_rooms_certain",
 ]
 GYMNASIUM = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"]
+BONUS = {"CliffWalking-v1": 20}  # With none, every policy that keeps off the cliff is optimal, and K is 0.
 STRUCTURES = {
     "unstructured": do.Unstructured(),
     "known_transitions": do.KnownTransitions(),
@@ -49,7 +50,7 @@ def widths():
     import gymnasium
 
     mdps = {name: do.load(CASES / f"{name}.json") for name in LARGER}
-    mdps |= {name: do.from_gymnasium(gymnasium.make(name)) for name in GYMNASIUM}
+    mdps |= {name: do.from_gymnasium(gymnasium.make(name), bonus=BONUS.get(name, 0)) for name in GYMNASIUM}
     print("| MDP | Partial | Default: upper / lower | Seconds | 60 s: lower | Upper | Upper / lower |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     ratios = {}

@@ -320,8 +320,8 @@ def _newton_step(slopes: Floats, bends: Floats, floors: Floats) -> Floats:
         step[row] = rest / factor[row, row]
     for row in range(size - 1, -1, -1):
         step[row] /= factor[row, row]
-        for later in range(row):
-            step[later] -= factor[row, later] * step[row]
+        for earlier in range(row):
+            step[earlier] -= factor[row, earlier] * step[row]
     return step
 
 

@@ -11,6 +11,7 @@ from del_opt.constants.travel.ends import Ends, Lower
 from del_opt.constants.travel.flows import FlowProgrammes
 from del_opt.constants.travel.loops import Loops, loop_of, rows_of
 from del_opt.constants.travel.pieces import Scratch, columns_of
+from del_opt.constants.travel.polishing import MOST_LIFTED, polished
 from del_opt.formulations.groups import Groups
 
 _IDLE_ROUNDS = 6  # after which a slack row is dropped
@@ -100,6 +101,20 @@ class Master:
                 self._idle[loop] = 0
                 self._walks[loop] = walk
         return least
+
+    def polish(self, walk: Walk, divergences: Floats, query: Floats, budget: Budget) -> None:
+        """Add the loop that lies near an obstacle with this policy and these divergences, if it lifts few columns."""
+        rates = self.network.class_totals(query)
+        own = divergences[walk.policy] * (walk.masses > 0)
+        paid = own * rates[walk.policy]
+        lifted = (own > 1e-2 * own.max()) | (paid > 1e-3 * paid.max())
+        if not (0 < lifted.sum() <= MOST_LIFTED and walk.point[-1] > 0):
+            return
+        start = walk.point[:-1] / walk.point[-1] * self.columns.unit
+        loop, evaluations = polished(self.network, rates, walk.policy, lifted, start)
+        budget.spend(evaluations * (350 + 0.01 * self.network.question.mdp.kernel.nnz))
+        if loop is not None:
+            self._idle[loop] = 0
 
     def solve(self, near: Floats, budget: Budget) -> Floats:
         """Solve the LP for the lower end, forget the rows that have long been slack, and return its flow."""

@@ -92,15 +92,28 @@ class TreeRounds:
         master = self.master
         ends = self.ends
         stalled = 0
+        earlier_lower = 0.0
         while not self._is_over() and stalled < _STALLED_ROUNDS:
             width = ends.upper.value - ends.lower.value
             short = self._round(query)
             if self._is_over():
                 return
             master.descend_from(master.binding_walks(), 0.9 * vertex + 0.1 * query, self.budget)
+            if stalled or ends.lower.value <= earlier_lower * (1 + ends.tol / 10):
+                self._polish_worst(short, query)
+            earlier_lower = ends.lower.value
             vertex = master.solve(query, self.budget)
             query = self._next_query(query, short)
             stalled = stalled + 1 if ends.upper.value - ends.lower.value > 0.9999 * width else 0
+
+    def _polish_worst(self, short: list[Branch], query: Floats) -> None:
+        """A box that falls short of all known rows may hold a confusing MDP that the descent cannot find."""
+        if not short or short[0].bound >= self.master.known_information(query) * (1 - self.ends.tol / 4):
+            return
+        obstacle = short[0].obstacle
+        assert obstacle is not None
+        for walk in self._walks_from(short[0]):
+            self.master.polish(walk, obstacle.information, query, self.budget)
 
     def _is_over(self) -> bool:
         return self.ends.closed or self.budget.is_spent

@@ -51,6 +51,13 @@ def test_the_bracket_holds_the_brute_force_under_any_labels(seed, little_effort)
         assert k.upper <= 1.05 * k.lower
 
 
+@pytest.mark.parametrize("seed", [75, 82, 273])
+def test_a_confusing_mdp_that_the_descent_misses_is_still_found(seed):
+    k = do.regret_constant(*seeded_question(seed))
+    assert k.kind == "exact"
+    assert k.value == pytest.approx(brute_force_brackets()[seed][0], rel=3e-4)
+
+
 def by_cycles(next_states, rewards):
     """Known certain moves, Gaussian rewards, and a best cycle that is one self-loop.
 
