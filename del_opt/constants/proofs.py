@@ -40,7 +40,7 @@ class BoxTree(NamedTuple):
 
 
 class Enumeration(NamedTuple):
-    """The structure is finite, so a verifier can list the confusing MDPs itself."""
+    """The structure is finite, or its moves are known and certain: a verifier lists the members or the cycles."""
 
 
 UpperProof = OnePotential | BoxTree | Enumeration

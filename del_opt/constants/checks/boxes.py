@@ -52,7 +52,7 @@ def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Ite
             gaps = network.gaps_under(potential) - network.errors_under(potential)
             masses = point[-1] * np.array([box.low[groups.of_column], box.high[groups.of_column]])
             masses[:, ~box.allowed] = 0
-            pieces = _pieces(in_numbers, network.bias_under(potential), network.columns, masses, law_rates, gaps)
+            pieces = pieces_at(in_numbers, network.bias_under(potential), network.columns, masses, law_rates, gaps)
             greatest = np.where(box.low == 0, 0, -np.inf)
             np.maximum.at(greatest, groups.of_column[box.allowed], pieces[box.allowed])
             if not -greatest.sum() >= 1 - tol:
@@ -103,7 +103,7 @@ def _by_choice(groups: Groups, box: _Box, split: ChoiceSplit) -> list[_Box]:
 
 
 @compiled(error_model="numpy")
-def _pieces(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates: Floats, gaps: Floats) -> Floats:
+def pieces_at(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates: Floats, gaps: Floats) -> Floats:
     """For each pair, at least the greatest  mass·(lift − gap) − rate·KL  with rate·KL ≤ 1, at either of two masses."""
     pieces = np.full(len(pairs), -np.inf)
     longest = max(1, np.diff(laws.indptr).max())

@@ -101,7 +101,9 @@ def _member_flaws(network: Network, rates: Floats, tol: float) -> Iterator[str]:
     question = network.question
     members = question.structure.members(question.mdp)
     if members is None:
-        yield "the structure is not finite, so its members cannot be listed"
+        from del_opt.constants.checks.cycles import cycle_flaws
+
+        yield from cycle_flaws(network, rates, tol)
         return
     for member in confusing_members(network, members):
         given = member.information(question, network.columns) @ rates

@@ -113,8 +113,19 @@ class Master:
         start = walk.point[:-1] / walk.point[-1] * self.columns.unit
         loop, evaluations = polished(self.network, rates, walk.policy, lifted, start)
         budget.spend(evaluations * (350 + 0.01 * self.network.question.mdp.kernel.nnz))
+        self.add(loop)
+
+    def add(self, loop: Loops | None) -> None:
         if loop is not None:
             self._idle[loop] = 0
+
+    def positive_centre(self) -> Floats:
+        """A flow like that of the upper end, with a rate on every column, that costs about the lower end."""
+        ends = self.ends
+        prices = self.flows.prices
+        base = self.flows.base
+        centre = ends.upper.rates / (prices @ ends.upper.rates) + 1e-3 * base / (prices @ base)
+        return centre * (ends.lower.value or 1e-3 * ends.upper.value)
 
     def solve(self, near: Floats, budget: Budget) -> Floats:
         """Solve the LP for the lower end, forget the rows that have long been slack, and return its flow."""

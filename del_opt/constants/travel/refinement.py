@@ -10,6 +10,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.travel.budget import Budget, lp_work
+from del_opt.constants.travel.cycle_rounds import CycleRounds
 from del_opt.constants.travel.descent import Walk
 from del_opt.constants.travel.ends import Ends, Upper, cost_of
 from del_opt.constants.travel.flows import FlowProgrammes
@@ -17,6 +18,7 @@ from del_opt.constants.travel.loops import Loops
 from del_opt.constants.travel.master import Master
 from del_opt.constants.travel.potentials import best_at_each_node
 from del_opt.constants.travel.tree import Branch, Tree
+from del_opt.formulations.cycles import liftable_cycles
 
 _VERTEX_SHARE = 0.7
 _STEP = 0.6  # the share of the LP's flow in the next query of the tree
@@ -36,6 +38,11 @@ def refine(
 ) -> None:
     """Narrow the ends until they close, stall, or use up the budget. `vertex` solves the LP of the `singles`."""
     master = Master(flows, singles, ways, ends)
+    cycles = None if budget.is_spent or flows.network.question.classes() is not None else liftable_cycles(flows.network)
+    if cycles is not None and len(cycles.lengths):
+        vertex = CycleRounds(master, cycles).run(vertex, budget)
+        if ends.closed:
+            return
     vertex, query = _local_rounds(master, vertex, budget.part(0.3))
     TreeRounds(master, budget).run(vertex, query)
 
@@ -47,9 +54,7 @@ def _local_rounds(master: Master, vertex: Floats, budget: Budget) -> tuple[Float
     """
     ends = master.ends
     prices = master.flows.prices
-    base = master.flows.base
-    centre = ends.upper.rates / (prices @ ends.upper.rates) + 1e-3 * base / (prices @ base)
-    centre *= ends.lower.value or 1e-3 * ends.upper.value
+    centre = master.positive_centre()
 
     # Settle well within the tolerance where the tree is likely to close, and roughly where it is not.
     accuracy = ends.tol / 4 if master.network.n_nodes <= 8 else max(ends.tol / 4, 1e-3)

@@ -4,7 +4,7 @@ Each stage runs if the bracket is still open and the budget affords it:
 
 1. the partial bound's rows, and one potential with a ready-made flow;
 2. the flow LP, with the lifts of single columns at every node;
-3. cutting planes on the policies that a local search finds, which settle the lower end;
+3. cutting planes on all cycles if they can be listed, and on the policies that a local search finds;
 4. branch and bound, which brings the upper end down to it and finds what the local search missed.
 
 For any other structure, this searches the larger one with the same known parts and ties.

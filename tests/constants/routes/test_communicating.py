@@ -1,5 +1,7 @@
 """The tight constant where optimal play leaves states behind, against values that are found in other ways."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -87,6 +89,20 @@ def test_known_certain_moves_agree_with_a_programme_over_all_cycles(n_states):
     k = do.regret_constant(certain(next_states, rewards, do.Gaussian(SIGMA)), do.KnownTransitions())
     assert k.kind == "exact"
     assert k.value == pytest.approx(by_cycles(next_states, rewards), rel=2e-4)
+
+
+@pytest.mark.parametrize("model", [do.Gaussian(SIGMA), do.Bernoulli()], ids=repr)
+def test_thousands_of_cycles_close_and_their_proof_needs_every_rate(model):
+    rng = np.random.default_rng(0)
+    next_states = np.column_stack([np.roll(np.arange(20), -1), rng.integers(20, size=(20, 2))])
+    rewards = rng.uniform(0.05, 0.7, next_states.shape)
+    next_states[0, 1] = 0
+    rewards[0, 1] = 0.9
+    k = do.regret_constant(certain(next_states, rewards, model), do.KnownTransitions())
+    assert k.kind == "exact"
+    certificate = k.certificate()
+    assert do.verify(certificate)
+    assert "against one cycle" in do.verify(replace(certificate, rates=0.999 * certificate.rates)).failures[0]
 
 
 @pytest.mark.parametrize("n_homes", [2, 3])
