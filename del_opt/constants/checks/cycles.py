@@ -10,7 +10,7 @@ import numpy as np
 from del_opt._support.arrays import Floats
 from del_opt.constants.checks.boxes import pieces_at
 from del_opt.divergences.k_inf import packed
-from del_opt.formulations.cycles import liftable_cycles
+from del_opt.formulations.cycles import Cycles, liftable_cycles
 from del_opt.formulations.network import Network
 
 
@@ -27,7 +27,7 @@ def cycle_flaws(network: Network, rates: Floats, tol: float) -> Iterator[str]:
     level = np.zeros(network.n_nodes)
     gaps = network.gaps - network.errors_under(level)
 
-    def information(log_masses: Floats) -> Floats:
+    def information(cycles: Cycles, log_masses: Floats) -> Floats:
         columns = cycles.columns
         masses = cycles.spread(np.exp(log_masses))[None]
         pairs = network.columns[columns]
@@ -40,13 +40,13 @@ def cycle_flaws(network: Network, rates: Floats, tol: float) -> Iterator[str]:
     high = low + 40
     trial = low + np.log(2.5)
     for _ in range(60):
-        here = information(trial)
+        here = information(cycles, trial)
         failing = ~(here >= 1 - tol)
         if not failing.any():
             return
         cycles = cycles.only(failing)
         trial = trial[failing]
-        rises = information(trial + 1e-5) > here[failing]
+        rises = information(cycles, trial + 1e-5) > here[failing]
         low = np.where(rises, trial, low[failing])
         high = np.where(rises, high[failing], trial)
         trial = np.minimum((low + high) / 2, low + 1)
