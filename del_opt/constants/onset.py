@@ -16,6 +16,7 @@ from del_opt._support.compiled import compiled
 from del_opt.constants.bracket import Bracket
 from del_opt.errors import SolverError
 from del_opt.formulations.question import Question
+from del_opt.model.mdp import MDP
 from del_opt.planning.occupancy import home_states, occupancy, occupancy_floor
 
 LONG_HORIZON = 1e7  # steps
@@ -59,6 +60,8 @@ def doubts_on_rare_states(question: Question, found: Bracket, is_relaxed: bool) 
     rare = min(RARE, 0.1 / mdp.n_states**2)
     horizon = LONG_HORIZON_IF_RELAXED if is_relaxed else LONG_HORIZON
     late = horizon / log(horizon)  # the Σ η / μ* whose onset is that horizon
+    if found.rates.sum() <= late * _least_chance(mdp):
+        return []
     at_home = home_states(mdp, solved)
 
     # A floor under μ* can only overstate that regret, and it clears most MDPs.
@@ -80,6 +83,13 @@ def doubts_on_rare_states(question: Question, found: Bracket, is_relaxed: bool) 
         f"state {mdp.state_labels[state]!r} has an occupancy of {seen} and an onset of {steps(horizon_for(load))}. "
         "At shorter horizons, regret may be far from K log T."
     ]
+
+
+def _least_chance(mdp: MDP) -> float:
+    """A floor under μ* that needs no compiled code, which spares many first runs seconds. It is 0 for a large MDP."""
+    chances = mdp.kernel.data
+    has_full_rows = len(chances) == mdp.available.size * mdp.n_states
+    return float(chances.min()) if has_full_rows and len(chances) <= 100_000 else 0.0
 
 
 def steps(horizon: float) -> str:
