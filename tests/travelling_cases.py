@@ -9,12 +9,6 @@ import del_opt as do
 
 FOLDER = Path(__file__).parent / "cases" / "communicating"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-SPLITTING = {
-    "unstructured": do.Unstructured(),
-    "known_transitions": do.KnownTransitions(),
-    "known_support": do.KnownSupport(),
-    "known_rewards": do.KnownRewards(),
-}
 
 
 def case(name, reward_model=None):

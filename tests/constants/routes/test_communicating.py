@@ -8,9 +8,9 @@ import pytest
 from scipy.optimize import linprog
 
 import del_opt as do
-from benchmarks.communicating import brute_force_brackets, doors_to_home, seeded_question
+from benchmarks.communicating import STRUCTURES, brute_force_brackets, doors_to_home, seeded_question
 from del_opt.constants.travel import budget
-from tests.travelling_cases import EXPECTED, SPLITTING, case, certain, dense, net_inflow
+from tests.travelling_cases import EXPECTED, case, certain, dense, net_inflow
 
 SIGMA = 0.5
 
@@ -21,15 +21,15 @@ def little_effort(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "knows"), [(name, key) for name in EXPECTED for key in SPLITTING if key in EXPECTED[name]]
+    ("name", "knows"), [(name, key) for name in EXPECTED for key in STRUCTURES if key in EXPECTED[name]]
 )
 def test_few_away_states_close_on_the_expected_value(name, knows):
     mdp = case(name)
-    k = do.regret_constant(mdp, SPLITTING[knows])
+    k = do.regret_constant(mdp, STRUCTURES[knows])
     assert k.kind == "exact"
     assert k.upper <= k.lower * (1 + 1e-4)
     assert k.value == pytest.approx(EXPECTED[name][knows], rel=1e-3)
-    assert k.lower >= do.regret_constant(mdp, SPLITTING[knows], "partial").lower
+    assert k.lower >= do.regret_constant(mdp, STRUCTURES[knows], "partial").lower
     assert np.abs(net_inflow(mdp, k.rates)[~k.plan.recurrent]).max() < 1e-9
     assert k.rates[k.plan.suboptimal] @ k.plan.gaps[k.plan.suboptimal] == pytest.approx(k.upper, rel=1e-6)
     assert do.verify(k.certificate())
