@@ -50,16 +50,21 @@ def reading(path: FilePath) -> Iterator[Path]:
         raise InputError(f"cannot read {source}: {error.strerror or error}") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The text of a file, without a byte-order mark. It is UTF-8 unless `encoding` names another."""
     require_within("text_bytes", path.stat().st_size, "An NPZ file holds a large model in far less memory.")
+    encoding = "UTF-8" if encoding is None else encoding
+    remedy = "save it as UTF-8, or name its encoding, as with encoding='cp1252' or --encoding utf-16"
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding=encoding)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8") from error
+        raise InputError(f"line {line} is not {encoding} text; {remedy}") from error
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"cannot read it with the encoding {brief(encoding)}: {error}") from error
     if "\0" in text:
-        raise InputError("the file holds zero bytes, so it is not UTF-8 text; save it as UTF-8")
-    return text
+        raise InputError(f"the file holds zero bytes, so it is not {encoding} text; {remedy}")
+    return text.removeprefix("\ufeff")
 
 
 def read_json(path: FilePath) -> dict[str, Any]:

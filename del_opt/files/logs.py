@@ -23,18 +23,20 @@ _MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 _MOST_BREAKS = 0.2  # of the steps: time limits break the chain of states now and then, and shuffling does all the time
 
 
-def load_log(path: FilePath | pd.DataFrame, *, columns: Columns = None, start: Label | None = None) -> pd.DataFrame:
+def load_log(
+    path: FilePath | pd.DataFrame, *, columns: Columns = None, start: Label | None = None, encoding: str | None = None
+) -> pd.DataFrame:
     """Return the log in a .csv or .xlsx file or a DataFrame, as a DataFrame of state, action, reward and next_state.
 
     Rewards are floats. States are all integers or all text, and so are actions. A step that a `done` column
     marks leads to the state of the next row, where the next episode starts.
 
     Args:
-        columns: as in `load`.
+        columns, encoding: as in `load`.
         start: the label of the state at which every episode starts. Steps that are done lead there, and so do
             steps into a state that the log never leaves.
     """
-    with opened_table(path, Wanted.of(_COLUMNS, ("done",), columns)) as table:
+    with opened_table(path, Wanted.of(_COLUMNS, ("done",), columns), encoding) as table:
         require_whole(table)
         ends = flags_in(table, "done")
         # The next state of a step that is done may be left out, or be one that nothing else mentions.

@@ -57,11 +57,17 @@ class _Rows:
 
 
 def read_model_table(
-    source: Any, reward_model: RewardModel | None, columns: Columns, rewards: Any, episodes: Episodes, outcome: Any
+    source: Any,
+    reward_model: RewardModel | None,
+    columns: Columns,
+    rewards: Any,
+    episodes: Episodes,
+    outcome: Any,
+    encoding: str | None,
 ) -> MDP | Episodic:
     """The arguments are those of `load`."""
     episodes.require_posed_or_plain()
-    with opened_table(source, _wanted(columns, has_rewards=rewards is None)) as whole:
+    with opened_table(source, _wanted(columns, has_rewards=rewards is None), encoding) as whole:
         _check_version(whole)
         if reward_model is None:
             declared = _setting(whole, "reward_model")
@@ -71,11 +77,11 @@ def read_model_table(
 
         build = partial(_built, reward_model=reward_model, precision=precision, episodes=episodes)
         try:
-            mdp, doubts = build(_rows_of(table, rewards, columns), mixture)
+            mdp, doubts = build(_rows_of(table, rewards, columns, encoding), mixture)
         except RowSumError as error:
             # A saved table may hold labels that differ only in their Unicode spelling, each with its own laws.
             try:
-                mdp, doubts = build(_rows_of(replace(table, as_spelt=True), rewards, columns), mixture)
+                mdp, doubts = build(_rows_of(replace(table, as_spelt=True), rewards, columns, encoding), mixture)
             except InputError:
                 raise error from None
 
@@ -139,7 +145,7 @@ def _one_outcome(table: Table, outcome: Any) -> tuple[Table, str | None]:
     return table, f"all rows were summed, though {doubt}"
 
 
-def _rows_of(table: Table, separate_rewards: Any, columns: Columns) -> _Rows:
+def _rows_of(table: Table, separate_rewards: Any, columns: Columns, encoding: str | None) -> _Rows:
     ends = flags_in(table, "done")
     if ends.any():  # Where an episode ends, the next state may be left out.
         blank = ends & (np.char.strip(table.columns["next_state"].astype(str)) == "")
@@ -171,7 +177,7 @@ def _rows_of(table: Table, separate_rewards: Any, columns: Columns) -> _Rows:
             "action": (action_labels, actions),
             "next_state": (state_labels, next_states),
         }
-        rewards = looked_up_rewards(separate_rewards, columns, keys, chances > 0)
+        rewards = looked_up_rewards(separate_rewards, columns, keys, chances > 0, encoding)
     return _Rows(table, state_labels, action_labels, states, actions, next_states, chances, rewards, ends)
 
 

@@ -56,6 +56,7 @@ def load(
     horizon: int | None = None,
     discount: float | None = None,
     stationary: bool | None = None,
+    encoding: str | None = None,
 ) -> Any:
     """Return the MDP in a .json or .npz file, or in a long table: .csv, .tsv, .txt, .xlsx or a DataFrame.
 
@@ -72,14 +73,15 @@ def load(
         outcome: which model to read, if a column such as `idoutcome` tells several apart.
         horizon, discount, stationary: as in `Episodic`, and with `start` in place of the file's own. A table's rows
             that are `done`, and its states that have no rows, then lead to terminal states.
+        encoding: that of a text file which is not UTF-8, such as "cp1252" or "utf-16".
     """
     episodes = Episodes(start, horizon, discount, stationary)
     if is_labelled(path) or _KINDS.get(as_path(path).suffix.lower()) == "table":
         from del_opt.files.model_tables import read_model_table  # only tables need pandas
 
-        return read_model_table(path, reward_model, columns, rewards, episodes, outcome)
+        return read_model_table(path, reward_model, columns, rewards, episodes, outcome, encoding)
     with reading(path) as source:
-        document = _read_document(source)
+        document = _read_document(source, encoding)
         if any(option is not None for option in (columns, rewards, outcome)):
             raise InputError("columns, a table of rewards and outcome apply only to a model that is a table")
         _structures_in(document)  # a fault anywhere in the file is reported at once
@@ -88,10 +90,10 @@ def load(
         return episodes.applied_to(mdp if described is None else episodic_from_dict(described, mdp))
 
 
-def load_structures(path: FilePath) -> dict[str, Structure]:
+def load_structures(path: FilePath, *, encoding: str | None = None) -> dict[str, Structure]:
     """Return a dict of the structures that a model file carries, by name. A table carries none."""
     with reading(path) as source:
-        return {} if _kind(source) == "table" else _structures_in(_read_document(source))
+        return {} if _kind(source) == "table" else _structures_in(_read_document(source, encoding))
 
 
 def save(mdp: MDP | Episodic, path: FilePath, *, structures: Mapping[str, Structure] | None = None) -> None:
@@ -137,8 +139,8 @@ def _kind(path: Path) -> str:
     return _KINDS[path.suffix.lower()]
 
 
-def _read_document(path: Path) -> dict[str, Any]:
-    document = read_archive(path) if _kind(path) == "npz" else parse_json(read_text(path), allow_nan=True)
+def _read_document(path: Path, encoding: str | None) -> dict[str, Any]:
+    document = read_archive(path) if _kind(path) == "npz" else parse_json(read_text(path, encoding), allow_nan=True)
     check_format({"format": _FORMAT, "version": _VERSION} | document, _FORMAT, _VERSION)
     check_keys(document, (), (*MODEL_KEYS, *_FILE_KEYS), what="the model")
     return document

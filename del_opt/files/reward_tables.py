@@ -20,7 +20,7 @@ Keys = dict[str, tuple[list[Label], Ints]]
 """For each of `_KEYS`, the labels and each transition's position among them."""
 
 
-def looked_up_rewards(source: Any, columns: Columns, keys: Keys, needed: Bools) -> np.ndarray:
+def looked_up_rewards(source: Any, columns: Columns, keys: Keys, needed: Bools, encoding: str | None) -> np.ndarray:
     """The reward of each transition. Those that are not `needed` may have none, and get 0."""
     given = columns if isinstance(columns, Mapping) else {}
     named = {ours: theirs for ours, theirs in given.items() if ours in (*_KEYS, "reward") and isinstance(theirs, str)}
@@ -28,7 +28,7 @@ def looked_up_rewards(source: Any, columns: Columns, keys: Keys, needed: Bools) 
     labels = {name: known for name, (known, _) in keys.items()}
     positions = {name: of_transitions for name, (_, of_transitions) in keys.items()}
 
-    with opened_table(_as_long(source, wanted, labels["action"]), wanted) as table:
+    with opened_table(_as_long(source, wanted, labels["action"]), wanted, encoding) as table:
         require_whole(table)
         (rewards,) = numbers_in(table, "reward")
         require_finite(table, "reward", rewards)

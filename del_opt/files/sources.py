@@ -19,13 +19,13 @@ _NUMERIC = ("probability", "reward")
 
 
 @contextmanager
-def opened_table(source: Any, wanted: Wanted) -> Iterator[Table]:
+def opened_table(source: Any, wanted: Wanted, encoding: str | None) -> Iterator[Table]:
     """The table in a file or a DataFrame. Errors in the block name the file."""
     if isinstance(source, pd.DataFrame):
         yield _frame_table(source, wanted)
         return
     with reading(source) as path:
-        text = _sheet_text(path, wanted) if path.suffix.lower() == ".xlsx" else read_text(path)
+        text = _sheet_text(path, wanted) if path.suffix.lower() == ".xlsx" else read_text(path, encoding)
         yield parse_table(text, wanted)
 
 

@@ -14,12 +14,12 @@ from del_opt.structures.support import Support
 _WANTED = Wanted(("state", "action", "next_state"), ("allowed", "probability"))
 
 
-def read_support(source: Any, mdp: MDP) -> Support:
+def read_support(source: Any, mdp: MDP, encoding: str | None = None) -> Support:
     """The table names states and actions by the labels of `mdp`. A row with a false `allowed` is no move.
 
     With no such column, one with the probability 0 is none, so a model's own table is a support too.
     """
-    with opened_table(source, _WANTED) as table:
+    with opened_table(source, _WANTED, encoding) as table:
         states = positions_in(table, "state", mdp.state_labels, "the support")
         actions = positions_in(table, "action", mdp.action_labels, "the support")
         next_states = positions_in(table, "next_state", mdp.state_labels, "the support")
