@@ -13,8 +13,8 @@ from tests.commands import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The examples of the first release, as it had them. Never change these.
-RELEASED = sorted((ROOT / "tests" / "released" / "manual").glob("*.md"))
+# The examples of each release, as it had them. Never change these.
+RELEASED = sorted((ROOT / "tests" / "released").glob("**/manual/*.md"))
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_examples_run(page, capsys):
         capsys.readouterr()
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
-            assert page.name != "models.md" or capsys.readouterr().out == shown
+            assert page != ROOT / "docs" / "models.md" or capsys.readouterr().out == shown
         else:
             for line in re.findall(r"^del-opt (.*)", code.replace("\\\n", " "), re.M):
                 assert run(*shlex.split(line, comments=True)) == 0, line

@@ -1,4 +1,4 @@
-"""Version 1 of every format, and the released interface.
+"""Version 1 of every format, and the released interfaces.
 
 Commit 4020d71 wrote all that is in files/, from studies.py, side_rooms.py and interface.py.
 Never write those files again.
@@ -18,7 +18,6 @@ from tests.released import interface, side_rooms, studies
 
 FILES = Path(__file__).parent / "files"
 VALUES = json.loads((FILES / "values.json").read_text())
-RELEASED = json.loads((FILES / "interface.json").read_text())
 
 
 @pytest.mark.parametrize("suffix", ["json", "npz", "csv"])
@@ -123,6 +122,11 @@ def current():
     return interface.interface()
 
 
+@pytest.fixture(params=[FILES, FILES.parent / "b187e49" / "files"], ids=["4020d71", "b187e49"])
+def released(request):
+    return json.loads((request.param / "interface.json").read_text())
+
+
 def accepts_the_same_calls(new, old):
     def by_position(parameters):
         return [each for each in parameters if each[1].startswith("POSITIONAL")]
@@ -135,22 +139,22 @@ def accepts_the_same_calls(new, old):
     )
 
 
-def test_functions_take_the_released_calls(current):
-    for name, old in RELEASED["functions"].items():
+def test_functions_take_the_released_calls(current, released):
+    for name, old in released["functions"].items():
         assert accepts_the_same_calls(current["functions"][name], old), name
 
 
-def test_classes_keep_their_members_and_bases(current):
-    for name, members in RELEASED["classes"].items():
+def test_classes_keep_their_members_and_bases(current, released):
+    for name, members in released["classes"].items():
         for member, old in members.items():
             new = current["classes"][name][member]
             assert accepts_the_same_calls(new, old) if isinstance(old, list) else new == old, (name, member)
-    for name, bases in RELEASED["bases"].items():
+    for name, bases in released["bases"].items():
         assert set(bases) <= set(current["bases"][name]), name
 
 
-def test_commands_keep_their_flags(current):
-    for command, options in RELEASED["commands"].items():
+def test_commands_keep_their_flags(current, released):
+    for command, options in released["commands"].items():
         for name, new in current["commands"][command].items():
             assert name in options or not new["required"], (command, name)
         for name, old in options.items():
