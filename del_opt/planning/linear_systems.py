@@ -4,16 +4,16 @@ The bias is 0 at one state of each class, its anchor. That frees the anchor's co
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import linalg
-from threadpoolctl import ThreadpoolController
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.blas_threads import one_blas_thread
 from del_opt._support.cutoff import check_time, in_time
 from del_opt.errors import SolverError
 from del_opt.planning.chain import Chain
@@ -31,13 +31,6 @@ _NEGLIGIBLE = (1e-2, 1e-5)  # what `Downstream` leaves out, at the first attempt
 
 Solve = Callable[[Floats, float], Floats]
 """From a right side of size 1, and the share of it that an iterative method may leave, to the solution."""
-
-_libraries = cache(ThreadpoolController)
-
-
-def _one_thread() -> AbstractContextManager:
-    """BLAS threads gain little on these sizes, and on a busy machine they lose tenfold."""
-    return _libraries().limit(limits=1, user_api="blas")
 
 
 class LinearSystems:
@@ -112,7 +105,7 @@ class GuidedSystems(LinearSystems):
 
         def solve(right: Floats, share: float) -> Floats:
             matrix = linalg.LinearOperator(shape, times, dtype=float)
-            with np.errstate(all="ignore"), _one_thread():
+            with np.errstate(all="ignore"), one_blas_thread():
                 for guide in filter(None, map(inverse, _NEGLIGIBLE)):
                     found, _ = linalg.bicgstab(matrix, right, rtol=share, maxiter=_GUIDED_STEPS, M=guide)
                     if np.linalg.norm(times(found) - right) < max(2 * share, 1e-5) * np.linalg.norm(right):
@@ -136,7 +129,7 @@ def _dense_matrix(chain: Chain, moves: Floats, diagonal: Floats, anchors: Ints, 
 
 def _dense_solver(matrix: Floats, transposed: bool) -> Solve:
     middle_sized = _ALWAYS_DENSE < len(matrix) <= _WORTH_THREADS
-    with _one_thread() if middle_sized else nullcontext():
+    with one_blas_thread() if middle_sized else nullcontext():
         factorise = partial(lapack.dgetrf, matrix, overwrite_a=True)
         factors, pivots, singular = in_time(factorise) if len(matrix) > _WORTH_THREADS else factorise()
     if singular:
@@ -187,7 +180,7 @@ def _krylov_solution(matrix: sparse.csr_array, right: Floats, share: float, thin
     def is_near(solution: Floats) -> bool:
         return np.abs(matrix @ solution - right).max() < 1e-3
 
-    with np.errstate(all="ignore"), _one_thread():
+    with np.errstate(all="ignore"), one_blas_thread():
         solution, _ = linalg.bicgstab(matrix, right, rtol=share, maxiter=_KRYLOV_STEPS, callback=check_time)
         if is_near(solution):
             return solution
