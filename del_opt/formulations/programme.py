@@ -1,11 +1,9 @@
 """A linear programme over exploration rates: the form that every route ends in."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +12,9 @@ from scipy import sparse
 from del_opt._support.arrays import Bools, Floats, Ints, read_only
 from del_opt._support.atomic import replacing
 from del_opt._support.deadlines import ShouldStop, never
-from del_opt.errors import InputError
 from del_opt.formulations.question import Question
+from del_opt.formulations.views.linear_files import file_format, file_names, in_readers_range
 from del_opt.model.validation import Label
-from del_opt.solvers import highs
 from del_opt.solvers.covering import Covering, covering_problem, solve_covering
 from del_opt.solvers.extended import solve_extended
 
@@ -177,26 +174,19 @@ class LinearProgramme:
         return cvxpy_problem(self)
 
     def write(self, path: str | PathLike[str]) -> None:
-        """Write a .lp or .mps file. Each row is divided by its largest weight, since solvers drop tiny ones."""
-        if Path(path).suffix not in (".lp", ".mps"):
-            raise InputError(f"a programme is written as .lp or .mps, not as {Path(path).name!r}")
-        needs = 1 / self.weights.max(axis=1).toarray() if len(self.lifted) else np.zeros(0)
-        scaled = (sparse.diags_array(needs) @ self.weights).tocsr()
-        problem = covering_problem(self.costs, scaled, needs, self._balance)
-        row_names = _file_names("information", self.rows)
+        """Write a .lp or .mps file, with every digit.
+
+        Each row is multiplied by a power of 2, which rounds nothing, since solvers drop tiny coefficients.
+        """
+        lines_of = file_format(path)
+        problem = covering_problem(self.costs, self.weights, np.ones(len(self.lifted)), self._balance)
+        rows = file_names("information", self.rows)
         if self.flow is not None:
-            row_names += _file_names("flow", [(label,) for label in self.flow.labels])
-        with replacing(path) as temporary:
-            highs.write(problem, temporary, _file_names("rate", self.variables), row_names)
+            rows += file_names("flow", [(label,) for label in self.flow.labels])
+        lines = lines_of(in_readers_range(problem), file_names("rate", self.variables), rows)
+        with replacing(path) as temporary, temporary.open("w", encoding="ascii") as file:
+            file.writelines(f"{line}\n" for line in lines)
 
     @property
     def _balance(self) -> sparse.csr_array | None:
         return None if self.flow is None else self.flow.matrix
-
-
-def _file_names(stem: str, labels: list[Any]) -> list[str]:
-    """Names that LP and MPS readers accept, numbered if dropping characters made two alike."""
-    names = [re.sub(r"[^A-Za-z0-9]", "_", "_".join(map(str, (stem, *label))))[:200] for label in labels]
-    if len(set(names)) == len(names):
-        return names
-    return [f"{name}_{at}" for at, name in enumerate(names)]

@@ -1,7 +1,6 @@
 """HiGHS, through highspy."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import highspy
@@ -90,14 +89,3 @@ def solve(problem: Problem, should_stop: Callable[[], bool] | None = None, **opt
         solver.setOptionValue(option, value)
     load(solver, problem)
     return run(solver, should_stop)
-
-
-def write(problem: Problem, path: Path, variable_names: list[str], row_names: list[str]) -> None:
-    solver = new_solver()
-    load(solver, problem)
-    for column, name in enumerate(variable_names):
-        solver.passColName(column, name)
-    for row, name in enumerate(row_names):
-        solver.passRowName(row, name)
-    if solver.writeModel(str(path)) == highspy.HighsStatus.kError:
-        raise SolverError("HiGHS could not write the programme")

@@ -42,7 +42,8 @@ def test_rows_print_as_the_paper_writes_them():
     near = do.Lipschitz([0], [0, 1], L=0.3)
 
     def row(*question):
-        return " ".join(str(do.linear_programme(arms, *question).to_pyomo().information[0, 1].expr).split())
+        model = do.linear_programme(arms, *question).to_pyomo()  # A row loses its names once its model is collected.
+        return " ".join(str(model.information[0, 1].expr).split())
 
     assert row() == "1 <= kl[0,1]*rate[0,1]"
     assert row(near, "envelope") == "1 <= kl[0,1,0,1]*rate[0,1]"
