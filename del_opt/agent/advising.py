@@ -12,12 +12,11 @@ from del_opt.agent.estimation.knowledge import Knowledge, with_known_parts
 from del_opt.agent.estimation.pooling import pooled
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model
 from del_opt.agent.oracles.library import Oracle
-from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
+from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, OracleFailure, as_oracle_failure
 from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings
 from del_opt.agent.travel.navigator import Navigator
 from del_opt.agent.travel.parameters import with_fits
-from del_opt.errors import SolverError
 from del_opt.model.rewards import RewardModel
 
 
@@ -63,18 +62,18 @@ class Adviser:
         safeguards.audit(progress, self.knowledge.structure, self.navigator, seek_member)
         progress.oracle_calls += 1
         advice = None if self.is_direct else self._guarded_advice(progress, state)
-        progress.is_on_course = advice is None
         if advice is None:
             progress.course = self.navigator.course(progress)
         else:
             progress.advice = advice
+        progress.is_on_course = advice is None
 
     def _guarded_advice(self, progress: Progress, state: int) -> Advice | None:
-        """If the oracle fails, the unstructured rates, which for an agent that travels are a course and no advice."""
+        """If our solver fails, the unstructured rates, which for an agent that travels are a course and no advice."""
         try:
             return self._advice(progress, state, self.oracle, self.route.fits_estimates)
-        except safeguards.OracleFailure as failure:
-            safeguards.count_failure(progress, failure.__cause__)
+        except OracleFailure as failure:
+            safeguards.count_failure(progress, failure)
         if self.settings.travel and self.settings.zeta == 0:
             return None
         return self._advice(progress, state, Oracle(), in_structure=False)
@@ -98,7 +97,7 @@ class Adviser:
         estimate = algorithm.estimate_at(t, model, samples, allowed, zeta, threshold, progress.policy, progress.memory)
         estimate = self._with_options(estimate)
 
-        rates = safeguards.guarded_allocation(oracle, estimate)
+        rates = safeguards.checked_allocation(oracle, estimate)
         quotas = algorithm.quotas_of(estimate, rates, threshold)
         if settings.top_up:
             _close_met_quotas(quotas, samples.counts)
@@ -124,10 +123,8 @@ class Adviser:
         givens = self.navigator.givens
         if self.navigator.fitters and self.knowledge.is_pair_by_pair:
             return with_known_parts(model, with_fits(givens, self.navigator.fits(progress), progress.t))
-        try:
+        with as_oracle_failure():
             return self.knowledge.most_likely_member(self.route, model, samples, givens)
-        except SolverError as error:
-            raise safeguards.OracleFailure from error
 
     def _visits(self, counts: Ints, state: int) -> Ints:
         """N_t(x), which counts the present visit. Advice that is kept will be read at each state's next visit."""

@@ -122,8 +122,6 @@ class DEL:
         record(progress.tally, state, action, float(reward), next_state, model.is_joint, sight)
         if progress.course is not None:
             course.note_count(progress.tally, progress.course, state, action)
-        progress.t = progress.t + 1
-        progress.state = next_state
 
     @property
     def steps(self) -> int:
@@ -255,16 +253,13 @@ class DEL:
         while True:
             stretch = (progress.t, world, self._sights, chance, path, at)
             if progress.is_on_course:
-                stop = course.follow(tally, givens, progress.course, row, *stretch)
+                at = course.follow(tally, givens, progress.course, row, *stretch)
             else:
-                stop = algorithm.play(tally, progress.advice, *stretch)
-            progress.t = progress.t + stop - at
-            progress.state = int(path.states[stop])
-            at = stop
+                at = algorithm.play(tally, progress.advice, *stretch)
             if at == len(path.actions):
                 self.phase = PHASES[path.phases[-1]]
                 return
-            self._solve(progress.state)
+            self._solve(int(path.states[at]))
 
     @staticmethod
     def _position(value: Any, count: int, name: str) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from del_opt._support.arrays import Ints
 from del_opt.agent.algorithm import NO_TRIP, Advice
-from del_opt.agent.estimation.tally import Tally
+from del_opt.agent.estimation.tally import END, Tally
 from del_opt.agent.travel.course import Course
 
 
@@ -16,9 +16,6 @@ class Progress:
     advice: Advice
     policy: Ints
     """Where the planner starts."""
-    t: int = 1
-    state: int | None = None
-    """Where the last step ended."""
     course: Course | None = None
     is_on_course: bool = False
     """Whether the agent follows `course`, and not `advice`."""
@@ -34,6 +31,16 @@ class Progress:
     @classmethod
     def none(cls, n_states: int, n_actions: int) -> "Progress":
         return cls(Tally.none(n_states, n_actions), first_advice(n_states, n_actions), np.zeros(n_states, np.int64))
+
+    @property
+    def t(self) -> int:
+        return int(self.tally.clock[0])
+
+    @property
+    def state(self) -> int | None:
+        """Where the last step ended."""
+        state = int(self.tally.clock[1])
+        return None if state == END else state
 
     def sight_numbers(self, labels: list[str]) -> Ints:
         """The tally's number for each observation. New ones get the next numbers."""

@@ -1,39 +1,37 @@
-"""What keeps a run going when its oracle fails, and what warns when its structure is wrong."""
+"""The checks on an oracle's answers, and on the structure that the agent was given."""
 
 import warnings
 
 import numpy as np
 
-from del_opt._support.arrays import Floats
+from del_opt._support.arrays import Floats, numeric
 from del_opt.agent.algorithm import allocation
 from del_opt.agent.estimation.contradiction import RISK, against_constraints, against_givens
-from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
+from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, OracleFailure
 from del_opt.agent.progress import Progress
 from del_opt.agent.travel.navigator import Navigator
-from del_opt.errors import DelOptWarning, LimitError, SolverError
+from del_opt.errors import DelOptWarning, InputError
 from del_opt.structures.base import Structure
 
 
-class OracleFailure(Exception):
-    """Its cause is what went wrong in the oracle."""
+def checked_allocation(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
+    """`allocation`, with a refusal of what are no rates."""
+    answer = allocation(oracle, estimate)
+    if answer is None:
+        return None
+    name = f"the rates of {type(oracle).__name__}"
+    rates = numeric(answer, name).astype(np.float64)
+    if rates.shape != estimate.gaps.shape or not (rates >= 0).all():
+        raise InputError(f"{name} must be {estimate.gaps.shape} numbers, none of them negative or NaN")
+    return rates
 
 
-def guarded_allocation(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
-    """`allocation`, which raises an `OracleFailure` if the oracle raises or gives bad rates."""
-    try:
-        return _checked(allocation(oracle, estimate), estimate)
-    except (LimitError, MemoryError):
-        raise
-    except Exception as error:  # a user's oracle may raise anything, and the run is still worth finishing
-        raise OracleFailure from error
-
-
-def count_failure(progress: Progress, error: BaseException | None) -> None:
+def count_failure(progress: Progress, failure: OracleFailure) -> None:
     progress.oracle_failures += 1
     if progress.oracle_failures == 1:
         warnings.warn(
-            f"The oracle failed at step {progress.t:,} ({type(error).__name__}: {error}). Whenever it does, the "
-            "agent takes the unstructured rates, and counts that in `oracle_failures`.",
+            f"The oracle's solver failed at step {progress.t:,} ({failure}). Whenever it does, the agent takes the "
+            "unstructured rates, which suffice for any structure, and counts that in `oracle_failures`.",
             DelOptWarning,
             stacklevel=2,
         )
@@ -59,12 +57,3 @@ def audit(progress: Progress, structure: Structure, navigator: Navigator, seek_m
             DelOptWarning,
             stacklevel=2,
         )
-
-
-def _checked(rates: Floats | None, estimate: Estimate) -> Floats | None:
-    if rates is None:
-        return None
-    rates = np.asarray(rates, dtype=np.float64)
-    if rates.shape != estimate.gaps.shape or not (rates >= 0).all():
-        raise SolverError(f"rates must be {estimate.gaps.shape} numbers, none of them negative or NaN")
-    return rates

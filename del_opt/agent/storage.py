@@ -7,7 +7,7 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, integer, number, totals_by
 from del_opt.agent.algorithm import NO_TRIP, Advice
-from del_opt.agent.estimation.tally import Seen, Tally
+from del_opt.agent.estimation.tally import END, Seen, Tally
 from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings, settings_of
 from del_opt.agent.travel.course import Course
@@ -22,7 +22,7 @@ from del_opt.model.rewards import RewardModel, reward_model_from, reward_model_t
 _FORMAT = "del_opt agent"
 _VERSION = 2
 _FUNCTION = "function"
-_COUNTERS = ("t", "oracle_calls", "oracle_failures", "next_audit")
+_COUNTERS = ("oracle_calls", "oracle_failures", "next_audit")
 _TABLES = {
     "available": bool,
     "counts": np.int64,
@@ -32,7 +32,7 @@ _TABLES = {
     "borrowed": np.float64,
     "due_counts": np.int64,
 }
-_OTHERS = ("oracle", "settings", "reward_model", "policy", "outcomes", "memory", "state", "contradiction")
+_OTHERS = ("t", "oracle", "settings", "reward_model", "policy", "outcomes", "memory", "state", "contradiction")
 _SINCE_VERSION_2 = ("trips", "course", "is_on_course", "sights")
 
 
@@ -61,7 +61,7 @@ def write(path: FilePath, saved: Saved) -> None:
         "oracle": saved.oracle,
         "settings": settings,
         "reward_model": reward_model_text(saved.reward_model),
-        **{name: getattr(progress, name) for name in (*_COUNTERS, "policy", "state", "contradiction")},
+        **{name: getattr(progress, name) for name in ("t", *_COUNTERS, "policy", "state", "contradiction")},
         "counts": progress.tally.counts.astype(np.int64),
         "reward_sums": progress.tally.reward_sums,
         **advice,
@@ -149,15 +149,12 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
         enough=bool(document["enough"]), patience=settings.patience, trips=trips, due_step=due_step, **tables
     )
     policy = _array(document, "policy", np.int64, (n_states,))
-    state = document["state"]
     counters = {name: integer(document[name], repr(name), least=0) for name in _COUNTERS}
     playable = advice.available & advice.optimal & (np.isposinf(advice.quotas) | advice.enough)
     _require_actions(trips, advice.available)
     _require_sound(
         playable.any(axis=1),
         (policy >= 0) & (policy < n_actions),
-        state is None or integer(state, '"state"', least=0) < n_states,
-        tally.counts.sum() == counters["t"] - 1,
         isinstance(document["memory"], dict),
     )
     course = None if document["course"] is None else _course(document["course"], advice.available)
@@ -165,7 +162,6 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
         tally,
         advice,
         policy,
-        state=state,
         course=course,
         is_on_course=bool(document["is_on_course"]) and course is not None,
         sights=document["sights"],
@@ -185,7 +181,10 @@ def _tally(document: dict[str, Any], counts: np.ndarray, reward_sums: np.ndarray
     pairs, next_states, sights = numbers.T.astype(np.int64, order="C")
     seen = Seen(pairs, next_states, table[:, 2].copy(), sights, table[:, 4].copy())
     _require_sound(totals_by(pairs, seen.weights, counts.size) == counts.ravel())
-    return Tally.of(counts.astype(np.float64), reward_sums, seen)
+    t = integer(document["t"], '"t"', least=0)
+    state = END if document["state"] is None else integer(document["state"], '"state"', least=0)
+    _require_sound(counts.sum() == t - 1, state < len(counts))
+    return Tally.of(counts.astype(np.float64), reward_sums, seen, t, state)
 
 
 def _course(document: Any, available: Bools) -> Course:

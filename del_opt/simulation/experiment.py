@@ -15,6 +15,7 @@ from del_opt._support.parallel import run_tasks
 from del_opt._support.progress import progress_bar
 from del_opt._support.size_limits import listed_within
 from del_opt.agent.algorithm import PHASES
+from del_opt.agent.learner import DEL
 from del_opt.episodic import Episodic
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP
@@ -117,6 +118,7 @@ def experiment(
 
     Args:
         agents: {name: agent}, or one agent. Each run gets a copy, or calls it if it is a function that makes one.
+            A `DEL` that has already learnt is refused.
         seeds: the seeds, or how many to count from 0.
         workers: local processes; -1 uses every core.
         client: a `dask.distributed.Client`, in place of `workers`.
@@ -132,6 +134,7 @@ def experiment(
             raise InputError(
                 f"{name!r} must be a DEL, an agent with reset, play and update, or a function that makes one"
             )
+        _require_unused(name, agent)
 
     # Seed by seed, so that an agent that does not fit the MDP is found out early.
     tasks = [(name, seed) for seed in chosen for name in named]
@@ -159,6 +162,14 @@ def _named(agents: Any) -> dict[str, Any]:
     return {name: agents}
 
 
+def _require_unused(name: str, agent: Any) -> None:
+    if isinstance(agent, DEL) and agent.steps:
+        raise InputError(
+            f"{name!r} has already learnt from {agent.steps:,} steps, whose regret the experiment would not count. "
+            "Give it a new agent; to let this one go on, use simulate."
+        )
+
+
 def _pass_on_warnings(name: str, by_seed: dict[int, list[str]]) -> None:
     """The first run that warned speaks for all of an agent's runs."""
     seeds = [seed for seed, messages in by_seed.items() if messages]
@@ -176,5 +187,6 @@ def _one_run(
     name, seed = task
     with warnings.catch_warnings(record=True, action="always", category=DelOptWarning) as caught:
         agent = deepcopy(agents[name]) if is_agent(agents[name]) else agents[name]()
+        _require_unused(name, agent)
         run = simulate(mdp, agent, horizon, seed, start=start, points=points, progress=False)
     return run, list(dict.fromkeys(str(warning.message) for warning in caught))

@@ -10,12 +10,14 @@ from scipy import linalg, sparse
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, rows_at, totals_by
 from del_opt._support.cutoff import check_time
 from del_opt._support.thin_matrices import null_space, product_of
+from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 from del_opt.model.validation import FLOAT64
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.region import AT_MOST, EQUAL, Region, coordinate_count, reward_coordinates, row_coordinates
 
+SLACK = 1e-9  # A fit widens limits by this, so that a member on the edge is inside.
 _SORTABLE = 50_000
 _LEAST_SIZE = 1e-4  # A smaller probability may be a difference of larger ones, and have their rounding.
 
@@ -52,6 +54,34 @@ class Limits(NamedTuple):
         order = np.lexsort((offsets, *matrix.T))
         is_first = np.append(True, (matrix[order[1:]] != matrix[order[:-1]]).any(axis=1))
         return Limits(offsets[order[is_first]], matrix[order[is_first]])
+
+    def along(self, basis: Floats) -> "Limits":
+        """Those on the steps that are combinations of these columns."""
+        return Limits.joined(Limits(self.offsets, product_of(self.matrix, basis)))
+
+    def tightest(self) -> "Limits":
+        """Of parallel limits, only the one that binds first."""
+        if not self.matrix.size:
+            return self
+        lengths = np.abs(self.matrix).max(axis=1)
+        order = np.argsort(self.offsets / lengths, kind="stable")
+        _, firsts = np.unique((self.matrix / lengths[:, None])[order].round(9) + 0.0, axis=0, return_index=True)
+        return Limits(self.offsets[order[firsts]], self.matrix[order[firsts]])
+
+    def innermost(self) -> Floats:
+        """A step that is as far within the limits as any, up to a distance of 1."""
+        from scipy.optimize import linprog
+
+        size = self.matrix.shape[1]
+        if not self.matrix.size:
+            return np.zeros(size)
+        lengths = np.abs(self.matrix).max(axis=1)
+        rows = np.column_stack([-self.matrix / lengths[:, None], np.ones(len(lengths))])
+        ranges = [(None, None)] * size + [(None, 1)]
+        found = linprog(-np.eye(size + 1)[-1], rows, self.offsets / lengths, bounds=ranges)
+        if not found.success or found.x[-1] < -SLACK / 2:
+            raise StructureError("no value of the structure's parameters gives an MDP with this range of rewards")
+        return found.x[:-1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ from del_opt.structures.known import PairByPair
 from del_opt.structures.linear import LinearMixture, LinearRewards
 from del_opt.structures.parametric import Parametric
 
+WithParameters = Parametric | LinearMixture | LinearRewards
+
 
 def parametric_in(structure: Structure) -> Parametric | None:
     return next((part for part in parts_of(structure) if isinstance(part, Parametric)), None)

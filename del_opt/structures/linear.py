@@ -105,6 +105,9 @@ class LinearRewards(_Span):
 
     features: Any
 
+    sets_rewards = True
+    sets_transitions = False
+
     def __post_init__(self) -> None:
         features = finite(self.features, "features")
         self.__dict__["features"] = features
@@ -153,6 +156,9 @@ class LinearMixture(_Span):
     """p = Σ θ_k kernels[k] for an unknown θ of any sign that makes p a law. `kernels` is (d, S, A, S)."""
 
     kernels: Any
+
+    sets_rewards = False
+    sets_transitions = True
 
     def __post_init__(self) -> None:
         kernels = finite(self.kernels, "kernels")

@@ -48,6 +48,8 @@ class Parametric(Structure):
     affine: bool = True
 
     takes_joint_rewards = True
+    sets_rewards = True
+    sets_transitions = True
 
     def __post_init__(self) -> None:
         if not callable(self.build):
@@ -73,8 +75,9 @@ class Parametric(Structure):
 
     def family(self, mdp: MDP) -> Family | None:
         """The family around φ, or None if it is not affine."""
-        if not self.affine:
-            return None
+        return self._around(mdp) if self.affine else None
+
+    def _around(self, mdp: MDP) -> Family:
         prober, family, keys = self._probed(mdp)
         own = prober.reader.of_mdp(mdp)
         chances = own.chances_at(keys)
@@ -136,21 +139,21 @@ class Parametric(Structure):
                 raise StructureError(f"the MDP is not build(theta), as affine=False needs: that misses {worst}")
 
     def region(self, mdp: MDP) -> Region:
-        return self._as_numbers(mdp).region(mdp)
+        if not self.affine or mdp.reward_model.is_joint:
+            raise MethodError(
+                "a Parametric with affine=False or with joint rewards has no cone programme. It combines only with "
+                "known rewards, transitions or support."
+            )
+        try:
+            family = self._around(mdp)
+        except StructureError:  # A learner's estimate is no member, and the set is the same around any.
+            family = self.members_like(mdp)
+        return family.region(mdp)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         if not self.affine:  # Only a θ can show that an MDP is a member.
             return np.inf if (rows != mdp.dense_kernel()).any() or (means != mdp.rewards.ravel()).any() else 0.0
         return self.members_like(mdp).violation(mdp, rows, means)
-
-    def _as_numbers(self, mdp: MDP) -> Family:
-        family = self.family(mdp)
-        if family is None or mdp.reward_model.is_joint:
-            raise MethodError(
-                "a Parametric with affine=False or with joint rewards has no cone programme. It combines only with "
-                "known rewards, transitions or support."
-            )
-        return family
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_last"}

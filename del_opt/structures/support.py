@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, entry_rows, numeric, read_only
+from del_opt._support.arrays import Bools, Floats, entry_rows, numeric, read_only
 from del_opt.errors import InputError, StructureError
 from del_opt.model.mdp import MDP
 from del_opt.structures.known import PairByPair
@@ -57,7 +57,7 @@ class Support(PairByPair):
         """However rare a forbidden move is, it is no rounding error: the MDP makes it."""
         kernel = mdp.kernel
         pairs = entry_rows(kernel.indptr)
-        outside = np.flatnonzero(~self._own_scope(mdp).holds(pairs, kernel.indices))
+        outside = np.flatnonzero(~self.allows(mdp))
         if not len(outside):
             return
         entry = outside[kernel.data[outside].argmax()]
@@ -67,6 +67,10 @@ class Support(PairByPair):
             f"{mdp.state_labels[kernel.indices[entry]]!r} with probability {kernel.data[entry]:.3g}, "
             f"and the mask forbids that move.{others}"
         )
+
+    def allows(self, mdp: MDP) -> Bools:
+        """For each entry of `mdp.kernel`, whether the mask has that move."""
+        return self._own_scope(mdp).holds(entry_rows(mdp.kernel.indptr), mdp.kernel.indices)
 
     def _own_scope(self, mdp: MDP) -> Scope:
         """That of the mask, whatever a subclass makes of `scope`."""

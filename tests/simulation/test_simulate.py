@@ -1,4 +1,9 @@
+import itertools
+import sys
 import tracemalloc
+from copy import deepcopy
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -158,3 +163,50 @@ def test_the_agents_planner_heads_for_the_richer_of_two_closed_classes():
     bias, _ = replan(rows, np.array([[1, 0], [0.2, 0.2], [0.3, 0.3]]), np.ones((3, 2), bool), policy)
     assert policy[0] == 1
     assert np.isfinite(bias).all()
+
+
+def test_an_experiment_refuses_an_agent_that_has_learnt():
+    mdp = do.generators.river_swim(4)
+    used = do.DEL(4, 2)
+    do.simulate(mdp, used, 50)
+    for agent in (used, lambda: used):
+        with pytest.raises(do.InputError, match="'old' has already learnt from 50 steps"):
+            do.experiment(mdp, {"old": agent}, 100, seeds=2)
+    shared = do.DEL(4, 2)
+    with pytest.raises(do.InputError, match="already learnt from 100 steps"):
+        do.experiment(mdp, lambda: shared, 100, seeds=2)
+
+
+def interrupted_at(line, work):
+    """Run `work` with a Ctrl-C at the line of the agent's code that has this number in the run."""
+    lines = itertools.count()
+
+    def trace(frame, event, _):
+        if event == "line" and next(lines) == line:
+            raise KeyboardInterrupt
+        return trace if frame.f_globals["__name__"].startswith("del_opt.agent.") else None
+
+    sys.settrace(trace)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        sys.settrace(None)
+
+
+@pytest.mark.many_cases
+@pytest.mark.parametrize("first_line", range(3))
+@pytest.mark.parametrize("drive", ["compiled", "by hand"])
+@pytest.mark.parametrize("preset", ["practical", "experiment"])
+def test_an_agent_loads_wherever_ctrl_c_stops_it(preset, drive, first_line, tmp_path):
+    mdp = do.generators.river_swim(3)
+    warm = do.DEL(3, 2, preset=preset)
+    do.simulate(mdp, warm, 20)
+    for line in range(first_line, 300, 6):
+        agent = deepcopy(warm)
+        player = SimpleNamespace(reset=lambda _: None, play=agent.act, update=agent.observe)
+        interrupted_at(line, partial(do.simulate, mdp, agent if drive == "compiled" else player, 1000))
+        agent.save(tmp_path / "agent.npz")
+        resumed = do.DEL.load(tmp_path / "agent.npz")
+        assert resumed.steps == agent.counts.sum()
+        assert np.array_equal(do.simulate(mdp, resumed, 10).visits, do.simulate(mdp, agent, 10).visits)

@@ -10,11 +10,9 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, totals_by
 from del_opt.agent.estimation.tally import Tally
-from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
-from del_opt.structures.family import Family, Limits
+from del_opt.structures.family import SLACK, Family, Limits
 
-_SLACK = 1e-9  # Limits are widened by this, so that a member on the edge is inside.
 _FAINT = 1e-8  # the share of all samples that made-up ones have, for normal rewards that were never sampled
 
 
@@ -51,8 +49,8 @@ class Fitter:
         self.of_moves = of_moves
         self._has_stray = False
         self._paying = np.flatnonzero(like.available.ravel() & of_rewards & (not self.model.is_joint))
-        self._barrier = _tightest(self._limits())
-        self._member = _innermost(self._barrier)
+        self._barrier = self._limits().tightest()
+        self._member = self._barrier.innermost()
         n_limits = max(len(self._barrier.offsets), 1)
         self._barrier_weights = np.full(len(self._barrier.offsets), min(0.5, (family.n_directions + 1) / n_limits))
         labels = [] if family.observations is None else family.observations.tolist()
@@ -111,7 +109,7 @@ class Fitter:
             parts.append((tally.seen.weights, self._chances[:, 0], self._chances[:, 1:]))
         weights, offsets, matrix = map(np.concatenate, zip(*parts, strict=True))
         matters = (weights > 0) & matrix.any(axis=1)
-        offsets = offsets + _SLACK * np.abs(matrix).max(axis=1, initial=0)
+        offsets = offsets + SLACK * np.abs(matrix).max(axis=1, initial=0)
 
         targets = np.zeros(0)
         normal = np.zeros((0, family.n_directions))
@@ -168,31 +166,6 @@ class Fitter:
             kinds[tried] += 2
         allowance = kinds @ np.log1p(counts) + self._barrier_weights.sum()
         return bool(deviance / 2 > allowance + np.log(1 / risk))
-
-
-def _tightest(limits: Limits) -> Limits:
-    """Of parallel limits, only the one that binds first."""
-    if not limits.matrix.size:
-        return limits
-    lengths = np.abs(limits.matrix).max(axis=1)
-    order = np.argsort(limits.offsets / lengths, kind="stable")
-    _, firsts = np.unique((limits.matrix / lengths[:, None])[order].round(9) + 0.0, axis=0, return_index=True)
-    return Limits(limits.offsets[order[firsts]], limits.matrix[order[firsts]])
-
-
-def _innermost(limits: Limits) -> Floats:
-    """A step that is as far within the limits as any, up to a distance of 1."""
-    from scipy.optimize import linprog
-
-    size = limits.matrix.shape[1]
-    if not limits.matrix.size:
-        return np.zeros(size)
-    lengths = np.abs(limits.matrix).max(axis=1)
-    rows = np.column_stack([-limits.matrix / lengths[:, None], np.ones(len(lengths))])
-    found = linprog(-np.eye(size + 1)[-1], rows, limits.offsets / lengths, bounds=[(None, None)] * size + [(None, 1)])
-    if not found.success or found.x[-1] < -_SLACK / 2:
-        raise StructureError("no value of the structure's parameters gives an MDP with the agent's range of rewards")
-    return found.x[:-1]
 
 
 def _inverse_root(design: Floats) -> Floats:

@@ -10,8 +10,9 @@ from del_opt.episodic.knowledge import OnLoop
 from del_opt.episodic.posing import problem_behind
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
-from del_opt.structures.base import Structure, scope_of
+from del_opt.structures.base import Structure
 from del_opt.structures.known import Unstructured
+from del_opt.structures.known_part import unknown_entries
 from del_opt.structures.scope import Scope
 
 
@@ -39,10 +40,12 @@ class Givens(NamedTuple):
 
     @classmethod
     def of(cls, structure: Structure, available: Bools, known: MDP | None) -> "Givens":
-        """Of `known`, only what the structure calls known is read."""
+        """`known` is a `known_part`, or the loop of an `Outline`."""
         n_states, n_actions = available.shape
         pairs = np.arange(available.size)
-        scope = _whole_scope(structure, available, known)
+        scope = unknown_entries(structure, available, known)
+        if (problem := problem_behind(structure)) is not None:
+            scope = scope.intersection(OnLoop(problem, Unstructured()).scope(n_states, n_actions))
         means = np.full(available.size, np.nan)
         fixed = sparse.csr_array((available.size, n_states))
         free_mass = np.ones(available.size)
@@ -50,16 +53,11 @@ class Givens(NamedTuple):
             means = np.where(scope.rewards, np.nan, known.rewards.ravel())
             kernel = known.kernel
             owners = entry_rows(kernel.indptr)
-            # A move that a wrong support leaves out must not become known, so only restarts are told apart.
-            is_free = np.diff(scope.sets.indptr)[scope.set_of[owners]] > 0
-            if (problem := problem_behind(structure)) is not None:
-                is_free &= OnLoop(problem, Unstructured()).scope(n_states, n_actions).holds(owners, kernel.indices)
-            free_mass = totals_by(owners, kernel.data * is_free, available.size)
-            fixed = sparse.csr_array(
-                (kernel.data * ~is_free, kernel.indices.copy(), kernel.indptr.copy()), kernel.shape
-            )
+            chances = kernel.data * ~scope.holds(owners, kernel.indices)
+            free_mass = np.maximum(1 - totals_by(owners, chances, available.size), 0) * (scope.sizes > 0)
+            fixed = sparse.csr_array((chances, kernel.indices.copy(), kernel.indptr.copy()), kernel.shape)
             fixed.eliminate_zeros()
-        elif not (scope.rewards & (np.diff(scope.sets.indptr)[scope.set_of] > 0))[available.ravel()].all():
+        elif not (scope.rewards & (scope.sizes > 0))[available.ravel()].all():
             raise InputError(
                 f"{structure.name} says that some laws are known, or leaves a pair no move: "
                 "pass Oracle(..., known=mdp), of which only the known part is read"
@@ -86,14 +84,3 @@ class Givens(NamedTuple):
 
     def known_moves(self, n_states: int) -> sparse.csr_array:
         return sparse.csr_array((self.chances, self.next_states, self.indptr), (len(self.means), n_states))
-
-
-def _whole_scope(structure: Structure, available: Bools, known: MDP | None) -> Scope:
-    """The structure's `freedom` and `scope` in one."""
-    freedom = structure.freedom
-    sets = sparse.csr_array(np.full((1, len(available)), freedom.transitions))
-    scope = Scope(sets, np.zeros(available.size, np.int64), np.full(available.size, freedom.rewards))
-    if known is not None and freedom.transitions and not freedom.support:
-        scope = scope._replace(sets=known.kernel > 0, set_of=np.arange(available.size)).tidied(*available.shape)
-    stated = scope_of(structure, available)
-    return scope if stated is None else scope.intersection(stated)

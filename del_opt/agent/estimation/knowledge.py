@@ -13,38 +13,62 @@ from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.episodic import Episodic, posed
 from del_opt.episodic.knowledge import OnLoop
-from del_opt.episodic.posing import problem_behind
+from del_opt.episodic.outline import Outline
+from del_opt.episodic.posing import Posed, problem_behind
+from del_opt.episodic.problem import base_of
 from del_opt.errors import InputError, SolverError, StructureError
-from del_opt.model.mdp import MDP
+from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Structure, require_applies, scope_of
 from del_opt.structures.family import parts_of
+from del_opt.structures.in_parameters import WithParameters, is_curved
 from del_opt.structures.known import Unstructured
+from del_opt.structures.known_part import known_part, stand_in, unknown_entries
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.subclasses import in_full
 
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    """A structure, the method that reads it, and the MDP that holds the parts which it calls known."""
+    """A structure, the method that reads it, and what it calls known of the true MDP.
+
+    The true MDP gets no further than `on`: `known` has placeholders for all that is to be learnt.
+    """
 
     structure: Structure = field(default_factory=Unstructured)
     method: str = "exact"
     known: MDP | None = None
 
-    def __post_init__(self) -> None:
-        problem = problem_behind(self.structure)
-        self.__dict__["structure"] = in_full(self.structure)
-        if problem is not None and self.known is None:
-            self.__dict__["known"] = problem.loop
+    @classmethod
+    def of(cls, structure: Structure, method: str, problem: MDP | Episodic | None) -> "Knowledge":
+        """What `structure` tells of `problem`. A result's structure brings its episodic problem with it."""
+        if isinstance(structure, Posed):
+            problem = problem if isinstance(problem, Episodic) else structure.problem
+            structure = structure.stated
+        if isinstance(problem, Episodic):
+            posed(problem, structure)  # refuses what does not go together
+            loop, on_loop = posed(Outline(problem, structure), structure)
+            return cls(on_loop, method, loop)
+        structure = in_full(structure)
+        if problem is None:
+            return cls(structure, method)
+        require_mdp(problem)
+        unknown = unknown_entries(structure, problem.available, problem)
+        return cls(structure, method, known_part(problem, structure, unknown))
 
     def on(self, problem: MDP | Episodic) -> "Knowledge":
-        """What a learner knows of `problem`: an episode's stages and restarts, and the parts called known."""
-        mdp, structure = posed(problem, self.structure)
-        if structure is not self.structure and self.known is not None and self.known != as_base(problem):
+        """What a learner knows of the problem that it is to play. Known parts that it was given stand."""
+        if self.known is not None and not isinstance(problem, Episodic):
+            return self
+        told = Knowledge.of(self.structure, self.method, problem)
+        if self.known is not None and not self._agrees_with(told, base_of(problem)):
             raise InputError("the oracle's `known` MDP is not that of the problem; pass known=Episodic(...)")
-        is_own = self.known is not None and structure is self.structure
-        return Knowledge(structure, self.method, self.known if is_own else mdp)
+        return told
+
+    def _agrees_with(self, told: "Knowledge", base: MDP) -> bool:
+        if isinstance(self.structure, Posed):
+            return self.structure.problem == problem_behind(told.structure)
+        return self.known == Knowledge.of(self.structure, self.method, base).known
 
     def require_fits(self, available: Bools, reward_model: RewardModel) -> None:
         """Refuse a structure that cannot describe this agent's MDP."""
@@ -69,7 +93,7 @@ class Knowledge:
         # Parameters that an episodic problem carries as constraints are not fitted.
         in_parameters = stated is self.structure
         parts = parts_of(stated)
-        is_plain = all(part.splits or (in_parameters and hasattr(part, "members_like")) for part in parts)
+        is_plain = all(part.splits or (in_parameters and isinstance(part, WithParameters)) for part in parts)
         return is_plain and self.method != "pinsker"
 
     def fitters(self, available: Bools, reward_model: RewardModel) -> list[Fitter]:
@@ -77,12 +101,13 @@ class Knowledge:
         freedom = self.structure.freedom
         found = []
         for part in parts_of(self.structure):
-            if hasattr(part, "members_like") and getattr(part, "affine", True):
-                like = self.known or _stand_in(available, reward_model)
-                of_rewards, of_moves = getattr(part, "governs", (True, True))
-                sets = (of_rewards and freedom.rewards, of_moves and freedom.transitions)
-                if any(sets):
-                    found.append(Fitter(part.members_like(like), like, *sets))
+            if not isinstance(part, WithParameters) or is_curved(part):
+                continue
+            of_rewards = part.sets_rewards and freedom.rewards
+            of_moves = part.sets_transitions and freedom.transitions
+            if of_rewards or of_moves:
+                like = stand_in(available, reward_model)
+                found.append(Fitter(part.members_like(like), like, of_rewards, of_moves))
         return found
 
     def checked_route(self, available: Bools, reward_model: RewardModel) -> Route:
@@ -143,24 +168,6 @@ def with_known_parts(model: Model, givens: Givens) -> Model:
     free = model.transitions * (known == 0)
     free *= (givens.free_mass / np.maximum(free.sum(axis=1), 1e-300))[:, None]
     return replace(model, transitions=_where_available(model, known + free, model.transitions))
-
-
-def as_base(problem: MDP | Episodic) -> MDP:
-    return problem.mdp if isinstance(problem, Episodic) else problem
-
-
-def _stand_in(available: Bools, reward_model: RewardModel) -> MDP:
-    """An MDP from which a family reads the actions and the reward model, and that observations are to be kept."""
-    states, actions = np.nonzero(available)
-    ones = np.ones(len(states))
-    reward = (reward_model.low + reward_model.high) / 2 if reward_model.bounded else reward_model.scale
-    return MDP.from_outcomes(
-        *(states, actions, states, ones, reward * ones),
-        observations=ones if reward_model.is_joint else None,
-        n_states=len(available),
-        n_actions=available.shape[1],
-        reward_model=reward_model,
-    )
 
 
 def _covers(known: Bools, available: Bools) -> bool:

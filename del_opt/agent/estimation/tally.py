@@ -37,6 +37,9 @@ class Tally(NamedTuple):
     """With room to spare."""
     used: Ints
     """One number: how many of `outcomes` are filled in."""
+    clock: Ints
+    """The step t, and the state at which the last step ended, or END. They move in one go with the counts, so that
+    Ctrl-C cannot come between."""
 
     @classmethod
     def none(cls, n_states: int, n_actions: int) -> "Tally":
@@ -45,10 +48,10 @@ class Tally(NamedTuple):
         return cls.of(np.zeros(shape), np.zeros(shape), nothing)
 
     @classmethod
-    def of(cls, counts: Floats, reward_sums: Floats, outcomes: Seen) -> "Tally":
+    def of(cls, counts: Floats, reward_sums: Floats, outcomes: Seen, t: int = 1, state: int = END) -> "Tally":
         first = np.full(counts.size, END)
         links = _linked(outcomes.pairs, first)
-        return cls(counts, reward_sums, first, links, outcomes, np.array([len(links)]))
+        return cls(counts, reward_sums, first, links, outcomes, np.array([len(links)]), np.array([t, state]))
 
     @property
     def seen(self) -> Seen:
@@ -82,6 +85,8 @@ def _linked(pairs: Ints, first: Ints) -> Ints:
 @compiled(_nrt=False)
 def record(tally: Tally, state: int, action: int, reward: float, next_state: int, is_joint: bool, sight: int) -> None:
     """Count one step. The tally must have room for it."""
+    tally.clock[0] += 1
+    tally.clock[1] = next_state
     tally.counts[state, action] += 1
     tally.reward_sums[state, action] += reward
     pair = state * tally.counts.shape[1] + action

@@ -1,7 +1,6 @@
 """The library's oracle: the routes of `regret_constant`, asked about the agent's estimate."""
 
 from copy import copy
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from del_opt._support.arrays import Floats, choice
 from del_opt.agent.estimation.knowledge import Knowledge
 from del_opt.agent.estimation.samples import log_likelihoods
-from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
+from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, as_oracle_failure
 from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.standing import Standing
@@ -46,9 +45,7 @@ class Oracle(AllocationOracle):
     ) -> None:
         structure = Unstructured() if structure is None else structure
         require_applies(structure, choice(method, "method", METHODS), None)
-        self.knowledge = Knowledge(structure, method)
-        if known is not None:
-            self.knowledge = replace(self.knowledge, known=None).on(known)
+        self.knowledge = Knowledge.of(structure, method, known)
         self.backend = choice(backend, "backend", BACKENDS)
         self._routes: dict[tuple[int, ...], Route] = {}
 
@@ -56,13 +53,15 @@ class Oracle(AllocationOracle):
         """Whether N / γ_t is in F_Φ."""
         if estimate.undecided:
             return False
-        return self._route(estimate).is_met(self._standing(estimate))
+        with as_oracle_failure():
+            return self._route(estimate).is_met(self._standing(estimate))
 
     def rates(self, estimate: Estimate) -> Floats | None:
         """The solution of P(δ_t, F_t) as (S, A), or None if F_t is empty."""
         if estimate.undecided:
             return None
-        return self._route(estimate).rates_for(self._standing(estimate)).reshape(estimate.gaps.shape)
+        with as_oracle_failure():
+            return self._route(estimate).rates_for(self._standing(estimate)).reshape(estimate.gaps.shape)
 
     @property
     def is_unchanged(self) -> bool:

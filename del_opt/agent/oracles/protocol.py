@@ -1,6 +1,8 @@
 """What DEL asks of an allocation oracle, and what it shows to it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +11,7 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.agent.estimation.knowledge import Knowledge
 from del_opt.agent.estimation.samples import Model, Samples
+from del_opt.errors import SolverError
 from del_opt.model.mdp import MDP
 
 
@@ -67,7 +70,7 @@ class Estimate:
 class AllocationOracle(ABC):
     """The part of DEL that depends on the structure. Write your own by filling in the two methods.
 
-    If either raises, the agent counts a failure and takes the unstructured rates, which suffice for any structure.
+    An error in either ends the run, and reaches the caller.
 
     Attributes:
         knowledge: what the agent may use of a structure in its estimates. Subclass `Oracle` to get that of one.
@@ -82,3 +85,15 @@ class AllocationOracle(ABC):
     @abstractmethod
     def rates(self, estimate: Estimate) -> Floats | None:
         """η as (S, A), or None if the feasible set is empty. The agent reads pairs with no gap as inf."""
+
+
+class OracleFailure(SolverError):
+    """One of the library's solvers found no answer for an estimate. The unstructured rates then stand in."""
+
+
+@contextmanager
+def as_oracle_failure() -> Iterator[None]:
+    try:
+        yield
+    except SolverError as error:
+        raise OracleFailure(str(error)) from error

@@ -8,6 +8,7 @@ import pytest
 import del_opt as do
 from del_opt import generators
 from del_opt.agent.estimation.samples import Samples
+from del_opt.constants.routes.pinsker import Pinsker
 from tests.reference_cases import case, lipschitz
 
 
@@ -155,14 +156,47 @@ class Broken(do.AllocationOracle):
         return self.answer()
 
 
-@pytest.mark.parametrize("answer", [lambda: 1 / 0, lambda: np.full((4, 2), np.nan), lambda: [1.0]])
-def test_a_failing_oracle_is_counted_and_replaced_by_the_unstructured_one(answer):
+def refuse(error):
+    raise error
+
+
+@pytest.mark.parametrize("error", [KeyError("rates"), do.SolverError("no luck"), do.InputError("bad")], ids=repr)
+@pytest.mark.parametrize("preset", ["practical", "paper"])
+def test_an_error_in_a_users_oracle_reaches_the_user(error, preset):
+    with pytest.raises(type(error)) as caught:
+        do.experiment(generators.two_cluster(4), do.DEL(4, 2, Broken(lambda: refuse(error)), preset), 100, seeds=1)
+    assert caught.value is error
+
+
+def test_so_does_one_in_a_subclass_or_in_a_structure():
+    class Typo(do.Oracle):
+        def enough(self, estimate):
+            return {}["enough"]
+
+    class Moody(do.Structure):
+        def region(self, mdp):
+            return {}["region"] if mdp.rewards.any() else super().region(mdp)
+
+    for oracle in (Typo(), do.Oracle(Moody())):
+        with pytest.raises(KeyError):
+            do.simulate(generators.bandit([0.3, 0.7]), do.DEL(1, 2, oracle), 100)
+
+
+@pytest.mark.parametrize("answer", [np.full((4, 2), np.nan), -np.ones((4, 2)), [1.0], "many"])
+def test_what_are_no_rates_are_refused(answer):
+    with pytest.raises(do.InputError, match="the rates of Broken must"):
+        do.simulate(generators.two_cluster(4), do.DEL(4, 2, Broken(lambda: answer)), 100)
+
+
+def test_a_failure_of_our_own_solver_is_counted_and_replaced_by_the_unstructured_rates(monkeypatch):
+    monkeypatch.setattr(Pinsker, "is_met", lambda *_: refuse(do.SolverError("no luck")))
+    monkeypatch.setattr(Pinsker, "rates_for", lambda *_: refuse(do.SolverError("no luck")))
     mdp = generators.two_cluster(4)
-    with pytest.warns(do.DelOptWarning, match="oracle failed") as caught:
-        run = do.simulate(mdp, do.DEL(4, 2, Broken(answer)), 2000)
+    with pytest.warns(do.DelOptWarning, match="solver failed") as caught:
+        run = do.simulate(mdp, do.DEL(4, 2, do.Oracle(method="pinsker")), 2000)
     assert len(caught) == 1
-    assert run.oracle_failures == run.oracle_calls > 0
-    assert np.array_equal(run.visits, do.simulate(mdp, do.DEL(4, 2), 2000).visits)
+    assert run.oracle_calls >= run.oracle_failures > run.oracle_calls / 2
+    assert run.pseudo_regret[-1] < 100
 
 
 def test_the_example_oracle_evens_out_exploration():
