@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
+from del_opt._support.overwrites import replaceable_file
 from del_opt._support.signals import held_back
 from del_opt.errors import InputError
 
@@ -17,35 +18,41 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path with the same suffix, which replaces `path` if the block succeeds.
 
     A symbolic link is written through, and an existing file keeps its mode and, where we may set it, its owner.
+    The store of a sweep is never replaced.
     """
+    with _beside(path) as (target, before, temporary):
+        yield temporary
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        if before is not None:
+            _copy_access(before, temporary)
+        temporary.replace(target)
+
+
+def require_replaceable(path: str | os.PathLike[str]) -> None:
+    """Refuse now, before the work, what `replacing` would refuse after it."""
+    with _beside(path):
+        pass
+
+
+@contextmanager
+def _beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, os.stat_result | None, Path]]:
+    """The real path, the status of any file there, and a new file in its folder, which lasts as long as the block."""
     try:
         target = Path(os.path.realpath(path))
-        before = _existing_file(target)
+        before = replaceable_file(target)
+        if not target.parent.is_dir():
+            raise OSError(f"there is no folder {target.parent}")
         temporary = target.parent / f".{uuid4().hex}{Path(path).suffix}"
         # A scheduler's SIGTERM would end the process with the temporary file in place.
         with held_back(signal.SIGTERM):
             try:
                 temporary.touch(mode=0o666 if before is None else 0o600)
-                yield temporary
-                with temporary.open("r+b") as written:
-                    os.fsync(written.fileno())
-                if before is not None:
-                    _copy_access(before, temporary)
-                temporary.replace(target)
+                yield target, before, temporary
             finally:
                 temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {Path(path)}: {error.strerror or error}") from error
-
-
-def _existing_file(target: Path) -> os.stat_result | None:
-    """The status of the file to be replaced, or None if there is none."""
-    if not os.path.lexists(target):
-        return None
-    status = target.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError("it is a directory" if target.is_dir() else "it is not a regular file")
-    return status
 
 
 def _copy_access(before: os.stat_result, path: Path) -> None:

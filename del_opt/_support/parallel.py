@@ -1,12 +1,15 @@
 """Independent tasks on one machine through joblib, or on many through a Dask client."""
 
+import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
-from joblib import Parallel, delayed
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from del_opt._support.arrays import integer
@@ -20,6 +23,7 @@ Batch = list[tuple[int, Any]]
 # Enough to balance the load and to lose little in a crash, and few enough to cost little to send.
 _LEAST_BATCHES = 500
 _WORKER_DIED = "a crash or a lack of memory is the usual cause"
+_SEND_LESS = "Make that object inside the function that uses it, or use workers=1 and no client."
 _RESUME = "A sweep with a `store` keeps what was finished, and resumes from there."
 
 
@@ -29,21 +33,35 @@ def run_tasks(
     """Yield each task's position and result as it finishes. Closing the generator cancels the rest.
 
     `workers` counts local processes, and -1 uses every core. `client` is a `distributed.Client`, which
-    runs a task again if its worker dies. Workers get the size limits that are in force here.
+    runs a task again if its worker dies. Workers get the size limits that are in force here, and copies
+    of the function and the tasks, which they may edit.
     """
     require_engine(workers, client)
-    if client is None and workers == 1:
+    if is_serial(workers, client):
         yield from enumerate(map(function, tasks))
         return
 
     numbered = list(enumerate(tasks))
     size = max(1, len(tasks) // _LEAST_BATCHES)
-    batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
-    run = partial(_run_batch, function, active_limits())
+    batches = [pickled(numbered[start : start + size]) for start in range(0, len(numbered), size)]
+    run = pickled(partial(_run_batch, function, active_limits()))
     if client is None:
         yield from _on_joblib(run, batches, workers)
     else:
         yield from _on_dask(run, batches, client)
+
+
+def is_serial(workers: int, client: Any) -> bool:
+    """Whether the tasks run in this process, one after another."""
+    return client is None and effective_n_jobs(workers) == 1
+
+
+def pickled(value: Any) -> bytes:
+    """The bytes that a worker gets for `value`."""
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:  # An object's own code may raise anything.
+        raise InputError(f"the work cannot be sent to other processes: {error}. {_SEND_LESS}") from error
 
 
 def require_engine(workers: int, client: Any) -> None:
@@ -65,27 +83,29 @@ def _run_batch(function: Callable[[Any], Any], in_force: dict[str, float], batch
         return [(position, function(task)) for position, task in batch]
 
 
-def _on_joblib(run: Callable[[Batch], Batch], batches: list[Batch], workers: int) -> Iterator[tuple[int, Any]]:
-    # A configured back end that cannot hand results over as they come, such as "multiprocessing", gives way to loky.
+def _on_joblib(run: bytes, batches: list[bytes], workers: int) -> Iterator[tuple[int, Any]]:
+    # A configured back end gives way to loky if it cannot hand results over as they come, such as "multiprocessing",
+    # or if its tasks would share the user's arrays.
     configured, _ = get_active_backend()
     streams_results = getattr(configured, "supports_return_generator", False)
-    backend = None if streams_results else "loky"
+    backend = None if streams_results and not getattr(configured, "uses_threads", False) else "loky"
     engine = Parallel(n_jobs=workers, backend=backend, return_as="generator_unordered", batch_size=1)
+    shared = np.frombuffer(run, np.uint8)  # joblib sends a large array only once
+    folder = os.getcwd()
     try:
-        for results in engine(map(delayed(run), batches)):
+        for results in engine(delayed(_run_in)(folder, batch, shared) for batch in batches):
             yield from results
     except BrokenExecutor as error:
         raise DelOptError(f"a worker process died; {_WORKER_DIED}") from error
 
 
-def _on_dask(run: Callable[[Batch], Batch], batches: list[Batch], client: Any) -> Iterator[tuple[int, Any]]:
+def _on_dask(run: bytes, batches: list[bytes], client: Any) -> Iterator[tuple[int, Any]]:
     from distributed import KilledWorker, as_completed
 
     # As bytes, Dask does not search the tasks for its own syntax. The function is sent once, as a task:
     # scattered data would be lost with its worker.
-    shared = client.submit(bytes, cloudpickle.dumps(run), pure=False)
-    pickled_batches = [cloudpickle.dumps(batch) for batch in batches]
-    futures = client.map(_run_pickled, pickled_batches, run=shared, pure=False)
+    shared = client.submit(bytes, run, pure=False)
+    futures = client.map(_run_pickled, batches, run=shared, pure=False)
 
     lost = []
     try:
@@ -103,5 +123,17 @@ def _on_dask(run: Callable[[Batch], Batch], batches: list[Batch], client: Any) -
         raise DelOptError(f"a task killed every Dask worker that ran it; {_WORKER_DIED}") from lost[0]
 
 
+def _run_in(folder: str, batch: bytes, run: np.ndarray) -> Batch:
+    """joblib keeps its workers between calls, each in the folder in which it was started."""
+    with suppress(OSError):  # A configured back end may be on another machine.
+        os.chdir(folder)
+    return _run_pickled(batch, run.tobytes())
+
+
 def _run_pickled(batch: bytes, run: bytes) -> Batch:
-    return cloudpickle.loads(run)(cloudpickle.loads(batch))
+    try:
+        function = cloudpickle.loads(run)
+        tasks = cloudpickle.loads(batch)
+    except Exception as error:
+        raise InputError(f"a worker cannot load its work: {type(error).__name__}: {error}. {_SEND_LESS}") from error
+    return function(tasks)

@@ -1,17 +1,12 @@
 """Short codes by which a store knows its study: the points, the code that ran, and the questions that it built."""
 
 import dataclasses
-import os
 import re
-import site
-import sys
 from contextlib import suppress
 from hashlib import sha256
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from scipy import sparse
 
@@ -21,9 +16,23 @@ from del_opt.errors import DelOptError
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Intersection, Structure, lazy_regions
 from del_opt.structures.convex import Convex, written_out
+from del_opt.structures.known import Unstructured
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.region import Region
-from del_opt.structures.subclasses import in_full
+from del_opt.structures.subclasses import _is_ours, in_full
+from del_opt.studies.user_code import spelt_out
+
+
+@dataclasses.dataclass(frozen=True)
+class Fingerprint:
+    """Of an MDP and its structures."""
+
+    numbers: str
+    """Changes with any number in them. Stores of every version hold it, so its form is part of their format."""
+    details: dict[str, str] = dataclasses.field(hash=False)
+    """For each structure, a code for what the numbers leave out: labels, and the user's own code."""
+    opaque: set[str] = dataclasses.field(hash=False)
+    """The structures for which the numbers alone do not settle K."""
 
 
 def digest(*parts: bytes) -> str:
@@ -43,36 +52,39 @@ def described(value: Any) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))  # addresses change from run to run
 
 
-def code_fingerprint(*objects: Any) -> str | None:
-    """Changes with the objects, with what their functions refer to, and with any loaded file of the user's code.
-
-    It also changes for harmless reasons, so a change is only a cue to compare questions. None if it is unknown.
-    """
-    libraries = (Path(os.__file__).parent, Path(__file__).parents[1], site.getusersitepackages())
-    installed = tuple(f"{folder}{os.sep}" for folder in (*libraries, *site.getsitepackages()))
-    files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
-    own = [file for file in files if isinstance(file, str) and not file.startswith(installed)]
-    try:
-        sources = [Path(file).read_bytes() for file in sorted(own) if os.path.isfile(file)]
-        return digest(cloudpickle.dumps(objects), *sources)
-    except Exception:  # A serial sweep may use what cannot be pickled.
-        return None
+def code_fingerprint(value: Any) -> str:
+    """Changes with the code of a function or an object, and with what that refers to. It may for harmless reasons."""
+    return digest(*spelt_out(value))
 
 
-def question_fingerprint(mdp: MDP | Episodic, structures: dict[str, Structure]) -> str:
-    """Changes with any number in the MDP or in the structures."""
-    contents = [_content(structure, base_of(mdp)) for structure in structures.values()]
-    return digest(repr(list(structures)).encode(), *_pieces(mdp), *_pieces(contents))
+def question_fingerprint(problem: MDP | Episodic, structures: dict[str, Structure]) -> Fingerprint:
+    mdp = base_of(problem)
+    labels = repr((mdp.state_labels, mdp.action_labels))
+    contents = []
+    details = {}
+    opaque = set()
+    for name, structure in structures.items():
+        unseen: list[Any] = [] if _is_ours(type(mdp.reward_model)) else [mdp.reward_model]
+        contents.append(_content(structure, mdp, unseen))
+        claims = [structure.methods, structure.splits, structure.couples_states, structure.takes_joint_rewards]
+        details[name] = code_fingerprint([labels, claims, unseen])
+        if unseen:
+            opaque.add(name)
+    numbers = digest(repr(list(structures)).encode(), *_pieces(problem), *_pieces(contents))
+    return Fingerprint(numbers, details, opaque)
 
 
-def _content(structure: Structure, mdp: MDP) -> Any:
+def _content(structure: Structure, mdp: MDP, unseen: list[Any]) -> Any:
+    """The structure as numbers. Any part of it that they do not settle is added to `unseen`."""
     if isinstance(structure, Intersection):
-        return [_content(part, mdp) for part in structure.parts]
+        return [_content(part, mdp, unseen) for part in structure.parts]
     if isinstance(structure, Posed):
-        return [structure.problem, _content(structure.stated, structure.problem.mdp)]
+        return [structure.problem, _content(structure.stated, structure.problem.mdp, unseen)]
+    if not _is_settled_by_numbers(structure):
+        unseen.append(structure)
     if type(structure) is Parametric:
         return [structure.theta, structure.bounds, structure.affine, _built(structure, mdp)]
-    if type(structure).__module__.startswith("del_opt.") and not isinstance(structure, Convex):
+    if _is_ours(type(structure)) and not isinstance(structure, Convex):
         return structure
     # The user's code is known by the constraints that it gives.
     size = mdp.n_states, mdp.n_actions
@@ -82,8 +94,23 @@ def _content(structure: Structure, mdp: MDP) -> Any:
         scope = structure.scope(*size)
         narrowed = [] if scope is None else [scope.tidied(*size)]
         return [structure.freedom, structure.classes(*size), structure.distances(*size), sets, *narrowed]
-    except Exception as error:  # Its rows will give the reason.
+    except Exception as error:  # A method that does not need the hook at fault may still give a row.
+        unseen.append(structure)
         return type(error).__name__
+
+
+def _is_settled_by_numbers(structure: Structure) -> bool:
+    """They have one region and one pair's branches, and only a few readings of a `build` that is not affine."""
+    kind = type(structure)
+    if kind is Parametric:
+        return structure.affine  # type: ignore[attr-defined]
+    if _is_ours(kind):
+        return dataclasses.is_dataclass(kind)
+    inherits_constraints = next(filter(_is_ours, kind.__mro__)) not in (Structure, Unstructured, Convex)
+    has_own_region = kind.region not in (Structure.region, Convex.region)
+    has_two_forms = has_own_region and kind.cvxpy_constraints is not Structure.cvxpy_constraints
+    is_union = kind.branches is not Structure.branches or kind.members is not Structure.members
+    return not (inherits_constraints or has_two_forms or is_union)
 
 
 def _built(structure: Parametric, mdp: MDP) -> list[Any]:

@@ -1,41 +1,23 @@
-"""The points of a sweep: which there are, what solving one gives, and where the optimal policy changes."""
+"""The points of a sweep: which there are, and where the optimal policy changes."""
 
-import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from itertools import pairwise, product
 from math import prod
 from numbers import Real
-from typing import Any, TypedDict
+from typing import Any
 
 import pandas as pd
 
 from del_opt._support.size_limits import listed_within, require_within
-from del_opt.constants.claims import Status
-from del_opt.episodic.problem import Episodic
-from del_opt.errors import DelOptError, InputError
-from del_opt.model.mdp import MDP
-from del_opt.planning.looped import loop_of
-from del_opt.planning.planner import Plan, plan
-from del_opt.structures.base import Structure
-from del_opt.structures.known import Unstructured
-from del_opt.studies.cells import BLANK_ROW, failed_row, solve_cell
-from del_opt.studies.fingerprints import described, digest, question_fingerprint
-from del_opt.studies.renewal import Row, is_settled, renewed
+from del_opt.errors import InputError
+from del_opt.planning.planner import Plan
+from del_opt.studies.cells import BLANK_ROW
+from del_opt.studies.fingerprints import described, digest
 
 Point = dict[str, Any]
 # A parameter named reward_model takes the place of that column.
 _RESERVED = ("structure", "method", *(name for name in BLANK_ROW if name != "reward_model"), "policy", "policy_change")
-
-
-class Outcome(TypedDict):
-    """All that is kept of a point, in plain values."""
-
-    question: str
-    """The fingerprint of the MDP and the structures, if it was asked for."""
-    policy: str
-    rows: list[Row]
 
 
 def listed_points(points: Any) -> list[Point]:
@@ -70,94 +52,6 @@ def _is_axis(values: Any) -> bool:
     if not isinstance(values, Iterable) or isinstance(values, str | Mapping):
         return False
     return getattr(values, "ndim", 1) > 0  # an array with no axis is one value
-
-
-def require_takes(build: Any, point: Point) -> None:
-    if not callable(build):
-        raise InputError(f"expected a function from parameters to an MDP, not {type(build).__name__}")
-    try:
-        inspect.signature(build).bind(**point)
-    except TypeError as error:
-        raise InputError(f"the function cannot be called with the parameters {list(point)}: {error}") from None
-
-
-@dataclass(frozen=True)
-class PointSolver:
-    """What a worker needs in order to solve any point."""
-
-    build: Callable[..., Any]
-    methods: tuple[str, ...]
-    options: dict[str, Any]
-    fingerprints: bool
-
-    def solve(self, task: tuple[Point, list[Row]]) -> Outcome | None:
-        """The outcome of a point, given the rows that are known already. None stands for Ctrl-C."""
-        point, known = task
-        try:
-            mdp, structures = _named(self.build(**point))
-        except Warning:
-            raise
-        except Exception as error:
-            rows = [{"structure": None, "method": method} | failed_row(error) for method in self.methods]
-            return Outcome(question="", policy="", rows=rows)
-
-        question = question_fingerprint(mdp, structures) if self.fingerprints else ""
-        stored = {(row["structure"], row["method"]): row for row in known}
-        time_limit = self.options["time_limit"]
-        rows = []
-        solved = None
-        for name, method in product(structures, self.methods):
-            row = stored.get((name, method))
-            if row is None or not is_settled(row, time_limit):
-                fresh, result = solve_cell(mdp, structures[name], method, progress=False, **self.options)
-                if fresh["status"] == Status.INTERRUPTED:
-                    return None
-                row = renewed(row, fresh, time_limit)
-                if result is not None:
-                    solved = result.plan
-            rows.append({"structure": name, "method": method} | row)
-        return Outcome(question=question, policy=self._policy(mdp, solved), rows=rows)
-
-    def fingerprint(self, point: Point) -> str:
-        """What `solve` gives as the question, or the reason why there is none."""
-        try:
-            return question_fingerprint(*_named(self.build(**point)))
-        except Exception as error:
-            return failed_row(error)["reason"]
-
-    def _policy(self, mdp: MDP | Episodic, solved: Plan | None) -> str:
-        try:
-            return policy_name(solved or plan(loop_of(mdp), tie_tol=self.options["tie_tol"]))
-        except DelOptError:
-            return ""
-
-
-def _named(built: Any) -> tuple[MDP | Episodic, dict[str, Structure]]:
-    """What the user's function returned, as an MDP and its structures by name."""
-    mdp = built
-    given = None
-    if isinstance(built, tuple | list) and len(built) == 2:
-        mdp, given = built
-    if not isinstance(mdp, MDP | Episodic):
-        raise InputError(f"the function must return an MDP or (MDP, structures), not {type(mdp).__name__}")
-
-    if isinstance(given, Mapping):
-        names = list(map(str, given))
-        structures = list(given.values())
-    else:
-        structures = _listed_structures(given)
-        names = [getattr(structure, "name", "") for structure in structures]
-    if not structures or not all(isinstance(structure, Structure) for structure in structures):
-        raise InputError(f"expected a structure, or a list or a dict of structures, after the MDP, not {given!r}")
-    if len(set(names)) < len(names):
-        raise InputError(f"the structures' names {names} repeat; return a dict with a name for each")
-    return mdp, dict(zip(names, structures, strict=True))
-
-
-def _listed_structures(given: Any) -> list[Any]:
-    if given is None:
-        return [Unstructured()]
-    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def policy_name(solved: Plan) -> str:

@@ -1,7 +1,8 @@
 """Which of a store's rows still answer a sweep, and what takes the place of the others.
 
 A row with no `version` comes from a del_opt that had no flows. Its method "exact" is today's "partial", and where
-optimal play leaves some states behind, its relaxations prove nothing.
+optimal play leaves some states behind, its relaxations prove nothing. Rows before version 3 have no `details`, so
+they serve only where the numbers of the question show that it is the same.
 """
 
 from collections.abc import Iterable
@@ -11,8 +12,8 @@ from del_opt.constants.claims import Kind, Status
 from del_opt.studies.cells import FAILED
 
 Row = dict[str, Any]
-ROW_VERSION = 2
-_BOOKKEEPING = ("version", "time_limits", "earlier")
+ROW_VERSION = 3
+_BOOKKEEPING = ("version", "time_limits", "earlier", "details")
 _CUT_SHORT = (Status.EFFORT_LIMIT, Status.TIME_LIMIT)
 _RELABELLED = "An earlier del_opt stored this row under the method 'exact', which was then what 'partial' is now."
 

@@ -14,19 +14,19 @@ from pathlib import Path
 from time import monotonic
 from typing import IO, Any
 
+from del_opt._support.overwrites import STORE_FORMAT, regular_file
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
 from del_opt.studies.cells import BLANK_ROW
 from del_opt.studies.fingerprints import digest
 from del_opt.studies.renewal import latest_rows
 
-FORMAT = "del_opt.sweep"
-VERSION = 2
+VERSION = 3
 _NUMBERS = [name for name, blank in BLANK_ROW.items() if isinstance(blank, float)]
 _SYNC_SECONDS = 1.0
 
 Record = dict[str, Any]
-"""An `Outcome`, with the `point`'s position and the fingerprint of the `code` that built it."""
+"""An `Outcome`, with the `point`'s position and the fingerprint of the `function` that built it."""
 
 
 class Store:
@@ -43,6 +43,7 @@ class Store:
     def __enter__(self) -> "Store":
         """Take the file for this sweep alone. The system lets go of it even if the process is killed."""
         with self._writing():
+            regular_file(Path(os.path.realpath(self.path)))
             self._file = self.path.open("a+b")
         if not _locked(self._file):
             self._file.close()
@@ -53,8 +54,11 @@ class Store:
         with self._writing(), self._file:
             os.fsync(self._file.fileno())
 
-    def read(self) -> dict[int, Record]:
-        """The latest whole record of each point, with the latest row of each cell. Reading changes nothing."""
+    def read(self) -> dict[int, dict[str, Record]]:
+        """For each point, a record of each question that it has stood for, oldest first. Reading changes nothing.
+
+        A record has the latest whole row of each cell.
+        """
         try:
             require_within("file_bytes", os.fstat(self._file.fileno()).st_size)
             self._file.seek(0)
@@ -65,7 +69,7 @@ class Store:
         begun = self._own_study(_parsed(lines[0])) if lines else self.study
         self._name = _name_of(begun)
 
-        records: dict[int, Record] = {}
+        records: dict[int, dict[str, Record]] = {}
         for number, record in enumerate(map(_parsed, lines[1:]), start=2):
             if record is None:  # cut short, so its point is solved again
                 continue
@@ -77,9 +81,11 @@ class Store:
             for row in record["rows"]:
                 row.update({name: float(row[name]) for name in _NUMBERS})
                 row.setdefault("time_limits", [begun.get("time_limit")])
-            at = record["point"]
-            before = records[at]["rows"] if at in records else []
-            records[at] = record | {"rows": latest_rows([*before, *record["rows"]])}
+                if "details" not in row:  # Before version 3, only its record tells which ties it had.
+                    row["policy"] = record["policy"]
+            questions = records.setdefault(record["point"], {})
+            before = questions.pop(record["question"], {"rows": []})["rows"]
+            questions[record["question"]] = record | {"rows": latest_rows([*before, *record["rows"]])}
         return records
 
     def begin(self) -> None:
@@ -87,7 +93,7 @@ class Store:
         with self._writing():
             size = self._file.seek(0, os.SEEK_END)
             if size == 0:
-                header = {"format": FORMAT, "version": VERSION, "study": self.study}
+                header = {"format": STORE_FORMAT, "version": VERSION, "study": self.study}
                 self._file.write(json.dumps(header).encode())
                 self._file.flush()
 
@@ -112,7 +118,7 @@ class Store:
 
     def _own_study(self, header: Record | None) -> dict[str, Any]:
         """The header's study, unless its rows cannot serve this one."""
-        if header is None or header.get("format") != FORMAT or not isinstance(header.get("study"), dict):
+        if header is None or header.get("format") != STORE_FORMAT or not isinstance(header.get("study"), dict):
             raise InputError(f"{self.path} exists and is not the store of a sweep; choose another path")
         if header.get("version") not in range(1, VERSION + 1):
             raise InputError(
@@ -133,7 +139,7 @@ class Store:
         try:
             yield
         except OSError as error:
-            raise InputError(f"cannot write to the store {self.path}: {error.strerror}") from error
+            raise InputError(f"cannot write to the store {self.path}: {error.strerror or error}") from error
 
 
 def _name_of(study: dict[str, Any]) -> bytes:

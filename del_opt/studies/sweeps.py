@@ -5,20 +5,22 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import product
 from typing import Any
 
 import pandas as pd
 
 from del_opt._support.arrays import choice
-from del_opt._support.parallel import require_engine, run_tasks
+from del_opt._support.parallel import is_serial, pickled, require_engine, run_tasks
 from del_opt._support.progress import progress_bar
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.structures.base import ALL_METHODS
+from del_opt.studies.building import built_at, for_workers, require_takes
 from del_opt.studies.cells import FAILED, solver_options
 from del_opt.studies.fingerprints import code_fingerprint, described, digest
-from del_opt.studies.points import Point, PointSolver, listed_points, policy_changes, require_takes
-from del_opt.studies.renewal import is_outdated, is_settled, shown
+from del_opt.studies.frames import StudyTable
+from del_opt.studies.points import Point, listed_points, policy_changes
+from del_opt.studies.renewal import is_outdated, shown
+from del_opt.studies.solving import Outcome, PointSolver, Recalled
 from del_opt.studies.store import Record, Store
 
 
@@ -47,12 +49,12 @@ def sweep(
         build: takes a point's parameters by name. It returns an MDP or an `Episodic`, alone or as (MDP, structures)
             with one structure, a list of them, or a dict from names to them.
         points: a grid, as a dict from each parameter to its values; or a list of dicts, or a DataFrame.
-        store: a file that gets each point as it finishes. A rerun solves only what is missing or failed,
-            and refuses the store of a different study, or one that another sweep is using. With a longer
-            `time_limit` it also solves the rows that a limit stopped. Partial bounds that an earlier del_opt stored
-            as "exact" are solved again, with a warning; the method "partial" gives them as they are.
-        recheck: build every stored point again, to see that it is unchanged. That happens anyway when the
-            code has changed; ask for it when `build` reads data files that may have.
+        store: a file that gets each point as it finishes. A rerun builds every stored point again, and solves only
+            what is missing, failed or changed, as when `build` reads a data file that was edited. It refuses the
+            store of a different study, or one that another sweep is using. With a longer `time_limit` it also solves
+            the rows that a limit stopped. Partial bounds that an earlier del_opt stored as "exact" are solved again,
+            with a warning; the method "partial" gives them as they are.
+        recheck: refuse the store if the numbers of a stored point have changed, instead of solving it again.
         workers: local processes; -1 uses every core.
         client: a Dask client, in place of `workers`.
         progress: whether to show a bar; by default, if the sweep is long and on a terminal.
@@ -71,72 +73,64 @@ def sweep(
     options = solver_options(tol, time_limit, backend, tie_tol)
     require_takes(build, listed[0])
     require_engine(workers, client)
+    serial = is_serial(workers, client)
+    if not serial:
+        pickled([build, listed])  # to refuse them before the store is touched
 
-    solver = PointSolver(build, chosen, options, fingerprints=store is not None)
     run = partial(run_tasks, workers=workers, client=client)
     with ExitStack() as stack:
         file = None
-        code = None
-        records: dict[int, Record] = {}
-        finished: set[int] = set()
+        function = None
+        stored: dict[int, dict[str, Record]] = {}
         if store is not None:
-            study = {"points": _summary(listed), "methods": list(chosen), **options}
-            file = stack.enter_context(Store(store, study))
-            code = code_fingerprint(build, listed)
-            records = {at: _of_methods(record, chosen) for at, record in file.read().items()}
-            finished = {at for at, record in records.items() if _is_finished(record, chosen, options["time_limit"])}
-            doubted = _doubted(records, finished, code, recheck)
-            _require_same_questions(file, listed, doubted, partial(run, solver.fingerprint))
-            _warn_of_outdated_rows(file, records)
+            file = stack.enter_context(Store(store, {"points": _summary(listed), "methods": list(chosen), **options}))
+            function = code_fingerprint(build)
+            stored = dict(sorted(file.read().items()))
+
+        make, sent = (partial(built_at, build), listed) if serial else for_workers(build, listed, run)
+        solver = PointSolver(make, chosen, options, fingerprints=file is not None)
+        records: dict[int, Outcome] = {}
+        if file is not None:
+            found = dict(run(solver.recall, [(sent[at], stored[at]) for at in stored]))
+            recalled = {at: found[place] for place, at in enumerate(stored)}
+            changed = [at for at in stored if recalled[at] is None]
+            _require_same_study(file, [(listed[at], stored[at]) for at in changed], function, recheck)
+            _warn_of_outdated_rows(file, filter(None, recalled.values()))
+            records = {at: each.outcome for at, each in recalled.items() if each and each.is_finished}
             file.begin()
 
-        missing = [at for at in range(len(listed)) if at not in finished]
-        known_rows = {at: record["rows"] for at, record in records.items()}
-        tasks = [(listed[at], known_rows.get(at, [])) for at in missing]
+        missing = [at for at in range(len(listed)) if at not in records]
+        tasks = [(sent[at], stored.get(at, {})) for at in missing]
         with progress_bar("Sweep", len(listed), progress) as advance, closing(run(solver.solve, tasks)) as outcomes:
             advance(len(listed) - len(missing))
             for place, outcome in outcomes:
                 if outcome is None:
                     raise KeyboardInterrupt
                 at = missing[place]
-                record: Record = {"point": at, "code": code, **outcome}
-                records[at] = record
-                worth_keeping = _failures(record) < len(record["rows"])
+                records[at] = outcome
+                worth_keeping = any(row["status"] != FAILED for row in outcome["rows"])
                 if file and worth_keeping:
-                    file.append(record)
+                    file.append({"point": at, "function": function, **outcome})
                 advance()
     return _table(listed, [records[at] for at in range(len(listed))])
 
 
-def _of_methods(record: Record, methods: tuple[str, ...]) -> Record:
-    """The record with its rows of these methods only, in the table's order."""
-    stored = {(row["structure"], row["method"]): row for row in record["rows"]}
-    structures = dict.fromkeys(structure for structure, _ in stored)
-    return record | {"rows": [stored[cell] for cell in product(structures, methods) if cell in stored]}
-
-
-def _is_finished(record: Record, methods: tuple[str, ...], time_limit: float | None) -> bool:
-    rows = record["rows"]
-    has_every_method = {row["method"] for row in rows} == set(methods)
-    return has_every_method and all(is_settled(row, time_limit) for row in rows)
-
-
-def _require_same_questions(
-    file: Store, points: list[Point], doubted: dict[int, Record], fingerprints: Callable[..., Iterable[Any]]
+def _require_same_study(
+    file: Store, changed: list[tuple[Point, dict[str, Record]]], function: str | None, recheck: bool
 ) -> None:
-    places = list(doubted)
-    for place, question in sorted(fingerprints([points[at] for at in places])):
-        at = places[place]
-        if question != doubted[at]["question"]:
+    """New data for the same function is the same study. Records before version 3 do not name their function."""
+    for point, records in changed:
+        *_, latest = records.values()
+        if recheck or latest.get("function", function) != function:
             raise file.different_study(
-                f"at {_named(points[at])}, the function no longer gives the MDP and the "
+                f"at {_named(point)}, the function no longer gives the MDP and the "
                 "structures that it gave then (it, its data or its random seed has changed)"
             )
 
 
-def _warn_of_outdated_rows(file: Store, records: dict[int, Record]) -> None:
+def _warn_of_outdated_rows(file: Store, recalled: Iterable[Recalled]) -> None:
     """It comes before the work, so that a user who wants the old numbers can stop."""
-    methods = [row["method"] for record in records.values() for row in record["rows"] if is_outdated(row)]
+    methods = [row["method"] for each in recalled for row in each.outcome["rows"] if is_outdated(row)]
     if not methods:
         return
     message = (
@@ -168,19 +162,7 @@ def _named(point: Point) -> str:
     return ", ".join(f"{name}={described(value)}" for name, value in point.items())
 
 
-def _failures(record: Record) -> int:
-    return sum(row["status"] == FAILED for row in record["rows"])
-
-
-def _doubted(records: dict[int, Record], finished: set[int], code: str | None, recheck: bool) -> dict[int, Record]:
-    """The stored points to build again: those from other code, those about to get new rows, and the two ends."""
-    if recheck or code is None:
-        return records
-    ends = {min(records), max(records)} if records else set()
-    return {at: record for at, record in records.items() if record["code"] != code or at in ends or at not in finished}
-
-
-def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
+def _table(points: list[Point], records: list[Outcome]) -> pd.DataFrame:
     changes = policy_changes(points, [record["policy"] for record in records])
     # A point that could not be built has a failed row for each structure that the others have.
     seen = dict.fromkeys(row["structure"] for record in records for row in record["rows"])
@@ -200,4 +182,4 @@ def _table(points: list[Point], records: list[Record]) -> pd.DataFrame:
         point, reason = failed[0]
         message = f"{len(failed)} of {len(rows)} rows failed; the first, at {_named(point)}: {reason}"
         warnings.warn(message, DelOptWarning, stacklevel=3)
-    return pd.DataFrame(rows)
+    return StudyTable(rows)

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import del_opt as do
 from del_opt.generators import bandit
 from del_opt.studies import cells
 from del_opt.studies.fingerprints import question_fingerprint
+from del_opt.studies.store import Store
 
 GRID = {"mean": [0.1, 0.2, 0.3, 0.6, 0.7]}
 
@@ -142,23 +144,107 @@ def test_an_edited_helper_module_is_noticed(store, tmp_path, monkeypatch):
     del sys.modules["study_helper"]
 
 
-def test_unchanged_code_builds_only_the_ends_again_unless_asked(store, tmp_path):
-    data, calls = tmp_path / "shifts", tmp_path / "calls"
+def lai_robbins(mean):
+    low, high = sorted([0.5, mean])
+    return (high - low) / (low * np.log(low / high) + (1 - low) * np.log((1 - low) / (1 - high)))
+
+
+@pytest.mark.parametrize("changed", GRID["mean"][:3])
+def test_only_a_point_whose_data_changed_is_solved_again(store, tmp_path, solves, changed):
+    data = tmp_path / "means"
 
     def build(mean):
-        with calls.open("a") as file:
-            print(mean, file=file)
-        return two_arms(mean + json.loads(data.read_text()).get(str(mean), 0))
+        return bandit([0.5, json.loads(data.read_text()).get(str(mean), mean)])
 
     data.write_text("{}")
-    do.sweep(build, GRID, store=store)
-    calls.unlink()
-    do.sweep(build, GRID, store=store)
-    assert calls.read_text().split() == ["0.1", "0.7"]
-    data.write_text('{"0.3": 0.01}')
-    assert refused(store, "at mean=0.3", build, recheck=True)
-    data.write_text('{"0.7": 0.01}')
-    assert refused(store, "at mean=0.7", build)
+    first = do.sweep(build, GRID, store=store)
+    data.write_text(json.dumps({changed: 0.45}))
+    assert refused(store, f"at mean={changed}", build, recheck=True)
+    solves.clear()
+    expected = [lai_robbins(0.45 if mean == changed else mean) for mean in GRID["mean"]]
+    assert do.sweep(build, GRID, store=store).value.tolist() == pytest.approx(expected)
+
+    data.write_text("{}")
+    assert do.sweep(build, GRID, store=store).equals(first)
+    data.unlink()
+    with pytest.warns(do.DelOptWarning, match="5 of 5 rows failed"):
+        assert do.sweep(build, GRID, store=store).value.isna().all()
+    assert solves == [0.45]
+
+
+def test_rows_of_two_questions_are_never_mixed(store, tmp_path):
+    data = tmp_path / "mean"
+    for mean, method in [(0.1, "exact"), (0.4, "partial"), (0.4, "exact"), (0.1, "partial")]:
+        data.write_text(str(mean))
+        table = do.sweep(lambda at: bandit([0.5, float(data.read_text())]), {"at": [0]}, method, store=store)
+        assert table.value[0] == pytest.approx(lai_robbins(mean))
+
+
+def test_labels_count_since_they_name_the_terminal_states(store, tmp_path):
+    data = tmp_path / "labels"
+
+    def build(horizon):
+        moves = np.full((3, 2, 3), 1 / 3)
+        mdp = do.MDP(moves, [[0.5, 0.2], [0.5, 0.4], [0.5, 0.1]], state_labels=data.read_text().split())
+        return do.Episodic(mdp, horizon=horizon, start="in", terminal="out")
+
+    for labels in ("in on out", "in out on"):
+        data.write_text(labels)
+        assert_same(do.sweep(build, {"horizon": [2]}, store=store), do.sweep(build, {"horizon": [2]}))
+
+
+def test_code_that_no_reading_shows_counts_in_the_fingerprint():
+    mdp = bandit([0.5, 0.25])
+
+    class Capped(do.LinearRewards):
+        def region(self, mdp):
+            return do.Region.everything(mdp)
+
+    def curved(far):
+        def build(theta):
+            return [[[1.0], [1.0]]], [[0.5, theta[0] if theta[0] < 0.45 else far]]
+
+        return do.Parametric(build, [0.25], (0, 1), affine=False)
+
+    for make in (curved, lambda far: Capped([[[0.5, 0], [0.25, far]]])):
+        first, again, other = (question_fingerprint(mdp, {"s": make(far) & do.KnownSupport()}) for far in (0.9, 0.9, 0))
+        assert first == again != other
+        assert first.opaque == {"s"}
+
+
+def as_version_2(store, **changes):
+    """The same lines, with nothing that version 3 added."""
+    header, *records = map(json.loads, store.read_text().splitlines())
+    store.write_text(json.dumps(header | {"version": 2}))
+    with Store(store, header["study"]) as file:
+        for record in records:
+            rows = [{key: row[key] for key in row if key != "details"} | {"version": 2} for row in record["rows"]]
+            rows = [row | {key: float(row[key]) for key in ("upper", "least_gap")} for row in rows]
+            file.append({key: record[key] for key in ("point", "question", "policy")} | {"rows": rows} | changes)
+
+
+@pytest.mark.parametrize(
+    ("moves", "changes", "solved_again"),
+    [
+        ([[[0.5, 0.5]] * 2] * 2, {}, 0),
+        ([[[0.5, 0.5]] * 2] * 2, {"policy": "2x2:other ties"}, 2),
+        ([[[0.5, 0.5]] * 2] * 2, {"question": "other numbers"}, 2),
+        ([[[1, 0]] * 2] * 2, {}, 1),  # No move leads to state 1, which the partial bound once counted.
+    ],
+)
+@pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
+def test_rows_of_version_2_serve_if_their_question_is_still_asked(store, solves, moves, changes, solved_again):
+    def swept():
+        return do.sweep(
+            lambda r: do.MDP(moves, [[0.5, r], [0.6, 0.1]]), {"r": [0.3]}, ["exact", "partial"], store=store
+        )
+
+    first = swept()
+    as_version_2(store, **changes)
+    solves.clear()
+    assert_same(swept(), first)
+    assert_same(swept(), first)
+    assert len(solves) == solved_again
 
 
 def test_only_failed_rows_are_tried_again(store, solves):
@@ -185,12 +271,12 @@ def test_edited_and_foreign_lines_are_refused(store, tmp_path):
 
 def test_other_files_and_newer_stores_are_left_alone(store, tmp_path):
     do.sweep(two_arms, GRID, store=store)
-    store.write_text(store.read_text().replace('"version": 2', '"version": 3'))
-    assert refused(store, "has version 3")
+    store.write_text(store.read_text().replace('"version": 3', '"version": 4'))
+    assert refused(store, "has version 4")
     for content in (b"a,b\n1,2\n", b"\xff\x00\x01", b"[1]", b'{"rewards": []}', b"\n\nnotes"):
         store.write_bytes(content)
         assert refused(store, "is not the store of a sweep")
-    for path in (tmp_path, tmp_path / "no folder" / "store"):
+    for path in (tmp_path, os.devnull, tmp_path / "no folder" / "store"):
         with pytest.raises(do.InputError, match="cannot"):
             do.sweep(two_arms, GRID, store=path)
 

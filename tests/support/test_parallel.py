@@ -1,6 +1,8 @@
 import os
+import threading
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -100,3 +102,62 @@ def test_dask_equals_serial_though_a_worker_is_killed_midway(client, tmp_path):
     assert int(victim.read_text()) not in client.run(os.getpid).values()
     assert_equals_serial(table)
     assert len(store.read_text().splitlines()) == 1 + len(table)
+
+
+def overwriting():
+    means = np.zeros(200_000)  # joblib would share so large an array, read-only
+
+    def build(at):
+        means[:2] = 0.9, at / 10
+        return do.generators.bandit(means[:2])
+
+    return build
+
+
+def accumulating():
+    means = np.zeros(200_000)
+
+    def build(at):
+        means[0] += 0.1
+        return do.generators.bandit([0.9, means[0]])
+
+    return build
+
+
+def drawing():
+    rng = np.random.default_rng(0)
+    return lambda at: do.generators.bandit(rng.random(2))
+
+
+def drawing_globally():
+    np.random.seed(0)
+    return lambda at: do.generators.bandit(np.random.random(2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("builder", [overwriting, accumulating, drawing, drawing_globally])
+def test_a_builder_with_a_state_gives_the_serial_table(builder, engine):
+    serial = do.sweep(builder(), {"at": range(4)}).value
+    assert serial.nunique() == 4
+    assert do.sweep(builder(), {"at": range(4)}, **engine).value.tolist() == serial.tolist()
+
+
+def test_workers_may_edit_large_arrays_and_are_in_our_folder(tmp_path, monkeypatch):
+    large = np.zeros(200_000)
+
+    def edit(own):
+        large[0] = own[0] = 1
+        return os.getcwd()
+
+    for folder in (tmp_path, tmp_path.parent):
+        monkeypatch.chdir(folder)
+        assert dict(run_tasks(edit, [np.zeros(200_000)], workers=2)) == {0: os.getcwd()}
+
+
+def test_what_cannot_be_pickled_is_refused_before_the_work(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(do.InputError, match=r"cannot be sent.*lock"):
+        do.sweep(lambda at: lock, {"at": [0, 1]}, workers=2, store=tmp_path / "store")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(do.InputError, match="cannot be sent"):
+        do.experiment(do.generators.bandit([0.2, 0.5]), lambda: lock, 10, seeds=2, workers=2)

@@ -1,0 +1,126 @@
+"""One point of a sweep: which of its stored rows answer its question, and the solving of the others."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple, TypedDict
+
+from del_opt.constants.claims import Status
+from del_opt.episodic.problem import Episodic
+from del_opt.errors import DelOptError
+from del_opt.model.mdp import MDP
+from del_opt.planning.homes import Homes
+from del_opt.planning.looped import loop_of
+from del_opt.planning.planner import Plan, plan
+from del_opt.studies.building import Maker
+from del_opt.studies.cells import solve_cell
+from del_opt.studies.fingerprints import Fingerprint, question_fingerprint
+from del_opt.studies.points import policy_name
+from del_opt.studies.renewal import ROW_VERSION, Row, is_outdated, is_settled, renewed
+from del_opt.studies.store import Record
+
+Task = tuple[Any, dict[str, Record]]
+"""What stands for a point, and the point's stored records by question."""
+
+
+class Outcome(TypedDict):
+    """All that is kept of a point, in plain values."""
+
+    question: str
+    """The fingerprint of the numbers in the MDP and the structures, if it was asked for."""
+    policy: str
+    rows: list[Row]
+
+
+class Recalled(NamedTuple):
+    """What a store has for a question."""
+
+    outcome: Outcome
+    is_finished: bool
+
+
+@dataclass(frozen=True)
+class PointSolver:
+    """What a worker needs in order to solve any point."""
+
+    make: Maker
+    methods: tuple[str, ...]
+    options: dict[str, Any]
+    fingerprints: bool
+
+    def recall(self, task: Task) -> Recalled | None:
+        """The stored rows that answer the point's question as it is now. None if the store never had that question."""
+        point, records = task
+        built = self.make(point)
+        if isinstance(built, dict):
+            return None
+        mdp, structures = built
+        found = question_fingerprint(mdp, structures)
+        if found.numbers not in records:
+            return None
+
+        stored = self._answering(mdp, found, records)
+        cells = list(product(structures, self.methods))
+        rows = [stored[cell] for cell in cells if cell in stored]
+        is_finished = len(rows) == len(cells) and all(is_settled(row, self.options["time_limit"]) for row in rows)
+        return Recalled(
+            Outcome(question=found.numbers, policy=records[found.numbers]["policy"], rows=rows), is_finished
+        )
+
+    def solve(self, task: Task) -> Outcome | None:
+        """The outcome of a point. None stands for Ctrl-C."""
+        point, records = task
+        built = self.make(point)
+        if isinstance(built, dict):
+            rows = [{"structure": None, "method": method} | built for method in self.methods]
+            return Outcome(question="", policy="", rows=rows)
+
+        # Its data may have changed since `recall`, so the stored rows are matched again.
+        mdp, structures = built
+        found = question_fingerprint(mdp, structures) if self.fingerprints else Fingerprint("", {}, set())
+        stored = self._answering(mdp, found, records)
+        time_limit = self.options["time_limit"]
+        rows = []
+        solved = None
+        for name, method in product(structures, self.methods):
+            row = stored.get((name, method))
+            if row is None or not is_settled(row, time_limit):
+                fresh, result = solve_cell(mdp, structures[name], method, progress=False, **self.options)
+                if fresh["status"] == Status.INTERRUPTED:
+                    return None
+                row = renewed(row, fresh, time_limit)
+                if result is not None:
+                    solved = result.plan
+            rows.append({"structure": name, "method": method} | row | {"details": found.details.get(name)})
+        solved = solved or self._plan(mdp)
+        return Outcome(question=found.numbers, policy=policy_name(solved) if solved else "", rows=rows)
+
+    def _answering(
+        self, mdp: MDP | Episodic, found: Fingerprint, records: dict[str, Record]
+    ) -> dict[tuple[str, str], Row]:
+        """The stored rows that are for this very question, by structure and method."""
+        stored = records[found.numbers]["rows"] if found.numbers in records else []
+        rows = [row for row in stored if row.get("details") == found.details[row["structure"]]]
+        earlier = [row for row in stored if "details" not in row and row["structure"] not in found.opaque]
+        if earlier and (solved := self._plan(mdp)):
+            rows += _still_asked(earlier, loop_of(mdp), solved)
+        return {(row["structure"], row["method"]): row for row in rows}
+
+    def _plan(self, mdp: MDP | Episodic) -> Plan | None:
+        try:
+            return plan(loop_of(mdp), tie_tol=self.options["tie_tol"])
+        except DelOptError:
+            return None
+
+
+def _still_asked(rows: list[Row], mdp: MDP, solved: Plan) -> list[Row]:
+    """Rows before version 3 may have had other ties, and their partial bounds counted states that are now dropped."""
+    policy = policy_name(solved)
+    drops_states = Homes.of(mdp, solved).dropped.any()
+    kept = []
+    for row in rows:
+        same_ties = row["policy"] == policy
+        if is_outdated(row):  # It is solved again, and the new row quotes it.
+            kept.append(row)
+        elif same_ties and not (drops_states and row["method"] == "partial"):
+            kept.append({name: row[name] for name in row if name != "policy"} | {"version": ROW_VERSION})
+    return kept
