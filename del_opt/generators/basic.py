@@ -8,12 +8,15 @@ from scipy import sparse
 from del_opt._support.arrays import Floats, finite, integer, number
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
+from del_opt.generators.laws import count_of_states, kernel_of_moves
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import require_size
 from del_opt.structures.base import Structure
 from del_opt.structures.lipschitz import Lipschitz, least_lipschitz_constants
 from del_opt.structures.tied import Tied
+
+_LONGEST_DENSE_RIVER = 1000
 
 
 def two_cluster(n_states: int = 8, *, epsilon: float = 0.1, noisy: bool = False) -> MDP:
@@ -61,19 +64,18 @@ def river_swim(n_states: int = 6, *, ergodic: bool = False) -> MDP:
     """RiverSwim: swimming "right" is slow and pays 0.99 at the far end; "left" pays 0.005 at the start.
 
     Swimming left never fails, unless `ergodic`: then it stays or drifts right with probability 0.0005 each.
+    Above 1,000 states the MDP is sparse.
     """
-    n_states = integer(n_states, "n_states", least=2)
-    require_within("dense_entries", 2 * n_states**2)
+    n_states = count_of_states(n_states, 2)
 
     # The chances of a step to the left, of none, and of one to the right.
     swimming_right = (0.05, 0.55, 0.4)
     swimming_left = (0.999, 0.0005, 0.0005) if ergodic else (1, 0, 0)
-    states = np.arange(n_states)
-    transitions = np.zeros((n_states, 2, n_states))
-    for action, chances in enumerate([swimming_right, swimming_left]):
-        for step, chance in zip((-1, 0, 1), chances, strict=True):
-            next_states = np.clip(states + step, 0, n_states - 1)
-            transitions[states, action, next_states] += chance
+    states = np.arange(n_states)[:, None]
+    steps = zip((-1, 0, 1), np.transpose([swimming_right, swimming_left]), strict=True)
+    moves = [(np.clip(states + step, 0, n_states - 1), chances) for step, chances in steps]
+    kernel = kernel_of_moves((n_states, 2), moves)
+    transitions = kernel if n_states > _LONGEST_DENSE_RIVER else kernel.toarray().reshape(n_states, 2, n_states)
 
     rewards = np.zeros((n_states, 2))
     rewards[-1, 0] = 0.99

@@ -125,3 +125,11 @@ def test_a_sweep_reads_maps_from_files(tmp_path, monkeypatch):
 
     (tmp_path / "map.txt").write_text("S..G")
     assert run(*arguments, "--store", "store.jsonl") != 0
+
+
+def test_a_long_river_takes_memory_by_its_moves():
+    with do.limits(dense_entries=10 * 20_000):
+        river = do.generators.river_swim(20_000)
+    assert river.is_sparse
+    assert river.kernel[[2 * 777]].data.tolist() == [0.05, 0.55, 0.4]
+    assert do.generators.river_swim(50).transitions.shape == (50, 2, 50)
