@@ -56,7 +56,7 @@ def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicT
                     chance, target, reward, ends = read(state, action, outcome)
                     chance = _real(chance)
                     reward = _real(reward)
-                    ends = bool(ends)
+                    ends = _flag(ends)
                     is_moot = (ends or chance == 0) and not (isinstance(target, Hashable) and target in state_at)
                     next_state = state_at[state] if is_moot else state_at.get(target)
                 except (TypeError, ValueError, LookupError, OverflowError) as error:
@@ -76,6 +76,13 @@ def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicT
 def _real(value: Any) -> np.floating:
     """Keeps float32, which sets the MDP's precision."""
     return value if isinstance(value, np.floating) else np.float64(float(value))
+
+
+def _flag(value: Any) -> bool:
+    """`bool` alone would take NaN and the text "False" for true."""
+    if value not in (True, False):
+        raise ValueError(f"{value!r} is not true or false")
+    return bool(value)
 
 
 def _items(level: Any, name: str) -> Iterator[tuple[Any, Any]]:
@@ -142,6 +149,14 @@ def continuing_mdp(
     can_end = np.zeros(mdp.available.shape, dtype=bool)
     can_end[positions[table.states[ending]], table.actions[ending]] = True
     return mdp, can_end
+
+
+def bonus_note(bonuses: Any) -> str:
+    """`bonuses` is one number, or one for each way in which an episode ends."""
+    lowest = np.min(bonuses)
+    highest = np.max(bonuses)
+    size = f"{lowest:g}" if lowest == highest else f"{lowest:g} to {highest:g}"
+    return f"A bonus of {size} is paid at the end of each episode."
 
 
 def degeneracy_notes(mdp: MDP, can_end: Bools, remedy: str) -> list[str]:

@@ -1,23 +1,30 @@
 """An MDP whose episodes end, as one that starts again and so runs for ever."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, number
-from del_opt.converters.episodes import EpisodicTable, continuing_mdp, degeneracy_notes, initial_law
-from del_opt.episodic.start import as_law_or_state, state_named, states_named
+from del_opt.converters.episodes import EpisodicTable, bonus_note, continuing_mdp, degeneracy_notes
+from del_opt.episodic.start import distinct_positions, require_named_alike, start_law, states_named
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, annotated, outcome_columns, require_mdp
 from del_opt.model.restarted import restart_note
 from del_opt.model.rewards import RewardModel
-from del_opt.model.validation import FLOAT64, Label
+from del_opt.model.validation import FLOAT64
 from del_opt.planning.graphs import absorbing_states
+
+_MOST_NAMED = 12
 
 
 def restart(
-    mdp: MDP, start: Any, *, terminal: Any = None, bonus: float = 0.0, reward_model: RewardModel | None = None
+    mdp: MDP,
+    start: Any,
+    *,
+    terminal: Any = None,
+    bonus: float | Mapping[Any, float] = 0.0,
+    reward_model: RewardModel | None = None,
 ) -> MDP:
     """Return the MDP in which a step into a terminal state pays its reward, and lands at `start` instead.
 
@@ -27,7 +34,8 @@ def restart(
     Args:
         start: a state, or a law: {state: probability}, or a list by state.
         terminal: the states at which an episode ends; by default, those that no action leaves.
-        bonus: added to the reward of every step that ends an episode.
+        bonus: added to the reward of every step that ends an episode; or {state: bonus}, by where it ends. A
+            terminal state's own reward is never collected, so one that has any needs its bonus stated, be it 0.
         reward_model: in place of the MDP's, if the bonus needs a wider range.
 
     >>> ends = MDP([[[0.5, 0.5]], [[0, 1]]], [[0.4], [0]], state_labels=["on the way", "goal"])
@@ -37,7 +45,16 @@ def restart(
     """
     require_mdp(mdp)
     ends = absorbing_states(mdp.kernel) if terminal is None else states_named(terminal, mdp.state_labels)
-    return restarted(mdp, start, ends, bonus=number(bonus, "bonus"), reward_model=reward_model)
+    if terminal is not None:
+        require_named_alike(start, terminal, mdp.state_labels)
+    stated = _bonuses(bonus, mdp, ends)
+    bonuses = np.zeros(mdp.n_states)
+    bonuses[ends] = 0 if isinstance(bonus, Mapping) else bonus
+    bonuses[list(stated)] = list(stated.values())
+
+    unstated = np.setdiff1d(ends, list(stated)).astype(int)
+    _require_no_prizes(mdp, unstated, ends)
+    return restarted(mdp, start, ends, bonuses=bonuses, reward_model=reward_model)
 
 
 def restarted(
@@ -45,25 +62,25 @@ def restarted(
     start: Any,
     terminal: Ints,
     *,
-    bonus: float = 0.0,
+    bonuses: Floats | None = None,
     reward_model: RewardModel | None = None,
     where: str = "",
-    unpaid: Ints | None = None,
 ) -> MDP:
-    """`restart`, with the terminal states as positions.
+    """`restart`, with the terminal states as positions, and a bonus for each state.
 
-    A reader says `where` episodes end in its own terms, and which states are `unpaid`: their rewards are made up.
+    A reader says `where` episodes end in its own terms.
     """
     if not len(terminal):
         raise InputError(
             "no episode ends: every state has a way out. Name the ends with restart(mdp, start, terminal=...)"
         )
-    law = _start_law(start, mdp.state_labels)
+    law = start_law(start, mdp.state_labels)
     if law[terminal].any():
         raise InputError(f"an episode cannot start at {mdp.state_names(terminal[law[terminal] > 0])}, where it ends")
 
     states, actions, next_states, chances, rewards = outcome_columns(mdp)
     ends = np.isin(next_states, terminal)
+    bonuses = np.zeros(mdp.n_states) if bonuses is None else bonuses
     table = EpisodicTable(
         state_labels=list(mdp.state_labels),
         action_labels=list(mdp.action_labels),
@@ -71,11 +88,11 @@ def restarted(
         actions=actions,
         next_states=next_states,
         probabilities=chances,
-        rewards=rewards + bonus * ends,
+        rewards=rewards + bonuses[next_states],
         ends=ends,
         observations=mdp.observations,
     )
-    precision = None if bonus and mdp.precision <= FLOAT64 else mdp.precision
+    precision = None if bonuses.any() and mdp.precision <= FLOAT64 else mdp.precision
     again, can_end = continuing_mdp(table, law, reward_model or mdp.reward_model, precision)
 
     starts = mdp.state_names(np.flatnonzero(law))
@@ -85,14 +102,8 @@ def restarted(
     dropped = np.setdiff1d(np.flatnonzero(~kept), terminal)
     if dropped.size:
         notes.append(f"The states that play then never reaches were dropped: {mdp.state_names(dropped)}.")
-    has_reward = mdp.rewards[terminal].any(axis=1)
-    paying = np.setdiff1d(terminal[has_reward], [] if unpaid is None else unpaid)
-    if paying.size and not where:
-        notes.append(
-            f"The rewards at {mdp.state_names(paying)} are no longer collected; `restart` takes a bonus for arriving."
-        )
-    if bonus:
-        notes.append(f"A bonus of {bonus:g} is paid at the end of each episode.")
+    if bonuses.any():
+        notes.append(bonus_note(bonuses[terminal]))
     notes += degeneracy_notes(again, can_end, "pay more for that step, as restart(mdp, start, bonus=...) does")
     return annotated(again, *mdp.notes, *notes, row_error=mdp.row_error)
 
@@ -101,10 +112,34 @@ def _texts(mdp: MDP) -> list[str]:
     return list(map(str, mdp.state_labels))
 
 
-def _start_law(start: Any, labels: Sequence[Label]) -> Floats:
-    start = as_law_or_state(start, labels)
-    if isinstance(start, str) or not isinstance(start, Iterable):
-        start = {start: 1.0}
-    if isinstance(start, Mapping):
-        start = {labels[state_named(state, labels)]: chance for state, chance in start.items()}
-    return initial_law(start, list(labels))
+def _bonuses(bonus: Any, mdp: MDP, terminal: Ints) -> dict[int, float]:
+    """What is paid on arrival, by the position of each terminal state for which the caller has said so."""
+    if isinstance(bonus, Mapping):
+        states = distinct_positions(bonus, mdp.state_labels, "bonus")
+        strays = np.setdiff1d(states, terminal)
+        if strays.size:
+            raise InputError(f"bonus names {mdp.state_names(strays)}, where no episode ends")
+        return {state: number(paid, "bonus") for state, paid in zip(states.tolist(), bonus.values(), strict=True)}
+    paid = number(bonus, "bonus")
+    # One bonus for all says nothing of a state whose own reward is another.
+    agrees = ((mdp.rewards == paid) | ~mdp.available).all(axis=1)
+    return dict.fromkeys(terminal[agrees[terminal]].tolist(), paid)
+
+
+def _require_no_prizes(mdp: MDP, unstated: Ints, terminal: Ints) -> None:
+    """Refuse a reward of a terminal state itself: books pay it once on arrival, or for ever, or never.
+
+    A state that can be left, and whose actions pay differently, has only the rewards of steps that are never taken.
+    """
+    highest = mdp.rewards.max(axis=1, where=mdp.available, initial=-np.inf)
+    lowest = mdp.rewards.min(axis=1, where=mdp.available, initial=np.inf)
+    is_its_own = highest == lowest
+    is_its_own[absorbing_states(mdp.kernel)] = True
+    has_prize = is_its_own & mdp.rewards.any(axis=1)
+    if has_prize[unstated].any():
+        paying = terminal[has_prize[terminal]]
+        prizes = {mdp.state_labels[state]: float(highest[state]) for state in paying[:_MOST_NAMED]}
+        raise InputError(
+            f"episodes end at the terminal states {mdp.state_names(paying)}, whose own rewards would never be "
+            f"collected. To pay each once, on arrival, pass bonus={prizes} to `restart`; a bonus of 0 pays nothing."
+        )

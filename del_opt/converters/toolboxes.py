@@ -1,6 +1,5 @@
 """The layouts of pymdptoolbox, QuantEcon and statisticalrl. Sparse input stays sparse."""
 
-import warnings
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -9,18 +8,20 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import numeric
+from del_opt.converters.criteria import criterion_notes
 from del_opt.converters.episodes import environment_mdp, read_episodic_table
-from del_opt.converters.toy_text import unwrapped
-from del_opt.errors import DelOptWarning, InputError
+from del_opt.converters.toy_text import endless_notes, require_no_idle_step, unwrapped
+from del_opt.errors import InputError
 from del_opt.model.alignment import Axis, aligned, has_labels, in_step, is_labelled
+from del_opt.model.axes import require_next_state_last, sums_to_1
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.outcomes import indices_below
 from del_opt.model.rewards import Bernoulli, Gaussian, RewardModel, checked_reward_model
 from del_opt.model.validation import array_of, require_size
 
 _SOLVER_KEEPS_MEANS = (
-    "A pymdptoolbox solver keeps only the mean reward of each pair, which was taken to be paid for certain. If the "
-    "rewards were given by transition, Joint needs those: pass from_mdptoolbox(transitions, rewards)."
+    "a pymdptoolbox solver keeps only the mean reward of each pair, and Joint needs the whole law. Pass the arrays "
+    "that it was made from or, if each pair pays its mean for certain, from_mdptoolbox(solver.P, solver.R)."
 )
 
 
@@ -39,10 +40,10 @@ def from_mdptoolbox(transitions: Any, rewards: Any = None, **options: Any) -> MD
     """
     notes = []
     if rewards is None:
+        notes = criterion_notes(transitions)
         transitions, rewards = _attributes(transitions, ("P", "R"), "transitions and rewards, or a pymdptoolbox solver")
         if checked_reward_model(options.get("reward_model")).is_joint:
-            notes.append(_SOLVER_KEEPS_MEANS)
-            warnings.warn(_SOLVER_KEEPS_MEANS, DelOptWarning, stacklevel=2)
+            raise InputError(_SOLVER_KEEPS_MEANS)
 
     transitions, rewards, options = _by_label(_listed(transitions), _listed(rewards), options)
     by_state = _state_first(transitions, "transitions")
@@ -116,6 +117,8 @@ def _state_first(matrices: Any, name: str) -> Any:
 def _dense_state_first(dense: np.ndarray, name: str) -> np.ndarray:
     shape = dense.shape
     is_cube = dense.ndim == 3
+    if is_cube and name == "transitions":
+        require_next_state_last(dense, name, wanted=(1, 0, 2))
     action_last = is_cube and shape[0] == shape[1]
     action_first = is_cube and shape[1] == shape[2]
     if action_last and not action_first:
@@ -123,7 +126,7 @@ def _dense_state_first(dense: np.ndarray, name: str) -> np.ndarray:
     if not action_first:
         remedy = "; pass (S, A, S) to MDP itself" if is_cube and shape[0] == shape[2] else ""
         raise InputError(f"{name} must have the shape (S, S, A) or (A, S, S), not {shape}{remedy}")
-    if name == "transitions" and action_last and _sums_to_1(dense, 1) and not _sums_to_1(dense, 2):
+    if name == "transitions" and action_last and sums_to_1(dense, 1) and not sums_to_1(dense, 2):
         raise InputError(
             "transitions looks like MATLAB's (S, S, A), which its shape cannot show when S = A. Pass "
             "transitions.transpose(2, 0, 1), and do the same to rewards by transition."
@@ -145,15 +148,12 @@ def _sparse_state_first(matrices: Any, name: str) -> sparse.csr_array:
     return stacked[rows_by_state]
 
 
-def _sums_to_1(cube: np.ndarray, axis: int) -> bool:
-    sums = cube.sum(axis=axis)
-    return bool(((np.abs(sums - 1) < 0.02) | (sums == 0)).all())
-
-
 def from_quantecon(
     rewards: Any, transitions: Any = None, s_indices: Any = None, a_indices: Any = None, **options: Any
 ) -> MDP:
-    """Return the MDP of a QuantEcon `DiscreteDP`, or of its arrays R and Q. The discount factor plays no part.
+    """Return the MDP of a QuantEcon `DiscreteDP`, or of its arrays R and Q.
+
+    Its `beta` is left out, with a note: `Episodic(mdp, discount=beta, start=...)` poses the discounted problem.
 
     Args:
         rewards: R as (S, A), or (L,) for L listed pairs, with −inf where an action is unavailable; or, alone,
@@ -164,7 +164,12 @@ def from_quantecon(
     """
     if transitions is None:
         names = ("R", "Q", "s_indices", "a_indices")
-        rewards, transitions, s_indices, a_indices = _attributes(rewards, names, "R and Q, or a DiscreteDP")
+        arrays = _attributes(rewards, names, "R and Q, or a DiscreteDP")
+        return annotated(_from_quantecon_arrays(*arrays, **options), *criterion_notes(rewards))
+    return _from_quantecon_arrays(rewards, transitions, s_indices, a_indices, **options)
+
+
+def _from_quantecon_arrays(rewards: Any, transitions: Any, s_indices: Any, a_indices: Any, /, **options: Any) -> MDP:
     if np.isscalar(s_indices):
         raise InputError("s_indices must be a list of states; leave out the discount factor")
 
@@ -189,6 +194,8 @@ def from_quantecon(
     if lists_pairs:
         return MDP(*_from_listed_pairs(rewards, rows, s_indices, a_indices), **options)
     if sparse.issparse(rows) or rewards.ndim != 2 or rows.shape != (*rewards.shape, len(rewards)):
+        if rows.ndim == 3:
+            require_next_state_last(rows, "Q")
         raise InputError(
             f"R {rewards.shape} and Q {rows.shape} must have the shapes (S, A) and (S, A, S), "
             "or come with s_indices and a_indices"
@@ -229,9 +236,10 @@ def from_statisticalrl(env: Any, *, reward_model: RewardModel | None = None) -> 
     unreachable states are treated as in `from_gymnasium`.
     """
     bare = unwrapped(env)
+    require_no_idle_step(env)
     convert = _from_arms if hasattr(bare, "arms") else _from_tables
     mdp = convert(bare, reward_model)
-    return annotated(mdp, "Of the environment's reward distributions, only the means were kept.")
+    return annotated(mdp, "Of the environment's reward distributions, only the means were kept.", *endless_notes(env))
 
 
 def _from_arms(bandit: Any, reward_model: RewardModel | None) -> MDP:

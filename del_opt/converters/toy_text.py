@@ -1,14 +1,17 @@
 """Gymnasium's toy-text environments, and any other with a table `P`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, number
+from del_opt.converters.array_environments import require_no_arrays
+from del_opt.converters.criteria import criterion_notes, left_out_note
 from del_opt.converters.episodes import (
     EpisodicTable,
+    bonus_note,
     degeneracy_notes,
     environment_mdp,
     initial_law,
@@ -20,7 +23,7 @@ from del_opt.errors import InputError
 from del_opt.model.mdp import annotated
 from del_opt.model.rewards import Bernoulli, Joint, RewardModel
 
-# These change no reward and no transition, but for TimeLimit, which an average over all time leaves out.
+# These change no reward and no transition within an episode.
 _HARMLESS_WRAPPERS = {
     "Autoreset",
     "FlattenObservation",
@@ -48,7 +51,7 @@ def from_gymnasium(
 ) -> Any:
     """Return the MDP of an environment whose `P[state][action]` lists (probability, next state, reward, terminated).
 
-    An episode's end restarts from the initial distribution, and any time limit is ignored. States that
+    An episode's end restarts from the initial distribution, and any time limit is left out. States that
     play never acts in are dropped; `state_labels` keeps the environment's numbers for the others.
 
     With a `horizon` or a `discount` it returns an `Episodic` instead, on all of the table's states.
@@ -62,6 +65,7 @@ def from_gymnasium(
         discount, stationary: as in `Episodic`. They do not take joint rewards, and nor does a horizon with a random
             start, so the default is then `Bernoulli`.
     """
+    require_no_arrays(getattr(env, "unwrapped", env))
     bare = unwrapped(env)
     table = _table_of(bare)
     bonus = number(bonus, "bonus")
@@ -74,18 +78,33 @@ def from_gymnasium(
     if episodes.are_posed:
         return _posed(table, episodes._replace(start=initial_law(initial, table.state_labels)), reward_model, bonus)
 
+    require_no_idle_step(env)
     if reward_model is None:
         reward_model = _joint_on_range(table.rewards)
     mdp, can_end = environment_mdp(table, initial, reward_model)
 
-    notes = [_bonus_note(bonus)] if bonus and can_end.any() else []
+    notes = [bonus_note(bonus)] if bonus and can_end.any() else []
     larger = max(2 * bonus, bonus + mdp.reward_model.unit)
     notes += degeneracy_notes(mdp, can_end, f"pass a larger bonus, as in from_gymnasium(env, bonus={larger:g})")
-    return annotated(mdp, *notes)
+    return annotated(mdp, *notes, *endless_notes(env, "from_gymnasium(env, {})"))
 
 
-def _bonus_note(bonus: float) -> str:
-    return f"A bonus of {bonus:g} is paid at the end of each episode."
+def require_no_idle_step(env: Any) -> None:
+    """Refuse a wrapper under which the reward a step is not that of play that restarts at once."""
+    if _wrappers(env, "Autoreset"):
+        raise InputError(
+            "the wrapper Autoreset spends a step with no reward on each restart, which lowers the reward a step. "
+            "Pass env.unwrapped for play that restarts at once, or pose a horizon or a discount."
+        )
+
+
+def endless_notes(env: Any, call: str = "Episodic(mdp, {}, start=STATE)") -> list[str]:
+    """On the time limit, horizon or discount that an MDP which runs for ever leaves out."""
+    notes = criterion_notes(getattr(env, "unwrapped", env), call)
+    if _wrappers(env, "TimeLimit"):
+        limit = _time_limit(env)
+        notes.append(left_out_note(f"time limit of {limit} steps", call.format(f"horizon={limit}")))
+    return notes
 
 
 def _posed(table: EpisodicTable, episodes: Episodes, reward_model: RewardModel | None, bonus: float) -> Episodic:
@@ -95,19 +114,27 @@ def _posed(table: EpisodicTable, episodes: Episodes, reward_model: RewardModel |
         takes_joint = episodes.discount is None and not episodes.stationary and np.count_nonzero(episodes.start) == 1
         reward_model = joint if takes_joint else Bernoulli(joint.low, joint.high)
     problem = episodes.of_table(table, reward_model, None)
-    return replace(problem, mdp=annotated(problem.mdp, _bonus_note(bonus))) if bonus and table.ends.any() else problem
+    return replace(problem, mdp=annotated(problem.mdp, bonus_note(bonus))) if bonus and table.ends.any() else problem
 
 
 def _time_limit(env: Any) -> int:
     """The shortest of the limits that the environment's wrappers set."""
-    limits = []
-    while env is not getattr(env, "unwrapped", env):
-        if type(env).__name__ == "TimeLimit":
-            limits.append(env._max_episode_steps)
-        env = env.env
+    limits = [wrapper._max_episode_steps for wrapper in _wrappers(env, "TimeLimit")]
     if not limits:
         raise InputError("this environment has no time limit; give the horizon as a number")
     return min(limits)
+
+
+def _wrappers(env: Any, name: str) -> list[Any]:
+    return [wrapper for wrapper in _layers(env) if type(wrapper).__name__ == name]
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    """The wrappers, from the outside in."""
+    bare = getattr(env, "unwrapped", env)
+    while env is not bare:
+        yield env
+        env = env.env
 
 
 def _table_of(bare: Any) -> EpisodicTable:
@@ -117,7 +144,7 @@ def _table_of(bare: Any) -> EpisodicTable:
     if listed is None:
         raise InputError(
             f"{type(bare).__name__} has no table P of transitions; pass a toy-text environment, "
-            'such as gymnasium.make("FrozenLake-v1")'
+            'such as gymnasium.make("FrozenLake-v1"), or give its arrays to MDP(transitions, rewards)'
         )
     form = "(probability, next state, reward, terminated); for 3-tuples, use from_statisticalrl"
     return read_episodic_table(listed, lambda _state, _action, outcome: outcome, form)
@@ -141,13 +168,12 @@ def _own_initial_law(bare: Any) -> Any:
 def unwrapped(env: Any) -> Any:
     """The environment inside its wrappers, if neither they nor a subclass can have changed the MDP."""
     bare = getattr(env, "unwrapped", env)
-    while env is not bare:
-        if type(env).__name__ not in _HARMLESS_WRAPPERS or _overrider(env, "step"):
+    for wrapper in _layers(env):
+        if type(wrapper).__name__ not in _HARMLESS_WRAPPERS or _overrider(wrapper, "step"):
             raise InputError(
-                f"the wrapper {type(env).__name__} may change rewards or transitions, which the table P would not "
+                f"the wrapper {type(wrapper).__name__} may change rewards or transitions, which the table P would not "
                 "show. Pass env.unwrapped to convert the environment without its wrappers."
             )
-        env = env.env
     owner = _overrider(bare, "step")
     if owner:
         raise InputError(

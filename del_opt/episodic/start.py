@@ -16,27 +16,87 @@ from del_opt.model.validation import EXACT_SUM, Label, array_of
 _LISTED = 4
 
 
-def state_named(key: Any, labels: Sequence[Label]) -> int:
-    """The position of the state with this label. An integer that is no label is a position."""
-    if isinstance(key, bool | np.bool_):
-        raise InputError("name states by label, and not by a mask; np.flatnonzero turns one into positions")
+def positions_named(keys: Sequence[Any], labels: Sequence[Label]) -> Ints:
+    """The position of each of these states. An integer that is no label is a position, unless that is in doubt."""
+    keys = list(map(_plain_key, keys))
+    if isinstance(labels, range) and not any(isinstance(key, str) for key in keys):
+        return np.array([position_of(key, labels, "state") for key in keys], dtype=int)
+
+    # An exact spelling wins over another Unicode form of it.
+    by_text = {spell(label): at for spell in (spelling, str) for at, label in enumerate(labels)}
+    numbered = {label: at for at, label in enumerate(labels) if isinstance(label, int)}
+    _require_one_naming([key for key in keys if isinstance(key, int)], labels, by_text, numbered)
+
+    def position(key: Any) -> int:
+        if not isinstance(key, str):
+            return numbered[key] if isinstance(key, int) and key in numbered else position_of(key, labels, "state")
+        found = by_text.get(key, by_text.get(spelling(key)))
+        if found is None:
+            raise InputError(f"there is no state {key!r}; the states are {_listed(labels)}")
+        return found
+
+    return np.array(list(map(position, keys)), dtype=int)
+
+
+def _plain_key(key: Any) -> Any:
     if isinstance(key, np.ndarray) and key.ndim:
         raise InputError(f"a state is named by one label, and not by an array of the shape {key.shape}")
-    # As text, an integer is matched with the labels, and is not taken for a position.
-    is_integer_label = isinstance(key, int | np.integer) and key in labels
-    try:
-        return position_of(str(key) if is_integer_label else key, labels, "state")
-    except InputError:
-        if not isinstance(key, str):
-            raise
-        listed = ", ".join(map(repr, labels[:_LISTED])) + ", ..." * (len(labels) > _LISTED)
-        raise InputError(f"there is no state {key!r}; the states are {listed}") from None
+    plain = key.item() if isinstance(key, np.ndarray | np.generic) else key
+    if isinstance(plain, bool):
+        raise InputError("name states by label, and not by a mask; np.flatnonzero turns one into positions")
+    return int(plain) if isinstance(plain, float) and plain.is_integer() else plain
+
+
+def _require_one_naming(
+    integers: list[int], labels: Sequence[Label], by_text: dict[str, int], numbered: dict[int, int]
+) -> None:
+    """Refuse an integer that would be read as a position, if it may have been meant as a label."""
+    moved = [key for key in integers if numbered.get(key, key) != key]
+    lowest = min(numbered, default=0)
+    highest = max(numbered, default=0)
+    for key in integers:
+        if key in numbered or not 0 <= key < len(labels):
+            continue
+        if by_text.get(str(key), key) != key:
+            fault = f"{key} may be the state labelled '{key}', or the position of the state {labels[key]!r}"
+        elif moved:
+            fault = f"{moved[0]} is a label, but {key} is none and would be the position of the state {labels[key]!r}"
+        elif lowest < key < highest and len(numbered) == len(labels):
+            fault = f"no state has the label {key}, and that position holds the state {labels[key]!r}"
+        else:
+            continue
+        raise InputError(f"{fault}; name each state by its label as text, such as '{labels[key]}'")
+
+
+def _listed(labels: Sequence[Label]) -> str:
+    return ", ".join(map(repr, labels[:_LISTED])) + ", ..." * (len(labels) > _LISTED)
 
 
 def states_named(keys: Any, labels: Sequence[Label]) -> Ints:
     """The sorted positions of one state or of several."""
-    listed = [keys] if _is_one_state(keys) else keys
-    return np.unique([state_named(key, labels) for key in listed]).astype(int)
+    return np.unique(positions_named(_as_list(keys), labels))
+
+
+def distinct_positions(by_state: Mapping[Any, Any], labels: Sequence[Label], name: str) -> Ints:
+    """The position of each key of a dict by state."""
+    positions = positions_named(list(by_state), labels)
+    times = np.bincount(positions, minlength=1)
+    if times.max() > 1:
+        first, second, *_ = (key for key, at in zip(by_state, positions, strict=True) if at == times.argmax())
+        raise InputError(f"{name} names one state twice, as {first!r} and {second!r}; name each state by its label")
+    return positions
+
+
+def require_named_alike(start: Any, others: Any, labels: Sequence[Label]) -> None:
+    """Refuse a start and other states, such as the terminal ones, of which some are labels and some positions."""
+    start = as_law_or_state(start, labels)
+    is_by_state = not (_is_one_state(start) or isinstance(start, Mapping))
+    named = [] if start is None or is_by_state else _as_list(start)
+    positions_named([*named, *_as_list(others)], labels)
+
+
+def _as_list(keys: Any) -> list[Any]:
+    return [keys] if _is_one_state(keys) else list(keys)
 
 
 def start_law(start: Any, labels: Sequence[Label]) -> Floats:
@@ -46,13 +106,13 @@ def start_law(start: Any, labels: Sequence[Label]) -> Floats:
     start = as_law_or_state(start, labels)
     if _is_one_state(start):
         law = np.zeros(len(labels))
-        law[state_named(start, labels)] = 1
+        law[positions_named([start], labels)] = 1
         return law
 
     if isinstance(start, Mapping):
         law = np.zeros(len(labels))
-        for state, chance in start.items():
-            law[state_named(state, labels)] += number(chance, f"the chance of starting at {state!r}", least=0)
+        chances = [number(chance, f"the chance of starting at {state!r}", least=0) for state, chance in start.items()]
+        law[distinct_positions(start, labels, "start")] = chances
     else:
         law = finite(array_of(start, "start"), "start")
     if law.shape != (len(labels),):

@@ -215,7 +215,7 @@ def _mdp_of(
     if start is None:
         return mdp
     if not rows.ends.any():
-        return restarted(mdp, start, absorbing_states(mdp.kernel), unpaid=dead_ends)
+        return restarted(mdp, start, absorbing_states(mdp.kernel))
 
     where = f"with a row that is {rows.table.headings['done']!r}"
     reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])

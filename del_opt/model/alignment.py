@@ -9,7 +9,9 @@ import numpy as np
 
 from del_opt._support.arrays import Ints
 from del_opt.errors import InputError
-from del_opt.model.labels import spelling
+from del_opt.model.labels import names_a_cost, spelling
+
+_REWARDS = ("rewards", "R")
 
 
 def is_labelled(table: Any) -> bool:
@@ -96,6 +98,8 @@ def aligned(table: Any, name: str, *axes: Axis) -> Any:
 
 def _aligned_table(table: Any, name: str, axes: tuple[Axis, ...]) -> np.ndarray:
     values = _numbers(table)
+    if name in _REWARDS:
+        _require_no_costs(table, name)
     indexes = table.axes
     index_spans_two_axes = len(axes) > 1 and table.index.nlevels == 2 and not axes[0].knows(table.index)
     if index_spans_two_axes:
@@ -114,6 +118,15 @@ def _aligned_table(table: Any, name: str, axes: tuple[Axis, ...]) -> np.ndarray:
 
     orders = [axis.order(index, name) for axis, index in zip(axes, indexes, strict=False)]
     return values[np.ix_(*orders)]
+
+
+def _require_no_costs(table: Any, name: str) -> None:
+    """A series, or a frame with one column, says by its name what it holds."""
+    headings = [table.name] if table.ndim == 1 else list(table.columns)
+    if len(headings) == 1 and names_a_cost(headings[0]) and (_numbers(table) > 0).any():
+        raise InputError(
+            f"{name} is called {headings[0]!r}, but would be maximised; pass minus the costs, or rename it to 'reward'"
+        )
 
 
 def in_step(*columns: Any) -> list[Any]:
@@ -138,13 +151,20 @@ def _numbers(table: Any) -> np.ndarray:
 
 
 def _unfolded(table: Any, values: np.ndarray, name: str) -> tuple[np.ndarray, list[Any]]:
-    """A table with a two-level index, as an array with an axis for each level and 0 where it has no row."""
+    """A table with a two-level index, as an array with an axis for each level and 0 where it has no row.
+
+    A missing reward is NaN instead, which is refused unless its pair is unavailable.
+    """
     if not table.index.is_unique:
         repeated = table.index[table.index.duplicated()]
         raise InputError(f"{name} has the row {repeated[0]!r} more than once")
     outer_places, outer_labels = table.index.get_level_values(0).factorize()
     inner_places, inner_labels = table.index.get_level_values(1).factorize()
+    if min(outer_places.min(initial=0), inner_places.min(initial=0)) < 0:
+        raise InputError(f"{name} has a row whose label is missing (NaN)")
     full = np.zeros((len(outer_labels), len(inner_labels), *values.shape[1:]), dtype=values.dtype)
+    if name in _REWARDS and values.dtype.kind in "biuf":
+        full = np.full_like(full, np.nan, dtype=values.dtype if values.dtype.kind == "f" else float)
     full[outer_places, inner_places] = values
     return full, [outer_labels, inner_labels, *table.axes[1:]]
 

@@ -12,10 +12,29 @@ from del_opt.model.validation import Label
 # Zero-width characters, and any space but one between digits, which does tell "1 11" from "11 1".
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]")
 
+_COST_WORDS = {"cost", "costs", "loss", "losses", "penalty", "penalties", "expense", "expenses"}
+_GAIN_WORDS = {"neg", "negative", "negated", "minus", "reward", "rewards", "profit", "net"}
+
 
 def spelling(label: Any) -> str:
     """The label as text, in one of its equivalent Unicode forms: é is one character, and not e and an accent."""
     return unicodedata.normalize("NFC", str(label))
+
+
+def words_of(heading: Any) -> list[str]:
+    """The words of a column's name, in lower case.
+
+    >>> words_of("holdingCost_2 (EUR)")
+    ['holding', 'cost', '2', 'eur']
+    """
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(heading))
+    return re.findall(r"[^\W\d_]+|\d+", parted.casefold())
+
+
+def names_a_cost(heading: Any) -> bool:
+    """Whether a column's name says that less is better, as `holding_cost` does and `minus_cost` does not."""
+    words = set(words_of(heading))
+    return bool(words & _COST_WORDS) and not words & _GAIN_WORDS
 
 
 def same_labels(first: Sequence[Label] | None, second: Sequence[Label] | None) -> bool:

@@ -12,6 +12,7 @@ from scipy import sparse
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, numeric
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
+from del_opt.model.axes import require_next_state_last
 from del_opt.model.rewards import RewardModel
 
 Label = str | int
@@ -77,6 +78,8 @@ def kernel_of(transitions: Any) -> tuple[sparse.csr_array, int, float]:
         return _kernel_of_sparse(transitions)
     _refuse_one_matrix_an_action(transitions)
     dense = array_of(transitions, "transitions")
+    if dense.ndim == 3:
+        require_next_state_last(dense, "transitions")
     _require_dense_shape(dense.shape)
     return _kernel_of_dense(dense)
 

@@ -88,9 +88,10 @@ def test_matlab_layouts():
 
 
 def test_a_solver_object_does_not_lose_joint_rewards_in_silence():
-    with pytest.warns(do.DelOptWarning, match="only the mean reward"):
-        mdp = do.from_mdptoolbox(SimpleNamespace(P=tuple(P), R=tuple(R.T)), reward_model=do.Joint())
-    assert "by transition" in mdp.notes[0]
+    solver = SimpleNamespace(P=tuple(P), R=tuple(R.T))
+    with pytest.raises(do.InputError, match=r"only the mean reward.*solver\.P, solver\.R"):
+        do.from_mdptoolbox(solver, reward_model=do.Joint())
+    assert do.from_mdptoolbox(solver.P, solver.R, reward_model=do.Joint()) == PLAIN.replace(reward_model=do.Joint())
 
 
 class Gaussian(SimpleNamespace):
@@ -150,15 +151,16 @@ def test_restart_agrees_with_the_gymnasium_converter(model):
     assert do.regret_constant(again).value == pytest.approx(do.regret_constant(expected).value)
 
 
-def test_restart_says_what_it_loses():
+def test_restart_with_a_bonus_and_its_refusals():
     goal_pays = do.MDP([[[0.5, 0.5], [1, 0]], [[0, 1], [0, 1]]], [[0, 0], [1, 1]])
     with pytest.warns(do.DelOptWarning, match="degenerate"):
-        assert "no longer collected" in do.restart(goal_pays, 0).notes[1]
+        assert do.restart(goal_pays, 0, bonus={1: 0}).rewards.tolist() == [[0, 0]]
     assert do.restart(goal_pays, 0, bonus=1).rewards.tolist() == [[0.5, 0]]
+    goal_ends = goal_pays.replace(rewards=[0.5, 0])
     for mdp, start, message in (
-        (goal_pays, 1, "where it ends"),
+        (goal_ends, 1, "where it ends"),
         (PLAIN, 0, "no episode ends"),
-        (goal_pays, "x", "no state"),
+        (goal_ends, "x", "no state"),
     ):
         with pytest.raises(do.InputError, match=message):
             do.restart(mdp, start)
