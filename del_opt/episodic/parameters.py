@@ -120,6 +120,11 @@ class LoopedParametric(Parametric):
         for each in np.unique(np.reshape(theta, (self.n_copies, -1)), axis=0):
             self.of_base.confirm(self.problem.mdp, each)
 
+    def survey(self, mdp: MDP, thetas: list[Floats]) -> None:
+        """Each θ of the loop lends that of one stage, in turn."""
+        by_stage = [np.reshape(theta, (self.n_copies, -1)) for theta in thetas]
+        self.of_base.survey(self.problem.mdp, [each[at % self.n_copies] for at, each in enumerate(by_stage)])
+
     def prober(self, mdp: MDP) -> Prober:
         theta = np.tile(self._base_family.theta, self.n_copies) if self.affine else self.theta
         return Prober(_LoopReader(self, mdp), theta, *self.bounds.T)

@@ -25,6 +25,9 @@ from del_opt.solvers.centres import Objective
 from del_opt.solvers.polytope import Polytope
 from del_opt.structures.base import Structure, scope_of
 from del_opt.structures.family import Family, Limits
+from del_opt.structures.in_parameters import parametric_in
+from del_opt.structures.probing import n_spots
+from del_opt.structures.spots import spots
 
 _IDLE_REACH = 1e3  # in steps, for the moves of θ that change no law
 
@@ -54,7 +57,15 @@ class Directions:
         if found.size and len(found.polytope.equalities):
             basis, _ = null_space(found.polytope.equalities, family.noise)
             found = replace(found, family=found.family.along(basis).holding(outcomes, pairs))
+        found._survey(structure)
         return found
+
+    def _survey(self, structure: Structure) -> None:
+        """The upper end, and above all K = 0, rests on `build` being affine along these very directions."""
+        parametric = parametric_in(structure)
+        if parametric is not None and parametric.affine and self.family.n_directions:
+            steps = spots(self.family.limits(self.mdp), n_spots(self.family) // 2)
+            parametric.survey(self.mdp, [self.family.theta_at(step) for step in steps])
 
     @classmethod
     def at_home(cls, mdp: MDP, structure: Structure, family: Family, homes: Homes) -> "Directions":

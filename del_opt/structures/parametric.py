@@ -100,6 +100,11 @@ class Parametric(Structure):
         step = family.step_to(theta)
         prober.require_affine(family, keys, 0.9999 * step)  # At the very edge, rounding may make `build` refuse.
 
+    def survey(self, mdp: MDP, thetas: list[Floats]) -> None:
+        """Raise a `StructureError` if, at one of these θ, `build` gives an MDP that its slopes do not."""
+        prober, family, keys = self._probed(mdp)
+        prober.survey(family, keys, [family.step_to(theta) for theta in thetas])
+
     def member(self, mdp: MDP, theta: Floats) -> MDP:
         """build(θ), with the labels and the reward model of `mdp`."""
         low, high = self.bounds.T

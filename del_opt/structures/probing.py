@@ -8,15 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, totals_by
+from del_opt._support.cutoff import check_time
 from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptError, StructureError
 from del_opt.structures.family import Family, worst_misfit
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.readings import Reader, Reading
+from del_opt.structures.spots import spots
 
 _SHRINKINGS = 18  # by 8 each, which spans the units of rewards
 _VISIBLE = 1e-7  # A step that had to be shrunk to a smaller effect passes only as rounding.
 _SPOT_CHECKS = 4
+_SPOTS = (8, 96)  # in a survey of a large MDP, and of a small one
+_SURVEYED_OUTCOMES = 100_000
 _NUDGE = 1e-7
 
 
@@ -56,7 +60,37 @@ class Prober:
         family = family.summing_to_one()
         for step in self._spots(family):
             self.require_affine(family, keys, step)
+        # Where the slopes lead to no MDP, a `build` that bends may still give one.
+        count = n_spots(family) // 2
+        self.survey(family, keys, [*spots(family.limits(self.mdp), count), *spots(family.bounds(), count)])
         return family, keys
+
+    def survey(self, family: Family, keys: Ints, steps: list[Floats]) -> None:
+        """Raise a `StructureError` if `build` gives an MDP outside the family at one of these steps."""
+        for step in steps:
+            check_time()
+            reading = self._mdp_at(family.theta_at(step))
+            if reading is None or self._fits(family, keys, step, reading):
+                continue
+            # One that clips θ bends too, but only to another member.
+            fitted = family.fitted_step(self.mdp, reading.chances_at(keys), reading.means)
+            if family.overstep(fitted) > membership_tol(self.mdp) or not self._fits(family, keys, fitted, reading):
+                self.require_affine(family, keys, step)
+
+    def _fits(self, family: Family, keys: Ints, step: Floats, reading: Reading) -> bool:
+        """The rounding of the slopes grows with the length of the step."""
+        rounding = 64 * family.precision * np.abs(step).sum()
+        return not worst_misfit(self.mdp, misfits_of(self.reader, family, keys, step, reading) - rounding)
+
+    def _mdp_at(self, theta: Floats) -> Reading | None:
+        """None if θ gives no MDP."""
+        try:
+            reading = self.read(theta)
+        except DelOptError:
+            return None
+        sums = totals_by(self.reader.owners(reading.keys), reading.chances, len(reading.means))
+        are_laws = np.abs(sums[self.mdp.available.ravel()] - 1).max() <= membership_tol(self.mdp)
+        return reading if are_laws and self._is_in_range(reading) else None
 
     def require_affine(self, family: Family, keys: Ints, step: Floats) -> None:
         theta = family.theta_at(step)
@@ -70,12 +104,8 @@ class Prober:
 
     def line_to(self, own: Reading, theta: Floats) -> tuple[Family, Bools] | None:
         """The MDPs from `own` to that at θ, a step of 1, and which outcomes are `own`'s. None if θ gives no MDP."""
-        try:
-            end = self.read(theta)
-        except DelOptError:
-            return None
-        sums = totals_by(self.reader.owners(end.keys), end.chances, len(end.means))[self.mdp.available.ravel()]
-        if not self._is_in_range(end) or np.abs(sums - 1).max() > membership_tol(self.mdp):
+        end = self._mdp_at(theta)
+        if end is None:
             return None
         family, keys = self._through([_Probe(theta - self.theta, end)], own)
         return family, np.isin(keys, own.keys)
@@ -201,7 +231,7 @@ class Prober:
         return family, keys
 
     def _spots(self, family: Family) -> Iterator[Floats]:
-        """Members far from `theta`: on both sides of each direction, and in a few seeded mixes of those."""
+        """Members around `theta`, at which `build` must not fail: along each direction, and in a few seeded mixes."""
         limits = family.limits(self.mdp)
         units = np.eye(family.n_directions)
         ends = np.array([min(limits.reach(unit), 8) * unit for unit in (*units, *-units)])
@@ -210,6 +240,11 @@ class Prober:
             for shares in np.random.default_rng(0).dirichlet(np.full(len(ends), 0.5), _SPOT_CHECKS):
                 mix = shares @ ends
                 yield 0.93 * min(limits.reach(mix), 8) * mix
+
+
+def n_spots(family: Family) -> int:
+    """How many calls of `build` a survey makes. It follows the size of the MDP, so that each run makes the same."""
+    return int(np.clip(_SURVEYED_OUTCOMES // len(family.slopes), *_SPOTS))
 
 
 def misfits_of(reader: Reader, family: Family, keys: Ints, step: Floats, reading: Reading) -> Floats:

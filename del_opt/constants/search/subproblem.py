@@ -207,7 +207,8 @@ class Subproblem:
     def _learn(self, programme: NearestProgramme, solution: conic.Solution) -> HalfSpace:
         half_space = programme.half_space(solution)
         farthest = 1e3 * (np.ptp(self.space.means) + self.question.plan.span)
-        self.empty |= half_space.is_empty(self.room_tol, farthest)
+        if half_space.is_empty(self.room_tol, farthest):
+            self.empty |= programme.half_space(solution, anywhere=True).is_empty(self.room_tol, farthest)
         return half_space
 
     def _measure_room(self, programme: NearestProgramme, should_stop: Callable[[], bool]) -> None:

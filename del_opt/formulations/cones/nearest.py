@@ -12,6 +12,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.formulations.cones.alternatives import Alternatives, Slice
+from del_opt.formulations.cones.balance import balanced
 from del_opt.formulations.cones.half_space import HalfSpace
 from del_opt.model.validation import FLOAT64
 from del_opt.solvers import conic
@@ -209,11 +210,14 @@ class NearestProgramme:
         unscaled = solution.duals[: len(self._sizes)] / self._sizes
         return unscaled[:-1], float(unscaled[-1])
 
-    def half_space(self, solution: conic.Solution) -> HalfSpace:
-        """The slice's rows and the lift, added up with the solution's multipliers."""
+    def half_space(self, solution: conic.Solution, *, anywhere: bool = False) -> HalfSpace:
+        """The slice's rows and the lift, added up with the solution's multipliers.
+
+        One that is to shut ψ out `anywhere` does not lean on a normal mean, which no bound holds back.
+        """
         part = self.part
         count = len(part.places)
-        multipliers, price = self.multipliers(solution)
+        multipliers, price = self._balanced(solution, anywhere)
         pull = part.matrix.T @ multipliers
         low, high = self._helper_ranges(solution)
         of_helpers = np.minimum(pull[count:] * low, pull[count:] * high).sum()
@@ -221,8 +225,22 @@ class NearestProgramme:
         level = price * (self._gap - self._gap_error) - multipliers @ part.slack + of_helpers - rounding
         return HalfSpace.at(self.space, part.places, price * self._slopes - pull[:count], level, price)
 
+    def _balanced(self, solution: conic.Solution, on_normal_means: bool) -> tuple[Floats, float]:
+        part = self.part
+        columns = len(part.places) + np.flatnonzero(np.isinf(part.helper_high))
+        if on_normal_means:
+            columns = np.append(self._normal, columns)
+        multipliers, price = self.multipliers(solution)
+        if not len(columns):
+            return multipliers, price
+        # The lift is one more inequality. It comes first, so that the rows stay in the order of their cones.
+        lift = np.append(-self._slopes, np.zeros(len(part.helper_high)))[None, columns]
+        unbounded = sparse.vstack([sparse.csr_array(lift), part.matrix[:, columns]], format="csr")
+        found = balanced(np.append(price, multipliers), unbounded, np.append(EQUAL, part.cone_of), part.cones)
+        return found[1:], float(found[0])
+
     def _helper_ranges(self, solution: conic.Solution) -> tuple[Floats, Floats]:
-        """Nothing bounds a user's own variables, so we allow for them to be off by several times their size."""
+        """What is left on a user's own variables is charged for as if they were off by several times their size."""
         helpers = slice(len(self.part.places), len(self._units))
         units = self._units[helpers]
         if solution.values is None:
