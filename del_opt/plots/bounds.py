@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from del_opt.constants.claims import Kind
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
-from del_opt.plots.style import COLOURS, axes_or_new, bracket_tops, plain, short_bracket
+from del_opt.plots.style import COLOURS, answers_in, axes_or_new, bracket_tops, open_brackets, plain, short_answer
 from del_opt.structures.base import ALL_METHODS
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _key(solved: "pd.DataFrame") -> str:
         present = [meaning for kind, meaning in meanings.items() if kind in kinds]
         if present:
             parts.append(f"{mark}: {' or '.join(present)}")
-    if (bracket_tops(solved) > solved["value"]).any():
+    if (open_brackets(solved) & (bracket_tops(solved) > solved["lower"])).any():
         parts.append("band: holds K")
     return "; ".join(parts)
 
@@ -74,18 +74,12 @@ def _draw_method(ax: Axes, method: str, rows: "pd.DataFrame", heights: np.ndarra
     tops = bracket_tops(rows)
     if method in _BRACKETING:
         ax.hlines(heights, rows["lower"], tops, color=colour, linewidth=7, alpha=0.3)
-    for height, value, top, kind in zip(heights, rows["value"], tops, rows["kind"], strict=True):
-        ax.plot(value, height, marker, color=colour, markerfacecolor=colour if kind in _FILLED else "white")
-        text = _value_text(value, top, kind)
+    for height, top, answer in zip(heights, tops, answers_in(rows), strict=True):
+        ax.plot(answer.value, height, marker, color=colour, mfc=colour if answer.kind in _FILLED else "white")
+        text = short_answer(answer)
         ax.annotate(text, (top, height), (6, 0), textcoords="offset points", va="center", fontsize=8)
     face = colour if method in _BRACKETING else "white"
     return Line2D([], [], marker=marker, color=colour, mfc=face, linestyle="", label=method)
-
-
-def _value_text(value: float, top: float, kind: str) -> str:
-    if kind != Kind.PARTIAL_BOUND:
-        return f"{float(f'{value:.4g}'):g}"  # printed again, so that 73330 has no exponent
-    return short_bracket(value, top) if top > value else short_bracket(value, np.inf)
 
 
 def _scale_values(ax: Axes, solved: "pd.DataFrame") -> None:

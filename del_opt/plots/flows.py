@@ -20,6 +20,7 @@ from del_opt.plots.layouts import layout_of
 from del_opt.plots.moves import moves_of, route_shares, shown_moves
 from del_opt.plots.places import base_of, summed_over_stages
 from del_opt.plots.style import COLOURS, axes_or_new, short_bracket
+from del_opt.studies.brackets import Answer
 
 _FACES = {"home": "#F5D77A", "away": "white", "dropped": "0.7"}
 _RIM = "0.3"
@@ -133,7 +134,7 @@ def _disc(label: str, face: str, rim: str, width: float) -> Artist:
 
 def _title(result: RegretConstant) -> str:
     """Only a closed bracket has the optimal rates, and with no upper end they need not be a flow."""
-    if result.kind is Kind.EXACT:
+    if result.kind is Kind.EXACT and not Answer.of_result(result).is_open:
         return f"Exploration, at the cost K = {result.value:.4g}"
     if np.isfinite(result.upper):
         return f"Exploration at the upper end of K: {short_bracket(result.lower, result.upper)}"

@@ -13,9 +13,10 @@ from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
 from del_opt.plots.scales import log_scale
-from del_opt.plots.style import COLOURS, axes_or_new, plain, rates_name, short_bracket
+from del_opt.plots.style import COLOURS, axes_or_new, plain, rates_name, short_answer
 from del_opt.simulation.experiment import Experiment
 from del_opt.simulation.run import Run
+from del_opt.studies.brackets import Answer
 
 _HATCHED: dict[str, Any] = {"facecolor": "0.96", "edgecolor": "0.7", "hatch": "///", "linewidth": 0, "zorder": 0}
 _LEAST_VISITS = 1e-3
@@ -78,10 +79,13 @@ def regret(
 
 def _draw_bracket(ax: Axes, steps: Ints, constant: RegretConstant) -> list[Artist]:
     """A band from `lower` to `upper`, if the search left them apart. Returns its entry for the legend."""
-    if constant.method not in ("exact", "partial") or not 1.001 * constant.lower < constant.upper < np.inf:
+    if not Answer.of_result(constant).is_open:
         return []
     highest = ax.get_ylim()[1]
-    ends = np.outer([constant.lower, constant.upper], np.log(steps))
+    ends = np.outer([constant.lower, constant.upper if np.isfinite(constant.upper) else 0], np.log(steps))
+    if np.isinf(constant.upper):
+        ends[1] = highest
+        ax.set_ylim(top=highest)
     band = ax.fill_between(steps, *ends, label="bracket on K log t", **_HATCHED)
     # A wide bracket must not flatten the curves.
     if ends.max() > 2 * highest:
@@ -90,9 +94,11 @@ def _draw_bracket(ax: Axes, steps: Ints, constant: RegretConstant) -> list[Artis
 
 
 def _meaning(constant: RegretConstant) -> str:
-    if constant.kind is Kind.PARTIAL_BOUND and np.isfinite(constant.upper):
-        return f"the lower end of K, {short_bracket(constant.lower, constant.upper)}"
-    return f"{_MEANINGS[constant.kind]}, {constant.value:.4g}"
+    answer = Answer.of_result(constant)
+    if not answer.is_open:
+        return f"{_MEANINGS[constant.kind]}, {short_answer(answer)}"
+    end = "lower" if constant.value < constant.upper else "upper"
+    return f"the {end} end of K, {short_answer(answer)}"
 
 
 def visits(

@@ -1,14 +1,13 @@
 """What all plots share."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from del_opt._support.arrays import Floats
-from del_opt.constants.claims import Kind
+from del_opt._support.arrays import Bools, Floats
+from del_opt.studies.brackets import Answer, Ends
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,17 +41,34 @@ def bracket_tops(rows: "pd.DataFrame") -> Floats:
     return np.where(np.isfinite(uppers), uppers, values)
 
 
-def short_bracket(lower: float, upper: float) -> str:
-    """Four digits of each end, rounded outwards so that they still hold."""
-    low = float(Context(prec=4, rounding=ROUND_FLOOR).create_decimal(f"{lower:.12g}"))
-    high = float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(f"{upper:.12g}"))
-    return f"{low:g} to {high:g}" if high < np.inf else f"≥ {low:g}"
+def answers_in(rows: "pd.DataFrame") -> list[Answer]:
+    return [Answer.of_row({"upper": np.inf} | row) for row in rows.to_dict("records")]
+
+
+def open_brackets(rows: "pd.DataFrame") -> Bools:
+    return np.array([answer.is_open for answer in answers_in(rows)], dtype=bool)
+
+
+def short_bracket(lower: float, upper: float, digits: int = 4) -> str:
+    """Each end is rounded outwards, so that it still holds."""
+    low, high = map(_without_exponent, Ends(lower, upper).texts(digits))
+    return f"{low} to {high}" if upper < np.inf else f"≥ {low}"
+
+
+def short_answer(answer: Answer) -> str:
+    """The value, or both ends if the bracket is open."""
+    shown = answer.shown
+    return short_bracket(*shown) if isinstance(shown, Ends) else _without_exponent(shown.text(4))
+
+
+def _without_exponent(figure: str) -> str:
+    """Printed again, 73330 has none."""
+    return f"{float(figure):g}"
 
 
 def rates_name(result: "RegretConstant") -> str:
     """The rates of an open bracket are those of its upper end, and need not be the optimal ones."""
-    is_open = result.kind is Kind.PARTIAL_BOUND and result.programme.flow is not None
-    return "η" if is_open else "η*"
+    return "η" if result.method == "exact" and Answer.of_result(result).is_open else "η*"
 
 
 def plain(label: object) -> str:

@@ -15,6 +15,7 @@ from del_opt.model.mdp import MDP, require_mdp
 from del_opt.structures.base import ALL_METHODS, METHODS, Structure
 from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import NOT_APPLICABLE, solve_cell, solver_options
+from del_opt.studies.frames import StudyTable
 
 _COLUMNS = ["value", "lower", "upper", "kind", "status", "saving", "seconds", "reward_model", "reason", "notes"]
 
@@ -65,7 +66,7 @@ def compare(
             break
     for row in rows:
         row["saving"] = _proved_saving(row, named[row["structure"]], baseline) if baseline else nan
-    return pd.DataFrame(rows, columns=["structure", "method", *_COLUMNS])
+    return StudyTable(rows, columns=["structure", "method", *_COLUMNS])
 
 
 def _chosen_methods(methods: Iterable[str] | str | None) -> list[str]:

@@ -33,7 +33,9 @@ class Origin:
 def origin_of(table: Any) -> Origin:
     """What a table hands on to those that are made from it."""
     if isinstance(table, pd.DataFrame) and _has_answers(table):
-        return Origin((pd.DataFrame(table),))
+        plain = pd.DataFrame(table)
+        labels = [name for name in dict.fromkeys(plain.index.names) if isinstance(name, str) and name not in plain]
+        return Origin((plain.reset_index(labels) if labels else plain,))
     return table._origin if isinstance(table, _Remembering) else Origin()
 
 

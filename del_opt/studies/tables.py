@@ -1,11 +1,12 @@
 """Tables as CSV, Markdown and LaTeX, in which text is not read as a formula or as markup unless asked."""
 
+import csv
+import io
 import os
 import re
-from collections.abc import Callable
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from collections.abc import Callable, Iterable
 from itertools import accumulate
-from math import isinf
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ import pandas as pd
 from del_opt._support.arrays import choice, integer
 from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
+from del_opt.studies.brackets import Ends, Figure
+from del_opt.studies.marking import marked_cells
 
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".md": "markdown", ".tex": "latex"}
-_OUTWARDS = {"lower": ROUND_FLOOR, "upper": ROUND_CEILING}
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@]|[\t\r])")
 # An underscore inside a word is not emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
@@ -51,11 +53,14 @@ def export_table(
     Args:
         format: "csv", "markdown" or "latex" (which needs booktabs). By default it follows the suffix of
             `path` (.csv, .md, .tex), and is "markdown" without one.
-        digits: significant digits in Markdown and LaTeX, where the columns `lower` and `upper` are
-            rounded outwards so that they still hold. CSV keeps every digit.
+        digits: significant digits in Markdown and LaTeX. `lower` and `upper` are rounded outwards, so that they still
+            hold, however the table was reshaped. CSV keeps every digit.
         math: in LaTeX, pass formulas between dollar signs in headings and cells through as they are, and escape only
             the text around them. Prices such as "$5 or $6" stay text. LaTeX runs what is in a formula, so use it for
             labels that you trust. The other formats ignore it.
+
+    A `value` whose bracket is open is written as "[lower, upper]", also after a pivot of a table from `sweep` or
+    `compare`. Only in CSV, and with both ends beside it, does it stay a number.
 
     In CSV, a text that a spreadsheet would run as a formula gets a leading apostrophe.
 
@@ -72,13 +77,14 @@ def export_table(
     if not isinstance(math, bool | np.bool_):
         raise InputError(f"math must be True or False, not {math!r}")
     flat = _flattened(table)
+    cells = marked_cells(table, flat, rounds=format != "csv")
 
     if format == "csv":
-        text = _csv(flat)
+        text = _csv(flat, cells)
     elif format == "markdown":
-        text = _markdown(flat, digits)
+        text = _markdown(flat, cells, digits)
     else:
-        text = _latex(flat, digits, _latex_with_math if math else _latex_text)
+        text = _latex(flat, cells, digits, _latex_with_math if math else _latex_text)
     if path is not None:
         with replacing(path) as temporary:
             temporary.write_text(text, encoding="utf-8", newline="")
@@ -96,24 +102,30 @@ def table_format(path: str | os.PathLike[str]) -> str:
 def _flattened(table: pd.DataFrame) -> pd.DataFrame:
     """One row of headings, and the index as columns unless it only numbers the rows."""
     headings = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in table.columns]
-    flat = table.set_axis(headings, axis="columns")
+    flat = pd.DataFrame(table).set_axis(headings, axis="columns")
     numbers_rows = table.index.name is None and (pd.api.types.is_integer_dtype(table.index) or table.index.empty)
     flat = flat.reset_index(drop=numbers_rows, allow_duplicates=True)
     return flat.rename(columns=str)
 
 
-def _csv(table: pd.DataFrame) -> str:
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _csv(table: pd.DataFrame, cells: np.ndarray) -> str:
+    def written(cell: Any) -> Any:
+        if isinstance(cell, Ends):
+            return f"[{float(cell.lower)}, {float(cell.upper)}]"
+        if pd.isna(cell) is True:
+            return ""
+        return f"'{cell}" if not isinstance(cell, Number) and _FORMULA.match(str(cell)) else cell
 
-    disarmed = table.astype(object).apply(lambda column: pd.Series(map(inert, column), dtype=object))
-    disarmed = disarmed.rename(columns=inert)
-    # With both signs in the line ending, the writer quotes a text that holds either.
-    text = disarmed.to_csv(index=False, lineterminator="\r\n")
-    return text.replace("\r\n", "\n")
+    def line(row: Iterable[Any]) -> str:
+        # With both signs in its line ending, the writer quotes a text that holds either.
+        text = io.StringIO()
+        csv.writer(text).writerow(map(written, row))
+        return text.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, [table.columns, *cells]))
 
 
-def _markdown(table: pd.DataFrame, digits: int) -> str:
+def _markdown(table: pd.DataFrame, cells: np.ndarray, digits: int) -> str:
     from tabulate import SEPARATING_LINE, tabulate
 
     def escaped(text: str) -> str:
@@ -121,7 +133,7 @@ def _markdown(table: pd.DataFrame, digits: int) -> str:
         # tabulate would draw a rule in place of the row that holds this control character.
         return text.replace(SEPARATING_LINE, f"&#{ord(SEPARATING_LINE)};")
 
-    columns = _shown_columns(table, digits, as_text=escaped, as_number=str)
+    columns = _shown_columns(table, cells, digits, as_text=escaped, as_number=str)
     headings, *rows = zip(*columns, strict=True)
     text = tabulate(
         rows,
@@ -134,17 +146,17 @@ def _markdown(table: pd.DataFrame, digits: int) -> str:
     return text + "\n"
 
 
-def _latex(table: pd.DataFrame, digits: int, as_text: Callable[[str], str]) -> str:
+def _latex(table: pd.DataFrame, cells: np.ndarray, digits: int, as_text: Callable[[str], str]) -> str:
     """Laid out here, since tabulate's booktabs format would escape the formulas."""
-    columns = _shown_columns(table, digits, as_text=as_text, as_number=_latex_number)
+    columns = _shown_columns(table, cells, digits, as_text=as_text, as_number=_latex_number)
     padded = []
     alignments = ""
-    for cells, numeric in zip(columns, _numeric(table), strict=True):
-        width = max(3, *map(len, cells))
-        padded.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+    for texts, numeric in zip(columns, _numeric(table), strict=True):
+        width = max(3, *map(len, texts))
+        padded.append([text.rjust(width) if numeric else text.ljust(width) for text in texts])
         alignments += "r" if numeric else "l"
 
-    rows = [" & ".join(cells) + r" \\" for cells in zip(*padded, strict=True)]
+    rows = [" & ".join(texts) + r" \\" for texts in zip(*padded, strict=True)]
     lines = [
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
@@ -186,27 +198,23 @@ def _numeric(table: pd.DataFrame) -> list[bool]:
 
 
 def _shown_columns(
-    table: pd.DataFrame, digits: int, as_text: Callable[[str], str], as_number: Callable[[str], str]
+    table: pd.DataFrame, cells: np.ndarray, digits: int, as_text: Callable[[str], str], as_number: Callable[[str], str]
 ) -> list[list[str]]:
     """Each column as texts of one line, beginning with its heading."""
 
-    def shown(cell: Any, heading: str) -> str:
+    def shown(cell: Any) -> str:
+        if isinstance(cell, Ends):
+            return as_number("[{}, {}]".format(*cell.texts(digits)))
+        if isinstance(cell, Figure):
+            return as_number(cell.text(digits))
         if pd.isna(cell) is True:
             return ""
-        if isinstance(cell, float | np.floating):
-            return as_number(_figure(float(cell), digits, _OUTWARDS.get(heading)))
         if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
             return as_number(str(cell))
         return as_text(" ".join(str(cell).splitlines()))
 
     if not len(table.columns):
         raise InputError("the table has no columns")
-    return [[shown(cell, heading) for cell in (heading, *column)] for heading, column in table.items()]
-
-
-def _figure(value: float, digits: int, rounding: str | None) -> str:
-    if rounding is not None and not isinf(value):
-        # Twelve digits first, so that noise in the last bits moves nothing.
-        denoised = f"{value:.{max(12, digits)}g}"
-        value = float(Context(prec=digits, rounding=rounding).create_decimal(denoised))
-    return f"{value:.{digits}g}"
+    return [
+        [shown(cell) for cell in (heading, *column)] for heading, column in zip(table.columns, cells.T, strict=True)
+    ]
