@@ -1,17 +1,14 @@
 """Arguments and steps that several commands share."""
 
 import csv
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import reduce
 from operator import and_
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 import del_opt as do
-from del_opt._support.atomic import replacing
 
 if TYPE_CHECKING:
     from del_opt.model.rewards import RewardModel
@@ -28,9 +25,13 @@ ColumnsOption = Annotated[
     str | None,
     typer.Option(
         metavar="NAMES",
-        help="Which column of a table is which, as state=origin,next_state=goal; `done=` ignores that one. With no "
-        "header, each in turn, as state,action,next_state,probability,reward; `_` skips one.",
+        help="Which column of a table is which, as state=origin,next_state=goal; `cost=loss` is to be minimised, "
+        "and `done=` ignores that one. With no header, each in turn, as state,action,next_state,probability,"
+        "reward; `_` skips one.",
     ),
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The encoding of text files that are not UTF-8, such as cp1252.")
 ]
 RewardTableOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A table of rewards, in place of a reward column.")
@@ -94,6 +95,11 @@ class Episodes(NamedTuple):
     stationary: bool | None
 
 
+def model_files(model: Path | None, reward_table: Path | None, support: Path | None) -> dict[str, Path | None]:
+    """The files that a command reads, by what messages call them."""
+    return {"the model": model, "--reward-table": reward_table, "--support": support}
+
+
 def read_model(
     path: Path,
     rewards: str | None,
@@ -101,6 +107,7 @@ def read_model(
     reward_table: Path | None,
     episodes: Episodes,
     outcome: str | None,
+    encoding: str | None,
 ) -> tuple["do.MDP | do.Episodic", dict[str, "do.Structure"]]:
     """The model in a file, and the structures that the file carries. The arguments are the options of those names."""
     model = do.load(
@@ -109,21 +116,22 @@ def read_model(
         reward_model=reward_model(rewards),
         rewards=reward_table,
         outcome=outcome,
+        encoding=encoding,
         **episodes._asdict(),
     )
-    carried = do.load_structures(path)
+    carried = do.load_structures(path, encoding=encoding)
     if episodes.start is not None and carried and isinstance(model, do.MDP):
         raise do.InputError("--start drops states, so the file's structures would no longer fit; use restart in Python")
     return model, carried
 
 
-def read_support(path: Path | None, model: "do.MDP | do.Episodic") -> "do.Support | None":
+def read_support(path: Path | None, model: "do.MDP | do.Episodic", encoding: str | None) -> "do.Support | None":
     if path is None:
         return None
     from del_opt.episodic.problem import base_of
     from del_opt.files import supports
 
-    return supports.read_support(path, base_of(model))
+    return supports.read_support(path, base_of(model), encoding)
 
 
 def with_support(structure: "do.Structure", support: "do.Support | None") -> "do.Structure":
@@ -179,28 +187,3 @@ def named_structure(text: str, carried: dict[str, "do.Structure"]) -> "do.Struct
             raise do.InputError(f"there is no structure {name!r} for this file; choose from {', '.join(known)}")
         parts.append(found)
     return reduce(and_, parts)
-
-
-def require_writable(table: Path | None, plot: Path | None) -> None:
-    """Refuse a missing folder, or a table's unknown suffix, before the work."""
-    from del_opt.studies.tables import table_format
-
-    for path in (table, plot):
-        if path is not None and not path.parent.is_dir():
-            raise do.InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if table is not None:
-        table_format(table)
-
-
-@contextmanager
-def figure_saved_to(path: Path, panels: int = 1) -> Iterator[list[Any]]:
-    """Gives a row of Axes to draw on, and then writes the figure."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6.0 * panels, 4.2), layout="constrained")
-    formats = figure.canvas.get_supported_filetypes()
-    if path.suffix[1:].lower() not in formats:
-        raise do.InputError(f"cannot save a plot as {path.name!r}; use a suffix such as .png, .pdf or .svg")
-    yield list(figure.subplots(1, panels, squeeze=False)[0])
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=150)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import ROUND_FLOOR
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from del_opt.cli.common import (
     STRUCTURE_HELP,
     ColumnsOption,
     DiscountOption,
+    EncodingOption,
     Episodes,
     HorizonOption,
     ModelFile,
@@ -24,12 +26,13 @@ from del_opt.cli.common import (
     SupportOption,
     TimeLimit,
     all_with_support,
-    figure_saved_to,
+    model_files,
     named_structure,
     read_model,
     read_support,
     with_support,
 )
+from del_opt.cli.outputs import figure_saved_to, json_records, require_writable
 
 Tol = Annotated[float, typer.Option(help="The relative width at which the exact search stops.")]
 Backend = Annotated[str, typer.Option(help="How LPs reach HiGHS: highs, pyomo or cvxpy.")]
@@ -52,6 +55,7 @@ def bound(
     stationary: StationaryOption = None,
     support: SupportOption = None,
     outcome: OutcomeOption = None,
+    encoding: EncodingOption = None,
     tol: Tol = 1e-4,
     time_limit: TimeLimit = None,
     backend: Backend = "highs",
@@ -70,14 +74,16 @@ def bound(
     ] = None,
 ) -> None:
     """Compute the regret constant K, and the exploration rate of each pair."""
+    outputs = {"table": table, "plot": plot, "certificate": certificate, "programme": programme, "flow": flow}
+    require_writable(model_files(file, reward_table, support), **outputs)
     mdp, carried = read_model(
-        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome
+        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome, encoding
     )
     shape = _grid_shape(grid, flow)
     if flow:
         _require_drawable(mdp, shape)
     options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "backend": backend, "tie_tol": tie_tol}
-    known = with_support(named_structure(structure, carried), read_support(support, mdp))
+    known = with_support(named_structure(structure, carried), read_support(support, mdp, encoding))
     result = do.regret_constant(mdp, known, method, **options)
 
     # The result comes first, so that a file that cannot be written does not lose it.
@@ -144,6 +150,7 @@ def compare(
     stationary: StationaryOption = None,
     support: SupportOption = None,
     outcome: OutcomeOption = None,
+    encoding: EncodingOption = None,
     tol: Tol = 1e-4,
     time_limit: TimeLimit = None,
     backend: Backend = "highs",
@@ -153,15 +160,18 @@ def compare(
     plot: Plot = None,
 ) -> None:
     """Compare structures and methods in one table. The exit status is 1 if a cell failed."""
+    require_writable(model_files(file, reward_table, support), table=table, plot=plot)
     mdp, carried = read_model(
-        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome
+        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome, encoding
     )
     structures = {name: named_structure(name, carried) for name in structure} if structure else carried
     if support:
-        structures = all_with_support({"unstructured": do.Unstructured()} | structures, read_support(support, mdp))
+        structures = all_with_support(
+            {"unstructured": do.Unstructured()} | structures, read_support(support, mdp, encoding)
+        )
     rows = do.compare(mdp, structures, method or None, tol=tol, time_limit=time_limit, backend=backend, tie_tol=tie_tol)
 
-    print(_comparison_json(rows) if as_json else _comparison_text(rows, mdp))
+    print(json.dumps(json_records(rows), allow_nan=False) if as_json else _comparison_text(rows, mdp))
     if table:
         do.export_table(rows, table)
     if plot:
@@ -175,12 +185,6 @@ def compare(
         raise do.DelOptError(rows["reason"][failed.idxmax()])
 
 
-def _comparison_json(rows: Any) -> str:
-    finite = rows.replace(float("inf"), float("nan"))
-    with_nulls = finite.astype(object).where(finite.notna(), None)
-    return json.dumps(with_nulls.to_dict("records"), allow_nan=False)
-
-
 def _kind_text(kind: str, status: str) -> str:
     if status == do.Status.SOLVED:
         return kind
@@ -189,10 +193,11 @@ def _kind_text(kind: str, status: str) -> str:
 
 def _comparison_text(rows: Any, mdp: "do.MDP | do.Episodic") -> str:
     from del_opt.episodic.problem import base_of
+    from del_opt.studies.brackets import Figure
 
     shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(
         kind=list(map(_kind_text, rows["kind"], rows["status"])),
-        saving=(100 * rows["saving"]).round(1) + 0.0,  # adding 0 turns −0 into 0
+        saving=[float(Figure(100 * saving, ROUND_FLOOR).text(3)) for saving in rows["saving"]],
         seconds=rows["seconds"].round(2),
     )
     lines = [
@@ -218,6 +223,7 @@ def check(
     stationary: StationaryOption = None,
     support: SupportOption = None,
     outcome: OutcomeOption = None,
+    encoding: EncodingOption = None,
     tie_tol: TieTol = None,
 ) -> None:
     """Say which bound a model admits, and whether it lies in its structures. The exit status is 1 if not."""
@@ -225,11 +231,11 @@ def check(
     from del_opt.planning.looped import loop_of
 
     model, carried = read_model(
-        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome
+        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome, encoding
     )
     mdp = base_of(model)
     loop = loop_of(model)
-    if (moves := read_support(support, mdp)) is not None:
+    if (moves := read_support(support, mdp, encoding)) is not None:
         carried[str(support)] = moves
     print(f"{mdp.n_states} states, {mdp.n_actions} actions, {mdp.available.sum()} pairs; rewards {mdp.reward_model}")
     if isinstance(model, do.Episodic):

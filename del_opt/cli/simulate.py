@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +13,7 @@ from del_opt.cli.common import (
     STRUCTURE_HELP,
     ColumnsOption,
     DiscountOption,
+    EncodingOption,
     EpisodeLengthOption,
     Episodes,
     ModelFile,
@@ -24,12 +24,12 @@ from del_opt.cli.common import (
     StationaryOption,
     SupportOption,
     all_with_support,
-    figure_saved_to,
+    model_files,
     named_structure,
     read_model,
     read_support,
-    require_writable,
 )
+from del_opt.cli.outputs import figure_saved_to, json_records, require_writable
 
 # Where exploring means travelling, a full search takes longer than most simulations.
 _SECONDS_FOR_A_LINE = 1.0
@@ -61,6 +61,7 @@ def simulate(
     stationary: StationaryOption = None,
     support: SupportOption = None,
     outcome: OutcomeOption = None,
+    encoding: EncodingOption = None,
     workers: Annotated[int, typer.Option(help="Processes; -1 uses every core.")] = 1,
     output: Annotated[Path | None, typer.Option(help="Write every run's regret curve: .csv, .md or .tex.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the regret, and the first agent's visits against η*.")] = None,
@@ -78,33 +79,34 @@ def simulate(
     from del_opt._support.arrays import integer
     from del_opt.episodic import posed
 
-    require_writable(output, plot)
+    require_writable(model_files(file, reward_table, support), output=output, plot=plot)
     episodes = Episodes(start, episode_length, discount, stationary)
-    model, carried = read_model(file, rewards, columns, reward_table, episodes, outcome)
+    model, carried = read_model(file, rewards, columns, reward_table, episodes, outcome, encoding)
     named = {text: named_structure(text, carried) for text in structure or ["unstructured"]}
     overrides = {"gamma": gamma, "zeta": zeta}
     options: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
 
-    with ExitStack() as stack:
-        axes = stack.enter_context(figure_saved_to(plot, 2)) if plot else []  # refuses a bad suffix before the work
-        agents = {}
-        constants = {}
-        for text, stated in all_with_support(named, read_support(support, model)).items():
-            mdp, known = posed(model, stated)
-            chosen = method or _default_method(known)
-            name = f"{text}, {chosen}"
-            oracle = do.Oracle(known, chosen)
-            agents[name] = do.DEL(mdp.n_states, mdp.n_actions, oracle, preset, literal=literal, **options)
-            constants[name] = _constant(mdp, known, chosen, time_limit)
+    agents = {}
+    constants = {}
+    for text, stated in all_with_support(named, read_support(support, model, encoding)).items():
+        mdp, known = posed(model, stated)
+        chosen = method or _default_method(known)
+        name = f"{text}, {chosen}"
+        oracle = do.Oracle(known, chosen)
+        agents[name] = do.DEL(mdp.n_states, mdp.n_actions, oracle, preset, literal=literal, **options)
+        constants[name] = _constant(mdp, known, chosen, time_limit)
 
-        listed = range(seed, seed + integer(seeds, "--seeds"))
-        result = do.experiment(model, agents, horizon, listed, workers=workers)
+    listed = range(seed, seed + integer(seeds, "--seeds"))
+    result = do.experiment(model, agents, horizon, listed, workers=workers)
 
+    try:
         if output is not None:
             do.export_table(result.curves(), output)
+    finally:  # A full disk must not lose the result.
         _report(result, constants, f"{horizon:,} steps, preset {preset}, rewards {mdp.reward_model}", as_json)
-        if axes:
-            first = next(iter(agents))
+    if plot:
+        first = next(iter(agents))
+        with figure_saved_to(plot, 2) as axes:
             _draw(axes, result, first, constants[first], agents[first].settings.gamma)
 
 
@@ -144,20 +146,18 @@ def _constant(
 
 
 def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title: str, as_json: bool) -> None:
+    from del_opt.studies.brackets import Answer
+
+    answers = [None if found is None else Answer.of_result(found) for found in constants.values()]
     summary = result.summary()
-    phases = result.phases()
-    summary["constant"] = [None if found is None else found.value for found in constants.values()]
-    summary["kind"] = [None if found is None else str(found.kind) for found in constants.values()]
-    summary["lower"] = [None if found is None else found.lower for found in constants.values()]
-    summary["upper"] = [None if found is None else found.upper for found in constants.values()]
+    for name in ("value", "kind", "lower", "upper"):
+        summary[name] = [getattr(answer, name, None) for answer in answers]
     if as_json:
-        tables = {"agents": summary, "phases": phases}
-        records = {key: json.loads(table.to_json(orient="records")) for key, table in tables.items()}
-        print(json.dumps({"format": "del_opt simulation", "version": 1, **records}, indent=2))
+        agents = json_records(summary.rename(columns={"value": "constant"}))
+        document = {"format": "del_opt simulation", "version": 1, "agents": agents}
+        print(json.dumps(document | {"phases": json_records(result.phases())}, indent=2, allow_nan=False))
         return
-    shown = ["agent", "runs", "pseudo_regret", "standard_error", "percentile_95", "constant", "kind"]
-    if (summary["kind"] == do.Kind.PARTIAL_BOUND).any():
-        shown += ["lower", "upper"]
-    shown.append("oracle_failures")
+    summary["constant"] = [getattr(answer, "shown", None) for answer in answers]
+    shown = ["agent", "runs", "pseudo_regret", "standard_error", "percentile_95", "constant", "kind", "oracle_failures"]
     print(title, do.export_table(summary[shown], digits=4), sep="\n\n")
-    print(do.export_table(phases.round(1)), end="")
+    print(do.export_table(result.phases()), end="")

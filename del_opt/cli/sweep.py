@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +16,7 @@ from del_opt.cli.common import (
     STRUCTURE_HELP,
     ColumnsOption,
     DiscountOption,
+    EncodingOption,
     Episodes,
     HorizonOption,
     OutcomeOption,
@@ -27,13 +27,13 @@ from del_opt.cli.common import (
     SupportOption,
     TimeLimit,
     all_with_support,
-    figure_saved_to,
+    model_files,
     named_structure,
     read_model,
     read_support,
-    require_writable,
     reward_model,
 )
+from del_opt.cli.outputs import figure_saved_to, require_writable
 
 # Each generator of MDPs, with the generator of its structures.
 _GENERATORS = {
@@ -87,6 +87,7 @@ def sweep(
     stationary: StationaryOption = None,
     support: SupportOption = None,
     outcome: OutcomeOption = None,
+    encoding: EncodingOption = None,
     tol: Annotated[float, typer.Option(help="The relative width of the exact method's bracket.")] = 1e-4,
     time_limit: TimeLimit = None,
     tie_tol: Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")] = None,
@@ -106,28 +107,33 @@ def sweep(
     varying = [name for name, values in grid.items() if len(values) > 1]
     if heat_map and (plot is None or len(varying) != 2):
         raise do.InputError("--heat-map needs --plot, and exactly two parameters with several values")
-    require_writable(output, plot)
+    file = None if _generator_named(source) else Path(source)
+    maps = {f"layout={name}": Path(name) for name in grid.get("layout", []) if isinstance(name, str)}
+    require_writable(model_files(file, reward_table, support) | maps, store=store, output=output, plot=plot)
 
     episodes = _first_episodes(Episodes(start, horizon, discount, stationary), grid)
-    make, own = _source(source, rewards, (columns, reward_table, outcome), episodes, grid)
-    build = partial(_build, make, own, structure, support)
-    with ExitStack() as stack:
-        axes = stack.enter_context(figure_saved_to(plot)) if plot else []  # refuses a bad suffix before the work
-        options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "tie_tol": tie_tol}
-        table = do.sweep(build, grid, method or "exact", store=store, workers=workers, **options)
+    make, own = _source(source, rewards, (columns, reward_table, outcome), encoding, episodes, grid)
+    build = partial(_build, make, own, structure, support, encoding)
+    options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "tie_tol": tie_tol}
+    table = do.sweep(build, grid, method or "exact", store=store, workers=workers, **options)
+    unsolved = table.status.isin([FAILED, NOT_APPLICABLE])
+    if unsolved.all():  # An earlier run's files are worth more than this table.
+        raise do.InputError(f"no row was solved; the first reason: {table.reason.iloc[0]}")
+
+    try:
         if output is not None:
             do.export_table(table, output)
-        unsolved = table.status.isin([FAILED, NOT_APPLICABLE])
-        if unsolved.all():
-            raise do.InputError(f"no row was solved; the first reason: {table.reason.iloc[0]}")
+    finally:  # A full disk must not lose the result.
         _print(table, list(grid))
-
+    if plot is None:
+        return
+    with figure_saved_to(plot) as (ax,):
         if heat_map:
-            _heat_maps(axes[0], table[table.status != NOT_APPLICABLE], log)
-        elif axes:
+            _heat_maps(ax, table[table.status != NOT_APPLICABLE], log)
+        else:
             x = (varying or list(grid))[0]
             log_x = any(text.startswith(f"{x}=") and text.endswith(":log") for text in vary)
-            do.plots.lines(table, x, log_x=log_x, log_y=log, ax=axes[0])
+            do.plots.lines(table, x, log_x=log_x, log_y=log, ax=ax)
 
 
 def _print(table: Any, parameters: list[str]) -> None:
@@ -205,20 +211,30 @@ def _first_episodes(given: Episodes, grid: dict[str, list[Any]]) -> Episodes:
     return given._replace(**swept)
 
 
+def _generator_named(source: str) -> str | None:
+    name = source.replace("-", "_")
+    return name if name in _GENERATORS else None
+
+
 def _source(
-    source: str, rewards: str | None, reading: tuple[Any, Any, Any], episodes: Episodes, grid: dict[str, list[Any]]
+    source: str,
+    rewards: str | None,
+    reading: tuple[Any, Any, Any],
+    encoding: str | None,
+    episodes: Episodes,
+    grid: dict[str, list[Any]],
 ) -> tuple[Callable[..., Model], list[str]]:
     """A function from parameters to a model, and the parameters that it takes. `reading` is for a file."""
-    generator = source.replace("-", "_")
+    generator = _generator_named(source)
     make: Callable[..., Model]
-    if generator in _GENERATORS:
+    if generator is not None:
         asks_for_restarts = episodes.start is not None and episodes.horizon is None and episodes.discount is None
         if asks_for_restarts or any(option is not None for option in reading):
             raise do.InputError(
                 "--columns, --reward-table, --start and --outcome apply to a file, and not to a generator; "
                 "only with a horizon or a discount does --start apply to both"
             )
-        make = partial(_generated, generator, reward_model(rewards), _maps(grid.get("layout", [])), episodes)
+        make = partial(_generated, generator, reward_model(rewards), _maps(grid.get("layout", []), encoding), episodes)
         companion = _GENERATORS[generator]
         own = _arguments(generator)
         if companion is not None:
@@ -226,7 +242,7 @@ def _source(
         lipschitz = generator in _WITH_LIPSCHITZ
     elif Path(source).exists():
         columns, reward_table, outcome = reading
-        model = read_model(Path(source), rewards, columns, reward_table, episodes, outcome)
+        model = read_model(Path(source), rewards, columns, reward_table, episodes, outcome, encoding)
 
         def make() -> Model:
             return model
@@ -248,14 +264,14 @@ def _arguments(generator: str) -> list[str]:
     return [name for name in names if name not in ("mdp", "reward_model")]
 
 
-def _maps(layouts: list[Any]) -> dict[str, str]:
-    """The text of each file among the layouts. It is read at once, so that a store notices when it changes."""
+def _maps(layouts: list[Any], encoding: str | None) -> dict[str, str]:
+    """The text of each file among the layouts. It is read at once, so that a missing one stops the command."""
     from del_opt.files.documents import read_text, reading
 
     texts = {}
     for name in (layout for layout in layouts if isinstance(layout, str)):
         with reading(name) as path:
-            texts[name] = read_text(path)
+            texts[name] = read_text(path, encoding)
     return texts
 
 
@@ -281,13 +297,19 @@ def _generated(generator: str, rewards: Any, maps: dict[str, str], episodes: Epi
 
 
 def _build(
-    make: Callable[..., Model], own: list[str], chosen: list[str] | None, support: Path | None, /, **point: Any
+    make: Callable[..., Model],
+    own: list[str],
+    chosen: list[str] | None,
+    support: Path | None,
+    encoding: str | None,
+    /,
+    **point: Any,
 ) -> Model:
     from del_opt.converters import horizons
 
     mdp, carried = make(**{name: value for name, value in point.items() if name in own})
     structures = {name: named_structure(name, carried) for name in chosen or ["unstructured", *carried]}
-    structures = all_with_support(structures, read_support(support, mdp))
+    structures = all_with_support(structures, read_support(support, mdp, encoding))
     if swept := {name: point.pop(name) for name in _OF_EPISODES if name in point}:
         mdp = horizons.Episodes(**swept).applied_to(mdp)
     constants = {name: value for name, value in point.items() if name not in own}
