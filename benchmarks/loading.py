@@ -30,7 +30,7 @@ def readers_of(rows: int, folder: Path) -> dict[str, Callable[[], object]]:
         "CSV": partial(do.load, folder / "model.csv"),
         "CSV, text labels": partial(do.load, folder / "text.csv"),
         "CSV, decimal commas": partial(do.load, folder / "sheet.csv"),
-        "CSV as a log": partial(do.load_log, folder / "model.csv"),
+        "CSV as a log": partial(do.load_log, folder / "model.csv", columns={"probability": None}),
         "JSON": partial(do.load, folder / "model.json"),
         "NPZ": partial(do.load, folder / "model.npz"),
         "pandas.read_csv alone": partial(pd.read_csv, folder / "model.csv"),

@@ -10,13 +10,39 @@ import pandas as pd
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.errors import InputError
+from del_opt.files.columns import how_to_ignore
 from del_opt.files.tables import Table
 from del_opt.model.labels import spelling
 from del_opt.model.validation import Label
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
+FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+NOT_CALCULATED = "#NOT CALCULATED"
+"""What a workbook's formula reads as, if no spreadsheet has given it a value."""
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
+
+
+def texts_of(column: pd.Series) -> np.ndarray:
+    """A DataFrame's column as text, which is empty where a value is missing."""
+    if column.dtype.kind not in "biuf":
+        return np.where(column.isna(), "", np.array([str(cell) for cell in column.tolist()], dtype=object))
+    codes, values = pd.factorize(column)
+    texts = (str(int(value) if value % 1 == 0 else value) for value in values.tolist())
+    return np.array([*texts, ""], dtype=object)[codes]  # a missing value has the code −1
+
+
+def values_of(cells: np.ndarray) -> Floats:
+    """Numbers and flags as numbers, and empty cells as NaN. Each other text gets a negative number of its own."""
+    if cells.dtype != object:
+        return cells
+    codes, texts = pd.factorize(cells)
+
+    def value(code: int, text: str) -> float:
+        with suppress(ValueError, ZeroDivisionError):
+            return FLAGS[text] if text in FLAGS else number_from(text)
+        return -1.0 - code
+
+    return np.array([value(code, text.strip().casefold()) for code, text in enumerate(texts)], dtype=float)[codes]
 
 
 def numbers_in(table: Table, *names: str) -> list[Floats]:
@@ -26,20 +52,43 @@ def numbers_in(table: Table, *names: str) -> list[Floats]:
     return [_numbers(table, name, texts[name]) if name in texts else table.columns[name] for name in names]
 
 
-def flags_in(table: Table, name: str) -> Bools:
-    """A column of true and false. Empty cells are false, and so is a column that the table lacks."""
+def flags_in(table: Table, name: str, *, unmarked: bool = False) -> Bools:
+    """A column of true and false. A column that the table lacks is `unmarked` in every row.
+
+    If that is false, so are empty cells, but only in a column that never spells false out.
+    """
     if name not in table.columns:
-        return np.zeros(len(table.places), dtype=bool)
-    codes, spellings = pd.factorize(table.columns[name])
-    flags = [_FLAGS.get(re.sub(r"[.,]0+$", "", cell.strip().casefold())) for cell in spellings]
+        return np.full(len(table.places), unmarked)
+    codes, cells = pd.factorize(table.columns[name])
+    spellings = [re.sub(r"[.,]0+$", "", cell.strip().casefold()) for cell in cells]
+    flags = [FLAGS.get(spelt) for spelt in spellings]
+    if not unmarked and False not in flags:
+        flags = [flag if spelt else False for flag, spelt in zip(flags, spellings, strict=True)]
     if None in flags:
-        row = int(np.argmax(codes == flags.index(None)))
-        remedy = "; if that column does not end episodes, pass columns={'done': None} or --columns done="
+        faulty = flags.index(None)
+        heading = table.headings[name]
+        fault = f"{brief(cells[faulty])} is" if spellings[faulty] else "is empty, and so is"
         raise InputError(
-            f"{table.place(row)}: the {table.headings[name]} {brief(table.columns[name][row])} is not true or false"
-            + remedy * (name == "done")
+            f"{table.named(codes == faulty)}: the {heading} {fault} not true or false; "
+            f"mend it, or ignore the column with {how_to_ignore(heading)}"
         )
     return np.array(flags, dtype=bool)[codes]
+
+
+def setting(table: Table, name: str) -> str | None:
+    """The one value in a column of settings, whose other cells may be empty."""
+    values = sorted({cell.strip() for cell in set(table.columns.get(name, ()))} - {""})
+    if len(values) > 1:
+        raise InputError(f"the column {name!r} must hold one value, but has {brief(values[0])} and {brief(values[1])}")
+    return values[0] if values else None
+
+
+def numeric_setting(table: Table, name: str) -> float | None:
+    text = setting(table, name)
+    try:
+        return None if text is None else number_from(text)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"the column {name!r} must hold a number, not {brief(text)}") from None
 
 
 def _check_decimal_mark(table: Table, texts: dict[str, str]) -> None:
@@ -137,7 +186,9 @@ def positions_in(table: Table, name: str, known: Sequence[Label], what: str) -> 
     unknown = [at for at, label in enumerate(labels) if str(label) not in position]
     if unknown:
         place = table.place(int(np.argmax(found == unknown[0])))
-        raise InputError(f"{place} of {what} has the {name} {labels[unknown[0]]!r}, which no transition has")
+        label = labels[unknown[0]]
+        remedy = "; wildcards are not read, so write a row for each" if "*" in str(label) else ""
+        raise InputError(f"{place} of {what} has the {name} {label!r}, which no transition has{remedy}")
     return np.array([position[str(label)] for label in labels])[found]
 
 

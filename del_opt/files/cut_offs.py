@@ -19,7 +19,7 @@ _FULL_PRECISION = 10  # decimals
 
 def require_whole(table: Table, pairs: Ints | None = None) -> None:
     """`pairs` numbers the rows that belong together, in a model."""
-    if table.open_end not in ("probability", "reward"):
+    if table.open_end not in ("probability", "reward", "cost"):
         return
     column = table.columns[table.open_end]
     last = column[-1].strip()

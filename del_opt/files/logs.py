@@ -1,26 +1,28 @@
 """Logs of experience: one row for each step, with the state, the action, the reward and the next state."""
 
-import warnings
-from dataclasses import replace
+from collections.abc import Collection
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from del_opt._support.arrays import Bools, Ints
-from del_opt.errors import DelOptWarning, InputError
-from del_opt.files.cells import flags_in, labels_in, numbers_in, require_finite
+from del_opt._support.arrays import Ints
+from del_opt.errors import InputError
+from del_opt.files.cells import labels_in, numbers_in, require_finite
 from del_opt.files.columns import Columns, Wanted
+from del_opt.files.costs import require_clear_sign
 from del_opt.files.cut_offs import require_whole
 from del_opt.files.documents import FilePath
+from del_opt.files.doubtful_labels import Sign, doubts_about
+from del_opt.files.log_columns import counts_in, require_all_read, require_no_counter, require_no_laws
+from del_opt.files.log_ends import Steps, ends_and_cuts
 from del_opt.files.sources import opened_table
 from del_opt.files.tables import Table
-from del_opt.model.labels import lookalikes, spelling
+from del_opt.model.labels import spelling
 from del_opt.model.validation import Label
 
 _COLUMNS = ("state", "action", "reward", "next_state")
-_MISSING = ("na", "n/a", "#n/a", "nan", "<na>", "null", "none")
-_MOST_BREAKS = 0.2  # of the steps: time limits break the chain of states now and then, and shuffling does all the time
 
 
 def load_log(
@@ -29,51 +31,71 @@ def load_log(
     """Return the log in a .csv or .xlsx file or a DataFrame, as a DataFrame of state, action, reward and next_state.
 
     Rewards are floats. States are all integers or all text, and so are actions. A step that a `done` column
-    marks leads to the state of the next row, where the next episode starts.
+    marks leads to the state of the next row, where the next episode starts. A log of costs keeps the column `cost`
+    in place of `reward`, and one that says how often each row occurred keeps the column `count`. Any other column
+    that could change the answer is refused, and so are missing labels and labels that differ only in case.
 
     Args:
         columns, encoding: as in `load`.
         start: the label of the state at which every episode starts. Steps that are done lead there, and so do
             steps into a state that the log never leaves.
     """
-    with opened_table(path, Wanted.of(_COLUMNS, ("done",), columns), encoding) as table:
+    return checked_log(path, columns=columns, start=start, encoding=encoding)
+
+
+def checked_log(
+    source: Any,
+    *,
+    columns: Columns = None,
+    start: Label | None = None,
+    encoding: str | None = None,
+    real_states: Collection[Label] = (),
+    real_actions: Collection[Label] = (),
+) -> pd.DataFrame:
+    """`load_log`, for a caller who may vouch for some labels."""
+    if not isinstance(source, pd.DataFrame | str | PathLike):
+        raise InputError(f"a log must be a DataFrame or the path of a file, not {type(source).__name__}")
+    wanted = Wanted.of(_COLUMNS, ("done", "truncated", "count"), columns)
+    with opened_table(source, wanted, encoding) as table:
+        require_all_read(table, wanted)
         require_whole(table)
-        ends = flags_in(table, "done")
+        if "count" in table.columns:
+            table = table.only(counts_in(table) > 0)
+        ends, cuts = ends_and_cuts(table)
         # The next state of a step that is done may be left out, or be one that nothing else mentions.
-        replaced = np.where(ends, table.columns["state"], table.columns["next_state"])
-        table = replace(table, columns=table.columns | {"next_state": replaced})
+        table = table.with_cells("next_state", ends, table.columns["state"])
         _require_filled(table)
 
-        (rewards,) = numbers_in(table, "reward")
-        require_finite(table, "reward", rewards)
+        (values,) = numbers_in(table, table.objective)
+        require_finite(table, table.objective, values)
+        require_clear_sign(table, wanted, values)
         state_labels, (states, next_states) = labels_in(table, "state", "next_state")
         action_labels, (actions,) = labels_in(table, "action")
-        next_states, notes = _with_restarts(table, state_labels, states, next_states, ends, start)
+        require_no_laws(table, states * len(action_labels) + actions)
+        _require_real(table, "state", state_labels, [states, next_states], real_states)
+        _require_real(table, "action", action_labels, [actions], real_actions)
+        steps = Steps(table, state_labels, states, next_states, ends, cuts)
+        if "done" not in table.columns and not wanted.switches_off("done"):
+            steps.require_no_hidden_ends()
+        next_states, notes = steps.with_restarts(start)
 
-    for kind, labels in (("state", state_labels), ("action", action_labels)):
-        doubt = lookalikes(kind, labels, by_value=True) or _gaps_among_numbers(kind, labels)
-        if doubt:
-            warnings.warn(doubt, DelOptWarning, stacklevel=2)
+        found = {
+            "state": _values(state_labels)[states],
+            "action": _values(action_labels)[actions],
+            table.objective: values.astype(np.float64),
+            "next_state": _values(state_labels)[next_states],
+        }
+        log = pd.DataFrame(found)
+        if "count" in table.columns:
+            log["count"] = counts_in(table)
+            if "count" not in wanted.chosen:
+                require_no_counter(table, log)
 
-    found = {
-        "state": _values(state_labels)[states],
-        "action": _values(action_labels)[actions],
-        "reward": rewards,
-        "next_state": _values(state_labels)[next_states],
-    }
-    log = pd.DataFrame(found).astype({"reward": np.float64})
-    earlier_notes = getattr(path, "attrs", {}).get("del_opt_notes", ())
+    earlier_notes = getattr(source, "attrs", {}).get("del_opt_notes", ())
     notes = [*earlier_notes, *notes]
     if notes:
         log.attrs["del_opt_notes"] = notes
     return log
-
-
-def checked_log(log: Any, *, columns: Columns = None, start: Label | None = None) -> pd.DataFrame:
-    """A user's own DataFrame, checked and put in the form that `load_log` gives."""
-    if not isinstance(log, pd.DataFrame):
-        raise InputError(f"a log must be a DataFrame, not {type(log).__name__}; read a CSV file with load_log")
-    return load_log(log, columns=columns, start=start)
 
 
 def _values(labels: list[Label]) -> np.ndarray:
@@ -84,41 +106,22 @@ def _require_filled(table: Table) -> None:
     is_data_frame = table.unit == "row"
     if not is_data_frame:
         return
-    for name in _COLUMNS:
+    for name in ("state", "action", table.objective, "next_state"):
         column = table.columns[name]
         missing = column == "" if column.dtype == object else np.isnan(column)
         if missing.any():
-            raise InputError(f"{table.place(int(missing.argmax()))}: the {name} is missing (NaN)")
+            raise InputError(f"{table.named(missing)}: the {name} is missing (NaN)")
 
 
-def _with_restarts(
-    table: Table, labels: list[Label], states: Ints, next_states: Ints, ends: Bools, start: Label | None
-) -> tuple[Ints, list[str]]:
-    """The next states, with the end of each episode leading to the start of another, and a note on that."""
-    if start is not None:
-        known = {str(labels[state]): state for state in np.unique(states).tolist()}
-        if spelling(start) not in known:
-            raise InputError(
-                f"start must be a state at which the log acts, such as {labels[states[0]]!r}, not {start!r}"
-            )
-        ends = ends | ~np.isin(next_states, states)
-        notes = [f"The log's {ends.sum()} steps that end an episode restart at {start!r}."] if ends.any() else []
-        return np.where(ends, known[spelling(start)], next_states), notes
-
-    if not ends.any():
-        return next_states, []
-    breaks = (next_states[:-1] != states[1:])[~ends[:-1]]
-    if breaks.sum() > _MOST_BREAKS * len(breaks):
+def _require_real(table: Table, kind: str, labels: list[Label], columns: list[Ints], real: Collection[Label]) -> None:
+    """Refuse a label that may be a gap or a second spelling, since it would split the counts. Nothing else can tell."""
+    vouched = set(map(spelling, real))
+    for doubt in doubts_about(kind, labels):
+        concerned = [at for at in (doubt.position, doubt.twin) if at is not None]
+        if doubt.sign is Sign.PATTERN or vouched >= {spelling(labels[at]) for at in concerned}:
+            continue
+        rarer = min((np.logical_or.reduce([column == at for column in columns]) for at in concerned), key=np.sum)
         raise InputError(
-            f"the column {table.headings['done']!r} ends episodes, but the rows are not in the order of play, so they "
-            "do not show where the next one starts. Say where they restart with start=STATE."
+            f"{table.named(rarer)}: {doubt.reason}. `estimate_mdp` and `resample_constant` also take a label as it is "
+            f"if {kind}s=[...] lists it."
         )
-    note = f"The log's {ends.sum()} steps that end an episode restart at the state of the next row."
-    return np.where(ends, np.roll(states, -1), next_states), [note]
-
-
-def _gaps_among_numbers(kind: str, labels: list[Label]) -> str | None:
-    words = [label for label in labels if isinstance(label, str) and not label.removesuffix(".0").isdigit()]
-    if len(words) == 1 and len(labels) > 1 and words[0].casefold() in _MISSING:
-        return f"{words[0]!r} counts as one more {kind} beside the numbered ones; if it marks a gap, drop those rows"
-    return None

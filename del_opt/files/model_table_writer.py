@@ -1,7 +1,7 @@
 """Writing a model as a long CSV table."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from pathlib import Path
 from reprlib import repr as brief
@@ -12,7 +12,9 @@ from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
 from del_opt.files.cells import in_order, labels_from
 from del_opt.files.dicts import needs_precision
-from del_opt.files.model_tables import BETWEEN_NOTES, COLUMNS, VERSION
+from del_opt.files.doubtful_labels import doubts_about
+from del_opt.files.model_tables import BETWEEN_NOTES, COLUMNS
+from del_opt.files.table_versions import WITH_LITERAL_LABELS, WITH_OBSERVATIONS, as_text, could_run
 from del_opt.model.labels import same_labels, spelling
 from del_opt.model.mdp import MDP, outcome_columns
 from del_opt.model.rewards import Bernoulli, reward_model_text
@@ -22,8 +24,10 @@ from del_opt.model.validation import Label
 def write_model_table(path: Path, mdp: MDP) -> None:
     _require_readable("state", mdp.state_labels)
     _require_readable("action", mdp.action_labels)
-    settings = _settings(mdp)
-    columns = _columns(mdp)
+    version = _least_version(mdp)
+    written = as_text if version >= WITH_LITERAL_LABELS else _as_it_is
+    settings = _settings(mdp, version, written)
+    columns = _columns(mdp, written)
     headings = [*COLUMNS, *["del_opt_observations"] * (mdp.observations is not None), *settings]
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
@@ -31,23 +35,36 @@ def write_model_table(path: Path, mdp: MDP) -> None:
         writer.writerows(zip(*columns, *settings.values(), strict=False))
 
 
-def _settings(mdp: MDP) -> dict[str, Iterator[object]]:
+def _least_version(mdp: MDP) -> int:
+    observations = [] if mdp.observations is None else np.unique(mdp.observations).tolist()
+    texts = chain(mdp.state_labels, mdp.action_labels, observations, mdp.notes[:1])
+    in_doubt = doubts_about("state", mdp.state_labels) or doubts_about("action", mdp.action_labels)
+    if in_doubt or any(map(could_run, texts)):
+        return WITH_LITERAL_LABELS
+    return 1 if mdp.observations is None else WITH_OBSERVATIONS
+
+
+def _as_it_is(cell: object) -> object:
+    return cell
+
+
+def _settings(mdp: MDP, version: int, written: Callable[[object], object]) -> dict[str, Iterator[object]]:
     """An endless column for each setting that a reader would not assume."""
     settings: dict[str, Iterator[object]] = {}
     if mdp.reward_model != Bernoulli():
         settings["reward_model"] = repeat(reward_model_text(mdp.reward_model))
-    if mdp.observations is not None:
-        settings["del_opt_version"] = repeat(VERSION)
+    if version > 1:
+        settings["del_opt_version"] = repeat(version)
     if needs_precision(mdp):
         settings["del_opt_precision"] = repeat(mdp.precision)
     if mdp.row_error:
         settings["del_opt_row_error"] = repeat(mdp.row_error)
     if mdp.notes:
-        settings["del_opt_notes"] = chain([BETWEEN_NOTES.join(mdp.notes)], repeat(""))
+        settings["del_opt_notes"] = chain([written(BETWEEN_NOTES.join(mdp.notes))], repeat(""))
     return settings
 
 
-def _columns(mdp: MDP) -> list[Iterable[object]]:
+def _columns(mdp: MDP, written: Callable[[object], object]) -> list[Iterable[object]]:
     """The cells under `COLUMNS` and any observations, sorted by state and then by action."""
     # Zero rows for the first state's unavailable actions put every action on record, in its place.
     absent = np.flatnonzero(~mdp.available[0])
@@ -57,9 +74,9 @@ def _columns(mdp: MDP) -> list[Iterable[object]]:
     states, actions, next_states, chances, rewards = columns
 
     order = np.lexsort((actions, states))
-    state_labels = np.array(mdp.state_labels, dtype=object)
-    action_labels = np.array(mdp.action_labels, dtype=object)
-    cells = [
+    state_labels = np.array(list(map(written, mdp.state_labels)), dtype=object)
+    action_labels = np.array(list(map(written, mdp.action_labels)), dtype=object)
+    cells: list[Iterable[object]] = [
         state_labels[states[order]],
         action_labels[actions[order]],
         state_labels[next_states[order]],
@@ -68,7 +85,7 @@ def _columns(mdp: MDP) -> list[Iterable[object]]:
     ]
     if mdp.observations is not None:
         _require_readable_observations(mdp.observations)
-        cells.append(np.concatenate([mdp.observations[zeros], mdp.observations])[order].tolist())
+        cells.append(map(written, np.concatenate([mdp.observations[zeros], mdp.observations])[order].tolist()))
     return cells
 
 

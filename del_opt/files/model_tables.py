@@ -1,59 +1,35 @@
 """Reading a model from a long table, with one row for each outcome of each pair."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from del_opt._support.arrays import Bools, Ints, number
-from del_opt.converters.episodes import EpisodicTable
+from del_opt._support.arrays import number
 from del_opt.converters.horizons import Episodes
-from del_opt.converters.restarts import restarted
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import DelOptWarning, InputError
-from del_opt.files.cells import flags_in, labels_in, number_from, numbers_in, observations_in, require_finite
+from del_opt.files.cells import numeric_setting, setting
 from del_opt.files.columns import Columns, Wanted
-from del_opt.files.cut_offs import require_whole
-from del_opt.files.documents import bare_name, check_format
-from del_opt.files.reward_tables import looked_up_rewards
+from del_opt.files.costs import COST_NOTE, model_of_negated
+from del_opt.files.model_columns import criterion_roles, one_model, require_all_read, require_one_model, several_models
+from del_opt.files.model_ends import problem_of
+from del_opt.files.model_labels import LabelDoubts
+from del_opt.files.model_rows import Rows, rows_of
+from del_opt.files.other_columns import Role
+from del_opt.files.reward_tables import RewardTable
 from del_opt.files.sources import opened_table
-from del_opt.files.tables import Table
-from del_opt.model.labels import lookalikes
 from del_opt.model.mdp import MDP, annotated
-from del_opt.model.outcomes import observations_at
 from del_opt.model.rewards import RewardModel, reward_model_from
-from del_opt.model.validation import NEGATIVE_ZERO, Label, RowSumError
-from del_opt.planning.graphs import absorbing_states
+from del_opt.model.validation import RowSumError
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.
-_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_notes", "del_opt_version")
+_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_notes")
 BETWEEN_NOTES = " | "
-VERSION = 2
-_END = " end of an episode "  # no table has this label, since cells are trimmed
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """A table's rows, with states and actions as positions among their labels."""
-
-    table: Table
-    state_labels: list[Label]
-    action_labels: list[Label]
-    states: Ints
-    actions: Ints
-    next_states: Ints
-    chances: np.ndarray
-    rewards: np.ndarray
-    ends: Bools
-
-    @property
-    def pairs(self) -> Ints:
-        return self.states * len(self.action_labels) + self.actions
 
 
 def read_model_table(
@@ -67,228 +43,97 @@ def read_model_table(
 ) -> MDP | Episodic:
     """The arguments are those of `load`."""
     episodes.require_posed_or_plain()
-    with opened_table(source, _wanted(columns, has_rewards=rewards is None), encoding) as whole:
-        _check_version(whole)
+    wanted = _wanted(columns, has_rewards=rewards is None)
+    with opened_table(source, wanted, encoding) as whole:
         if reward_model is None:
-            declared = _setting(whole, "reward_model")
+            declared = setting(whole, "reward_model")
             reward_model = reward_model_from(declared) if declared else None
-        table, mixture = _one_outcome(whole, outcome)
-        precision = _numeric_setting(whole, "del_opt_precision")
+        table = one_model(whole, outcome)
+        criterion = criterion_roles(episodes, reward_model)
+        separate = None if rewards is None else RewardTable(rewards, wanted, criterion, encoding)
+        precision = numeric_setting(whole, "del_opt_precision")
 
-        build = partial(_built, reward_model=reward_model, precision=precision, episodes=episodes)
+        build = partial(_built, wanted, criterion, reward_model, precision, episodes)
         try:
-            mdp, doubts = build(_rows_of(table, rewards, columns, encoding), mixture)
+            problem, added_notes = build(rows_of(table, wanted, separate))
         except RowSumError as error:
             # A saved table may hold labels that differ only in their Unicode spelling, each with its own laws.
             try:
-                mdp, doubts = build(_rows_of(replace(table, as_spelt=True), rewards, columns, encoding), mixture)
+                problem, added_notes = build(rows_of(replace(table, as_spelt=True), wanted, separate))
             except InputError:
                 raise error from None
 
-        joined_notes = _setting(whole, "del_opt_notes") or ""
-        notes = [note for note in joined_notes.split(BETWEEN_NOTES) if note]
-        row_error = number(_numeric_setting(whole, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
+        joined_notes = setting(whole, "del_opt_notes") or ""
+        notes = [note for note in joined_notes.split(BETWEEN_NOTES) if note] + added_notes
+        row_error = number(numeric_setting(whole, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
 
-    for doubt in doubts:
-        warnings.warn(doubt, DelOptWarning, stacklevel=3)
-        notes.append(f"{doubt[0].upper()}{doubt[1:]}.")
-    if isinstance(mdp, Episodic):
-        return replace(mdp, mdp=annotated(mdp.mdp, *notes, row_error=row_error))
-    return annotated(mdp, *notes, row_error=row_error)
+    if isinstance(problem, Episodic):
+        return replace(problem, mdp=annotated(problem.mdp, *notes, row_error=row_error))
+    return annotated(problem, *notes, row_error=row_error)
 
 
 def _wanted(columns: Columns, has_rewards: bool) -> Wanted:
-    optional = ("done", "outcome", "observations", *_SETTINGS)
+    optional = ("done", "available", "outcome", "observations", *_SETTINGS)
     if has_rewards:
-        return Wanted.of(COLUMNS, optional, columns)
+        return replace(Wanted.of(COLUMNS, optional, columns), advice=_advice)
     # `columns` then serves the table of rewards too.
     wanted = Wanted.of(COLUMNS[:-1], ("reward", *optional), columns)
-    return replace(wanted, leniently=True)
+    return replace(wanted, leniently=True, advice=_advice)
 
 
-def _check_version(table: Table) -> None:
-    version = _numeric_setting(table, "del_opt_version")
-    if version is not None:
-        written = int(version) if version.is_integer() else version
-        check_format({"format": "csv", "version": written}, "csv", VERSION)
-
-
-def _one_outcome(table: Table, outcome: Any) -> tuple[Table, str | None]:
-    """Tables for robust MDPs hold several models, which an index tells apart. Returns one, and any doubt."""
-    if "outcome" not in table.columns:
-        if outcome is not None:
-            raise InputError(
-                "there is no column such as `idoutcome` to choose by; name it with columns={'outcome': ...}"
-            )
-        return table, None
-
-    heading = table.headings["outcome"]
-    codes, spellings = pd.factorize(table.columns["outcome"])
-    texts = [text.strip().removesuffix(".0") for text in spellings]
-    values = list(filter(None, dict.fromkeys(texts)))
-    if outcome is not None:
-        chosen = str(outcome).removesuffix(".0")
-        if chosen not in values:
-            raise InputError(f"the column {heading!r} has no {outcome!r}, but {brief(values)}")
-        return table.only(np.isin(texts, [chosen, ""])[codes]), None
-    if len(values) <= 1:
-        return table, None
-
-    doubt = (
-        f"the column {heading!r} has {len(values)} values, and may tell several models apart. Choose one, as with "
-        f"outcome={values[0]!r} or --outcome {values[0]}, or sum them with columns={{'outcome': None}} or "
-        "--columns outcome="
-    )
-    if "id" in bare_name(heading):
-        raise InputError(doubt)
-    # A column named just `outcome` may be a remark, such as "success".
-    return table, f"all rows were summed, though {doubt}"
-
-
-def _rows_of(table: Table, separate_rewards: Any, columns: Columns, encoding: str | None) -> _Rows:
-    ends = flags_in(table, "done")
-    if ends.any():  # Where an episode ends, the next state may be left out.
-        blank = ends & (np.char.strip(table.columns["next_state"].astype(str)) == "")
-        filled = np.where(blank, table.columns["state"], table.columns["next_state"])
-        table = replace(table, columns=table.columns | {"next_state": filled})
-
-    state_labels, (states, next_states) = labels_in(table, "state", "next_state")
-    action_labels, (actions,) = labels_in(table, "action")
-    pairs = states * len(action_labels) + actions if table.open_end == "reward" else None
-    require_whole(table, pairs)
-
-    numeric = ("probability", "reward") if separate_rewards is None else ("probability",)
-    numbers = numbers_in(table, *numeric)
-    chances = numbers[0]
-    require_finite(table, "probability", chances)
-    if (chances < NEGATIVE_ZERO).any():
-        row = int(np.argmax(chances < NEGATIVE_ZERO))
-        raise InputError(
-            f"{table.place(row)}: the probability from (state {state_labels[states[row]]!r}, action "
-            f"{action_labels[actions[row]]!r}) is {chances[row]:g}; it must not be negative"
+def _advice(missing: list[str]) -> str:
+    if missing == ["probability"]:
+        return (
+            "With a row for each step and no probabilities, it is a log and no model: in Python, call "
+            "estimate_mdp(path) for its MDP, or resample_constant(path) for its constant. If it is a model: {naming}"
         )
-
-    if separate_rewards is None:
-        rewards = numbers[1]
-        require_finite(table, "reward", np.where(chances == 0, 0, rewards))
-    else:
-        keys = {
-            "state": (state_labels, states),
-            "action": (action_labels, actions),
-            "next_state": (state_labels, next_states),
-        }
-        rewards = looked_up_rewards(separate_rewards, columns, keys, chances > 0, encoding)
-    return _Rows(table, state_labels, action_labels, states, actions, next_states, chances, rewards, ends)
+    if "reward" in missing:
+        return "{naming} If rewards are in a table of their own, pass rewards=PATH or --reward-table PATH."
+    return ""
 
 
-def _built(rows: _Rows, mixture: str | None, **options: Any) -> tuple[MDP | Episodic, list[str]]:
-    """The MDP, and the doubts about it. A refusal repeats them, since one may be its cause."""
-    found = mixture, lookalikes("state", rows.state_labels), lookalikes("action", rows.action_labels)
-    doubts = list(filter(None, found))
+def _built(
+    wanted: Wanted,
+    criterion: list[Role],
+    reward_model: RewardModel | None,
+    precision: float | None,
+    episodes: Episodes,
+    rows: Rows,
+) -> tuple[MDP | Episodic, list[str]]:
+    """The problem, and notes on it. A refusal repeats the doubts about the table, since one may be its cause."""
+    require_all_read(rows, wanted, criterion)
+    if rows.are_costs:
+        is_over_early = episodes.are_posed and (rows.ends.any() or rows.dead_ends.size > 0)
+        costs = 0 - rows.rewards[rows.chances > 0]
+        # An episode that is over costs 0.
+        reward_model = model_of_negated(np.append(costs, costs.dtype.type(0)) if is_over_early else costs, reward_model)
+
+    require_one_model(rows)
+    labels = LabelDoubts(rows)
+    # With no start, a state that has no rows is refused below, where its line is named as a next state.
+    if episodes.start is not None or not rows.dead_ends.size:
+        labels.require_real()
     try:
-        return _mdp_of(rows, **options), doubts
+        problem = problem_of(rows, reward_model, precision, episodes)
     except InputError as error:
         if isinstance(error, RowSumError):
-            own = np.flatnonzero(rows.pairs == error.pair)
-            error.args = (f"{error}; {_where(rows.table, own, rows.next_states[own])}",)
+            error.args = (f"{error}; {_where(rows, error.pair)}",)
+        doubts = filter(None, [several_models(rows.table), *labels.reasons])
         error.args = ("; note that ".join([str(error), *doubts]),)
         raise
+    notes = [COST_NOTE] * rows.are_costs
+    for remark in labels.remarks:
+        warnings.warn(remark, DelOptWarning, stacklevel=4)
+        notes.append(f"{remark[0].upper()}{remark[1:]}.")
+    return problem, notes
 
 
-def _mdp_of(
-    rows: _Rows, reward_model: RewardModel | None, precision: float | None, episodes: Episodes
-) -> MDP | Episodic:
-    if episodes.are_posed:
-        columns = (rows.states, rows.actions, rows.next_states, rows.chances, rows.rewards, rows.ends)
-        table = EpisodicTable(rows.state_labels, rows.action_labels, *columns, observations_in(rows.table))
-        return episodes.of_table(table, reward_model, precision)
-
-    start = episodes.start
-    n_states = len(rows.state_labels)
-    dead_ends = np.setdiff1d(np.arange(n_states), rows.states)
-    if start is None:
-        _require_no_episodes(rows, dead_ends)
-
-    # For now, the states at which episodes end stay where they are, and so does one more for the rows that are done.
-    terminal = np.append(dead_ends, n_states) if rows.ends.any() else dead_ends
-    mdp = _absorbed_at(terminal, rows, reward_model, precision)
-    if start is None:
-        return mdp
-    if not rows.ends.any():
-        return restarted(mdp, start, absorbing_states(mdp.kernel))
-
-    where = f"with a row that is {rows.table.headings['done']!r}"
-    reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])
-    if reached.size:
-        where += f", or at {mdp.state_names(reached)}"
-    return restarted(mdp, start, terminal, where=where)
-
-
-def _require_no_episodes(rows: _Rows, dead_ends: Ints) -> None:
-    labels = rows.state_labels
-    table = rows.table
-    if rows.ends.any():
-        raise InputError(
-            f"the column {table.headings['done']!r} ends episodes, so say where they restart: start=STATE or "
-            f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass columns={{'done': None}} "
-            "or --columns done="
-        )
-    if dead_ends.size:
-        row = int(np.isin(rows.next_states, dead_ends).argmax())
-        raise InputError(
-            f"{table.place(row)}: the next state {labels[rows.next_states[row]]!r} has no action, since no row starts "
-            "from it. Mend its spelling or, if episodes end there, say where they restart: start=STATE or "
-            "--start STATE."
-        )
-
-
-def _absorbed_at(terminal: Ints, rows: _Rows, reward_model: RewardModel | None, precision: float | None) -> MDP:
-    """The table's MDP, with one action that stays put at each terminal state."""
-    labels = rows.state_labels
-    stays = np.ones(len(terminal), dtype=rows.chances.dtype)
-    some_valid_reward = rows.rewards[rows.chances.argmax()]
-    columns = (
-        np.append(rows.states, terminal),
-        np.append(rows.actions, np.zeros_like(terminal)),
-        np.append(np.where(rows.ends, len(labels), rows.next_states), terminal),
-        np.append(rows.chances, stays),
-        np.append(rows.rewards, np.full(len(terminal), some_valid_reward)),
-    )
-    all_labels = [*labels, _END] if rows.ends.any() else labels
-    entries = np.append(np.arange(len(rows.states)), np.zeros_like(terminal))
-    return MDP.from_outcomes(
-        *columns,
-        observations=observations_at(observations_in(rows.table), entries),
-        n_states=len(all_labels),
-        n_actions=len(rows.action_labels),
-        state_labels=all_labels,
-        action_labels=rows.action_labels,
-        reward_model=reward_model,
-        precision=precision,
-    )
-
-
-def _where(table: Table, rows: np.ndarray, next_states: np.ndarray) -> str:
-    """The lines of a pair whose sum is wrong, and the one that repeats another, if any."""
+def _where(rows: Rows, pair: int) -> str:
+    """The lines of a pair whose sum is wrong, or the one that repeats another, if any."""
+    own = np.flatnonzero(rows.pairs == pair)
+    next_states = rows.next_states[own]
     repeats = np.flatnonzero(pd.Series(next_states).duplicated())
-    if repeats.size:
-        first = rows[np.argmax(next_states == next_states[repeats[0]])]
-        return f"{table.place(rows[repeats[0]])} repeats the next state of {table.place(first)}"
-    places = ", ".join(map(table.place, rows[:6]))
-    return f"see {places} and more" if len(rows) > 6 else f"see {places}"
-
-
-def _setting(table: Table, name: str) -> str | None:
-    """The one value in a column of settings, whose other cells may be empty."""
-    values = sorted({cell.strip() for cell in set(table.columns.get(name, ()))} - {""})
-    if len(values) > 1:
-        raise InputError(f"the column {name!r} must hold one value, but has {brief(values[0])} and {brief(values[1])}")
-    return values[0] if values else None
-
-
-def _numeric_setting(table: Table, name: str) -> float | None:
-    text = _setting(table, name)
-    try:
-        return None if text is None else number_from(text)
-    except (ValueError, ZeroDivisionError):
-        raise InputError(f"the column {name!r} must hold a number, not {brief(text)}") from None
+    if not repeats.size:
+        return f"see {rows.table.named(rows.pairs == pair)}"
+    first = own[np.argmax(next_states == next_states[repeats[0]])]
+    return f"{rows.table.place(own[repeats[0]])} repeats the next state of {rows.table.place(first)}"

@@ -42,6 +42,13 @@ if TYPE_CHECKING:
 _FORMAT = "del_opt.model"
 _VERSION = 2
 _FILE_KEYS = ("format", "version", "description", "structures", "episodes")
+_MISPLACED_KEYS = {
+    **dict.fromkeys(("cost", "costs"), 'give minus the costs as "rewards", with their range in "reward_model"'),
+    **dict.fromkeys(
+        ("discount", "gamma", "beta", "horizon", "start", "terminal"),
+        'it belongs in "episodes", as in "episodes": {"discount": 0.9, "start": 0}',
+    ),
+}
 _KINDS = {".json": "json", ".npz": "npz", ".csv": "table", ".tsv": "table", ".txt": "table", ".xlsx": "table"}
 
 
@@ -61,13 +68,15 @@ def load(
     """Return the MDP in a .json or .npz file, or in a long table: .csv, .tsv, .txt, .xlsx or a DataFrame.
 
     A table has a row for each state, action, next_state, probability and reward, under these or other common names.
+    A column `cost` in place of `reward` is minimised. Any other column that could change the answer is refused.
     It returns an `Episodic` if the file holds one, or if a `horizon` or a `discount` is given.
 
     Args:
-        reward_model: in place of the file's own.
-        columns: from our names to the table's, as {"state": "origin"}; None ignores a column. For a table
-            with no header, a list of our names in the order of its columns, with "_" for any other.
-        rewards: a table of rewards by state, by pair or by transition, in place of a reward column.
+        reward_model: in place of the file's own. For a table of costs, its range is that of the costs.
+        columns: from our names to the table's, as {"state": "origin"} or {"cost": "loss"}; {heading: None} ignores
+            a column. For a table with no header, a list of our names in the order of its columns, with "_" for any
+            other.
+        rewards: a table of rewards or costs by state, by pair or by transition, in place of a reward column.
         start: the state, or {state: probability}, at which an episode restarts. Episodes end at the rows that a
             `done` column marks or, with none, at the states that no action leaves; see `restart`.
         outcome: which model to read, if a column such as `idoutcome` tells several apart.
@@ -142,6 +151,8 @@ def _kind(path: Path) -> str:
 def _read_document(path: Path, encoding: str | None) -> dict[str, Any]:
     document = read_archive(path) if _kind(path) == "npz" else parse_json(read_text(path, encoding), allow_nan=True)
     check_format({"format": _FORMAT, "version": _VERSION} | document, _FORMAT, _VERSION)
+    for key in document.keys() & _MISPLACED_KEYS:
+        raise InputError(f"the model has the unknown key {key!r}; {_MISPLACED_KEYS[key]}")
     check_keys(document, (), (*MODEL_KEYS, *_FILE_KEYS), what="the model")
     return document
 

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from del_opt.errors import InputError
@@ -12,6 +13,7 @@ from del_opt.model.validation import Label
 # Zero-width characters, and any space but one between digits, which does tell "1 11" from "11 1".
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]")
 
+_DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 _COST_WORDS = {"cost", "costs", "loss", "losses", "penalty", "penalties", "expense", "expenses"}
 _GAIN_WORDS = {"neg", "negative", "negated", "minus", "reward", "rewards", "profit", "net"}
 
@@ -59,23 +61,19 @@ def position_of(key: Any, labels: Sequence[Label], kind: str) -> int:
     raise InputError(f"there is no {kind} {key!r}: give a position below {len(labels)}, or a label as text")
 
 
-def lookalikes(kind: str, labels: Iterable[Label], *, by_value: bool = False) -> str | None:
-    """A doubt about the first two labels that differ only in case or spacing or, `by_value`, as 1 and 01 do."""
-    first_with_meaning: dict[str | float, str] = {}
-    for label in labels:
-        if not isinstance(label, str):
-            continue
-        first = first_with_meaning.setdefault(_meaning(label, by_value), label)
-        if first != label:
-            return f"the {kind}s {first!r} and {label!r} count as two; if they are one, spell them alike"
-    return None
+def lookalikes(labels: Sequence[Label]) -> Iterator[tuple[int, int]]:
+    """The positions of two labels that differ only in case or spacing, or as 1 and 01 do, for each such pair."""
+    first_with_meaning: dict[str | Decimal, int] = {}
+    for position, label in enumerate(labels):
+        if isinstance(label, str):
+            first = first_with_meaning.setdefault(_meaning(label), position)
+            if first != position:
+                yield first, position
 
 
-def _meaning(label: str, by_value: bool) -> str | float:
-    """What is left of a label without its case, its spacing and a final full stop; or, `by_value`, its number."""
-    if by_value:
-        with suppress(ValueError):
-            return float(label)
+def _meaning(label: str) -> str | Decimal:
+    """What is left of a label without its case, its spacing and a final full stop; or its number."""
     folded = unicodedata.normalize("NFKC", label).casefold()
     single_spaced = " ".join(folded.split())
-    return _IDLE_SPACE.sub("", single_spaced).rstrip(".")
+    bare = _IDLE_SPACE.sub("", single_spaced).rstrip(".")
+    return Decimal(bare) if _DECIMAL.fullmatch(bare) else bare

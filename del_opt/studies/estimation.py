@@ -7,7 +7,7 @@ the log. So the bootstrap keeps those counts, and redraws the outcomes pair by p
 import os
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,6 +20,8 @@ from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.columns import Columns
+from del_opt.files.costs import COST_NOTE, model_of_negated
+from del_opt.files.logs import checked_log
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import Label
@@ -96,6 +98,7 @@ def estimate_mdp(
     actions: Iterable[Label] | None = None,
     columns: Columns = None,
     start: Label | None = None,
+    encoding: str | None = None,
 ) -> EstimatedMDP:
     """Return the `EstimatedMDP` of a log, with a warning that names the pairs never seen.
 
@@ -104,10 +107,10 @@ def estimate_mdp(
     Args:
         log: a DataFrame or a file with the columns state, action, reward and next_state, or s, a, r and sp.
         structure: pairs that it ties share their data. The estimate is not moved into any other structure.
-        reward_model: `Bernoulli()` on [0, 1] unless given.
+        reward_model: `Bernoulli()` on [0, 1] unless given. For a log of costs, its range is that of the costs.
         states, actions: all the labels, in order. By default they are those in the log: numbers by value,
-            and texts by first appearance.
-        columns, start: as in `load_log`.
+            and texts by first appearance. A listed label is real, even NA or one that differs from another in case.
+        columns, start, encoding: as in `load_log`.
 
     >>> log = pd.DataFrame({"state": 0, "action": ["a", "a", "b"], "reward": [1, 0, 0], "next_state": 0})
     >>> estimate = estimate_mdp(log)
@@ -116,7 +119,8 @@ def estimate_mdp(
     """
     if structure is not None and not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Tied(...), not {structure!r}")
-    tally = Tally.of(log, states, actions, structure, columns=columns, start=start)
+    reading = {"columns": columns, "start": start, "encoding": encoding}
+    tally, reward_model = _tallied(log, states, actions, structure, reward_model, reading)
     return _estimate(tally, reward_model)
 
 
@@ -133,6 +137,7 @@ def resample_constant(
     actions: Iterable[Label] | None = None,
     columns: Columns = None,
     start: Label | None = None,
+    encoding: str | None = None,
     store: str | os.PathLike[str] | None = None,
     workers: int = 1,
     client: Any = None,
@@ -160,7 +165,8 @@ def resample_constant(
     options = solver_options(tol, time_limit, backend, tie_tol)
 
     fixed = structure if isinstance(structure, Structure) else None
-    tally = Tally.of(log, states, actions, fixed, columns=columns, start=start)
+    reading = {"columns": columns, "start": start, "encoding": encoding}
+    tally, reward_model = _tallied(log, states, actions, fixed, reward_model, reading)
     estimate = _estimate(tally, reward_model)
     constant = regret_constant(*_with_structure(estimate.mdp, structure), method, progress=progress, **options)
     if constant.status is Status.INTERRUPTED:
@@ -193,6 +199,33 @@ def _percentile_interval(table: pd.DataFrame, alike: pd.Series, level: float) ->
     low = np.quantile(lows, (1 - level) / 2, method="lower")
     high = np.quantile(highs, (1 + level) / 2, method="higher")
     return float(low), float(high)
+
+
+def _tallied(
+    log: Log,
+    states: Iterable[Label] | None,
+    actions: Iterable[Label] | None,
+    structure: Structure | None,
+    reward_model: RewardModel | None,
+    reading: dict[str, Any],
+) -> tuple[Tally, RewardModel | None]:
+    """The log's tally and the model of its rewards, which are minus any costs. `reading` is for `load_log`."""
+    states = _listed(states, "states")
+    actions = _listed(actions, "actions")
+    rows = checked_log(log, real_states=states or (), real_actions=actions or (), **reading)
+    if "cost" not in rows:
+        return Tally.of(rows, states, actions, structure), reward_model
+    negated = model_of_negated(rows.cost.to_numpy(), reward_model)
+    tally = Tally.of(rows.assign(reward=0 - rows.cost), states, actions, structure)
+    return replace(tally, notes=(*tally.notes, COST_NOTE)), negated
+
+
+def _listed(labels: Iterable[Label] | None, name: str) -> list[Label] | None:
+    if labels is None:
+        return None
+    if isinstance(labels, str | set) or not isinstance(labels, Iterable):
+        raise InputError(f"{name} must be a list of labels, not {labels!r}")
+    return list(labels)
 
 
 def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:

@@ -1,11 +1,8 @@
 """A log of transitions, reduced to how often each outcome followed each pair."""
 
-import os
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +10,6 @@ import pandas as pd
 from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import InputError
 from del_opt.files.cells import in_order
-from del_opt.files.logs import checked_log, load_log
 from del_opt.model.labels import spelling
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
@@ -43,15 +39,15 @@ class Tally:
     @classmethod
     def of(
         cls,
-        log: Any,
-        states: Iterable[Label] | None,
-        actions: Iterable[Label] | None,
+        whole: pd.DataFrame,
+        states: list[Label] | None,
+        actions: list[Label] | None,
         structure: Structure | None,
-        **reading: Any,
     ) -> "Tally":
-        """`reading` holds the options of `load_log`."""
-        whole = load_log(log, **reading) if isinstance(log, str | os.PathLike) else checked_log(log, **reading)
-        rows = _without_loose_end(whole)
+        """`whole` is a log of rewards, as `load_log` gives it."""
+        is_counted = "count" in whole
+        rows = whole if is_counted else _without_loose_end(whole)
+        times = rows["count"].to_numpy() if is_counted else np.ones(len(rows), dtype=np.int64)
 
         by_position = structure is not None and not _is_pair_by_pair(in_full(structure))
         states, (sources, targets) = _indexed("state", [rows.state, rows.next_state], states, by_position)
@@ -59,13 +55,13 @@ class Tally:
         shape = len(states), len(actions)
         require_size(*shape)
         pairs = sources * len(actions) + moves
-        visits = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+        visits = np.bincount(pairs, times, shape[0] * shape[1]).astype(np.int64).reshape(shape)
 
         classes = None if structure is None else structure.classes(*shape)
         if classes is None:
             classes = np.arange(visits.size)
         outcomes = pd.DataFrame({"class": classes[pairs], "next": targets, "reward": rows.reward.to_numpy()})
-        found = outcomes.groupby(list(outcomes)).size().reset_index(name="count")
+        found = outcomes.assign(count=times).groupby(list(outcomes)).sum().reset_index()
         starts = np.searchsorted(found["class"], np.arange(classes.max() + 2))
 
         notes = list(whole.attrs.get("del_opt_notes", ()))
@@ -154,7 +150,7 @@ def _without_loose_end(log: pd.DataFrame) -> pd.DataFrame:
 
 
 def _indexed(
-    kind: str, columns: list[pd.Series], given: Iterable[Label] | None, by_position: bool
+    kind: str, columns: list[pd.Series], given: list[Label] | None, by_position: bool
 ) -> tuple[list[Label], list[Ints]]:
     """The labels in order, and each column as positions among them."""
     seen = in_order([label for column in columns for label in column.unique().tolist()])
@@ -162,10 +158,8 @@ def _indexed(
         raise InputError(
             f"the structure knows {kind}s by position, and the log by name; give their order as {kind}s=[...]"
         )
-    if given is not None and (isinstance(given, str | set) or not isinstance(given, Iterable)):
-        raise InputError(f"{kind}s must be a list of labels, not {given!r}")
 
-    labels = seen if given is None else list(given)
+    labels = seen if given is None else given
     # The log reads "1" as 1, so labels are matched by their text.
     positions = {spelling(label): position for position, label in enumerate(labels)}
     if len(positions) < len(labels):

@@ -142,8 +142,13 @@ def test_an_outcome_index_is_never_summed_in_silence():
             do.load(table)
     assert do.load(both, outcome=0) == do.load(FRAME.assign(idoutcome=3)) == MDP
     assert do.load(halves, columns={"outcome": None}).rewards == pytest.approx(MDP.rewards / 2 + 0.25)
-    with pytest.warns(do.DelOptWarning, match="all rows were summed"):
-        do.load(halves.rename(columns={"idoutcome": "model"}))
+    for heading in ("model", "scenario", "outcome"):
+        for table in (both, halves):
+            with pytest.raises(do.InputError, match="may tell several models apart"):
+                do.load(table.rename(columns={"idoutcome": heading}))
+    assert do.load(FRAME.assign(outcome=["fails", "works"] * 4)) == MDP
+    with pytest.raises(do.InputError, match="row 0: the idoutcome is missing"):
+        do.load(both.assign(idoutcome=["#N/A", *both.idoutcome[1:]]), outcome=0)
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,11 @@ def european(text):
     return text.replace(",", ";").replace(".", ",")
 
 
+def numbered(text, form="{}"):
+    header, *rows = text.splitlines(keepends=True)
+    return header + "".join(f"{form.format(number)},{row}" for number, row in enumerate(rows, 1))
+
+
 SAVED_AS = {
     "clean": lambda text: text,
     "byte-order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
@@ -44,6 +49,11 @@ SAVED_AS = {
     "columns reversed": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "empty rows": lambda text: text.replace("\n", "\n\n,,,,\n , ,,\n"),
     "titles": lambda text: 'sep=;\nA "state, action table, 2024;;;;\n;;;;\n' + european(text),
+    "comments": lambda text: text.replace("\n", "\n# checked, twice\n") + "#end\n",
+    "a footer": lambda text: text + "\nTotal,,,4,\nExported on 3 May: ok,,,,\n(5 rows)",
+    "row numbers with no heading": lambda text: numbered(text).replace(",", " "),
+    "quoted row numbers": lambda text: numbered(text, '"{}"'),
+    "a header that is a comment": lambda text: "# " + text.replace(",", " "),
     "whole numbers with a point": lambda text: re.sub(r"(?m)^(\d),", r"\1.0,", text),
     "percentages and fractions": lambda text: text.replace("0.75", "75%").replace("0.5", "1/2").replace("-", "−"),
 }
@@ -115,8 +125,11 @@ def test_printed_rounding_is_reported(written):
         (european(HEADER) + "1;a;1;1;1.250\n", "'1.250' .line 2. may have a decimal mark or a thousands"),
         (HEADER + '1,a,1,1,"1,250"\n', "'1,250' .line 2. may have a decimal mark or a thousands"),
         (HEADER + '1,a,1,1,"1,250.5"\n', "without thousands separators"),
-        (HEADER.strip() + ",del_opt_version\n1,a,1,1,0,3\n", "version 3 is newer"),
+        (HEADER.strip() + ",del_opt_version\n1,a,1,1,0,4\n", "version 4 is newer"),
         (HEADER.strip() + ",reward_model\n1,a,1,1,0,joint\n1,b,1,1,0,gaussian\n", "must hold one value"),
+        (MODEL + "2 push 1 1 0\n", "line 7 has 1 cells"),
+        (MODEL + "2;push it;1;1;0\n", "line 7 has 1 cells"),
+        (HEADER + "1,a,2,1,0,5\n2,a,1,1,0,25\n", "line 2 has 6 cells"),
         (HEADER, "no rows"),
         ("\n", "empty"),
     ],
@@ -142,11 +155,11 @@ def test_a_saved_table_outlives_pandas_and_sorting(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("1,Wait,0,2", "'wait' and 'Wait'"), ("01,wait,0,2", "'1' and '01'"), ("1,wait,0,NA", "'NA' counts as one more")],
+    [("1,Wait,0,2", "'wait' and 'Wait'"), ("01,wait,0,2", "'1' and '01'"), ("1,wait,0,NA", "'NA' may mark a missing")],
 )
-def test_a_log_warns_of_labels_that_may_split_its_counts(written, row, message):
-    with pytest.warns(do.DelOptWarning, match=message):
-        assert len(do.load_log(written(LOG + row))) == 3
+def test_a_log_refuses_labels_that_may_split_its_counts(written, row, message):
+    with pytest.raises(do.InputError, match=message):
+        do.load_log(written(LOG + row))
 
 
 def test_a_dataframe_is_read_as_its_file_is(written):

@@ -1,0 +1,78 @@
+"""The columns of a log beyond its four: how often each row occurred, and those that must not go unread."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from del_opt._support.arrays import Ints
+from del_opt.errors import InputError
+from del_opt.files import roles
+from del_opt.files.cells import numbers_in, require_finite, texts_of, values_of
+from del_opt.files.columns import Wanted, how_to_ignore, how_to_name
+from del_opt.files.other_columns import Role, require_no_other, unread
+from del_opt.files.tables import Table
+
+_MOST_STEPS = 2**53  # as far as floats count
+_ROUNDING = 0.02  # of a sum of printed probabilities
+_SAMPLE = 100
+_POSING = "A log gives an MDP; to pose that problem, pass the estimate's `.mdp` to `Episodic`."
+_REWARD_MODEL = Role(
+    "reward_model", "declare the reward model", "Pass that to `estimate_mdp` as reward_model.", names="rewardmodel"
+)
+
+
+def require_all_read(table: Table, wanted: Wanted) -> None:
+    has_ends = "done" in table.columns
+    time_limits = replace(roles.TIME_LIMITS, remedy="If so, pass {name:truncated}.")
+    suspected = [
+        roles.PROBABILITIES,
+        roles.ends_in(table),
+        time_limits if has_ends else roles.FIRST_STEPS,
+        roles.COUNTS,
+        replace(roles.AVAILABLE, remedy="Drop the rows that do not count.", names="available isavailable"),
+        replace(roles.UNAVAILABLE, remedy="Drop the rows that do not count."),
+        replace(roles.DISCOUNT, remedy=f"{_POSING} If 0 ends an episode, mark those steps in a column `done`."),
+        replace(roles.HORIZON, remedy=_POSING),
+        roles.DURATIONS,
+        roles.MODELS,
+        _REWARD_MODEL,
+        *roles.objectives_under(wanted),
+    ]
+    require_no_other(table, wanted, suspected)
+
+
+def require_no_laws(table: Table, pairs: Ints) -> None:
+    """Refuse a column that sums to 1 for each pair, whatever it is called."""
+    for column in table.others:
+        top = values_of(texts_of(column.iloc[:_SAMPLE]))
+        if ((top >= 0) & (top <= 1)).all() and (top % 1).any():
+            sums = pd.Series(values_of(texts_of(column))).groupby(pairs).sum()
+            if np.allclose(sums[sums > 0], 1, rtol=0, atol=_ROUNDING):
+                raise unread(str(column.name), roles.PROBABILITIES.meaning, roles.PROBABILITIES.remedy)
+
+
+def counts_in(table: Table) -> Ints:
+    (counts,) = numbers_in(table, "count")
+    require_finite(table, "count", counts)
+    faulty = (counts < 0) | (counts % 1 != 0) | (counts > _MOST_STEPS / len(counts))
+    if faulty.any():
+        raise InputError(
+            f"{table.named(faulty)}: the {table.headings['count']} {counts[faulty.argmax()]:g} is no number of steps. "
+            "Rows can be counted, but not weighted; if these are probabilities, read the table with `load`."
+        )
+    if not counts.any():
+        raise InputError("the log has no steps, since every count is 0")
+    return counts.astype(np.int64)
+
+
+def require_no_counter(table: Table, log: pd.DataFrame) -> None:
+    """A column `count` may number the steps, or each pair's visits. It then goes up by one, while steps repeat."""
+    counts = log["count"]
+    rises = (counts.diff() == 1) | (counts.groupby([log.state, log.action]).diff() == 1)
+    if rises.mean() > 0.5 and log.drop(columns="count").duplicated().any():
+        heading = table.headings["count"]
+        raise InputError(
+            f"the column {heading!r} goes up by one, so it may number the steps; if it does, pass "
+            f"{how_to_ignore(heading)}. If it says how often each row occurred, pass {how_to_name('count', heading)}"
+        )
