@@ -129,7 +129,8 @@ def _draw_brackets(ax: Axes, mesh: QuadMesh, rows: pd.DataFrame, corners: np.nda
         entries.append(Patch(label="no upper end", **_NO_UPPER_END))
     ax.add_collection(LineCollection(list(halves[:, :2]), colors="0.6", linewidths=0.8))
 
-    if (mesh.get_coordinates()[-1, -1] <= _MOST_CELLS_WITH_TEXT).all():
+    across_and_down = np.asarray(mesh.get_coordinates())[-1, -1]
+    if (across_and_down <= _MOST_CELLS_WITH_TEXT).all():
         box = {"facecolor": "white", "linewidth": 0, "pad": 1}
         for (x, y), lower, upper in zip(corners + 0.5, rows.lower, uppers, strict=True):
             ax.text(x, y, short_bracket(lower, upper, 3), ha="center", va="center", fontsize=7, bbox=box)

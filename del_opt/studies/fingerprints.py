@@ -30,7 +30,7 @@ class Fingerprint:
     numbers: str
     """Changes with any number in them. Stores of every version hold it, so its form is part of their format."""
     details: dict[str, str] = dataclasses.field(hash=False)
-    """For each structure, a code for what the numbers leave out: labels, and the user's own code."""
+    """For each structure, a code for what the numbers leave out: labels, rounding, and the user's own code."""
     opaque: set[str] = dataclasses.field(hash=False)
     """The structures for which the numbers alone do not settle K."""
 
@@ -67,7 +67,7 @@ def question_fingerprint(problem: MDP | Episodic, structures: dict[str, Structur
         unseen: list[Any] = [] if _is_ours(type(mdp.reward_model)) else [mdp.reward_model]
         contents.append(_content(structure, mdp, unseen))
         claims = [structure.methods, structure.splits, structure.couples_states, structure.takes_joint_rewards]
-        details[name] = code_fingerprint([labels, claims, unseen])
+        details[name] = code_fingerprint([labels, mdp.row_error, claims, unseen])
         if unseen:
             opaque.add(name)
     numbers = digest(repr(list(structures)).encode(), *_pieces(problem), *_pieces(contents))

@@ -92,7 +92,7 @@ class Layout:
             if self._may_name_roles(name) and any(isinstance(cell, str) for cell in self.cells[:, column]):
                 keys = index | self._ids_of_a_melt(column)
                 others = [self.cells[:, at] for at in sorted(keys - {column})]
-                levels.append(_Level(0, self.cells[:, column], others, keys))  # type: ignore[arg-type]
+                levels.append(_Level(0, self.cells[:, column], others, keys))
         return levels
 
     def _may_name_roles(self, name: Hashable) -> bool:

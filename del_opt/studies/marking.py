@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from decimal import ROUND_CEILING, ROUND_FLOOR
 from functools import cache, cached_property
-from math import inf
-from numbers import Real
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from del_opt.studies.layouts import Layout, Place, is_float, label_key
 
 # A saving is proved from below.
 _ROUNDINGS: dict[Hashable, str] = {"lower": ROUND_FLOOR, "upper": ROUND_CEILING, "saving": ROUND_FLOOR}
+_NUMBERS = (float, int, np.floating, np.integer)
 _RESULTS = (*ANSWER_COLUMNS, "saving", "seconds")
 
 
@@ -35,11 +35,13 @@ def marked_cells(table: pd.DataFrame, flat: pd.DataFrame, *, rounds: bool) -> np
         rows = [row for row, cell in enumerate(cells) if _is_number(cell)]
         guessed = sources.column_with(cells[rows])
         for row in rows:
-            role = layout.role((row, column))
-            if (role or guessed) == "value":
+            role = layout.role((row, column)) or guessed
+            if role != "value" and not rounds:
+                continue
+            if role == "value":
                 shown = _shown_value(layout, (row, column), sources, rounds)
             else:
-                shown = Figure(cells[row], _ROUNDINGS.get(role or guessed))
+                shown = Figure(cells[row], _ROUNDINGS.get(role))
             if isinstance(shown, Ends) or (rounds and is_float(cells[row])):
                 marked[row, column] = shown
     return marked
@@ -65,7 +67,7 @@ def _shown_value(layout: Layout, place: Place, sources: "_Sources", rounds: bool
 
 
 def _is_number(cell: Any) -> bool:
-    return isinstance(cell, Real) and not isinstance(cell, bool) and not pd.isna(cell)
+    return isinstance(cell, _NUMBERS) and not isinstance(cell, bool) and not isnan(cell)
 
 
 class _Sources:
