@@ -141,6 +141,7 @@ def _share_document(tree: ShareTree) -> dict[str, Any]:
     return {"door": tree.door, "kinds": kinds, "pairs": tree.pairs[is_split], "values": tree.values[is_split]}
 
 
+@np.errstate(all="ignore")  # Numbers that overflow are for `verify` to refuse.
 def read_fields(path: FilePath) -> dict[str, Any]:
     """The arguments of `Certificate`."""
     document = read_json(path)

@@ -52,7 +52,7 @@ def cone_model(mdp: MDP | Episodic, structure: Structure | None = None, *, tie_t
     `problem.var_dict["rate"]` is ordered as `linear_programme(mdp).variables`. Cone solvers lose accuracy at
     gaps below about 1e-3 and still report success, so quote `regret_constant`, not this.
     """
-    question = Question.checked(*posed(mdp, structure), "exact", tie_tol)
+    question = Question.checked(*posed(mdp, structure), "exact", tie_tol).within_reach
     problem = single_lift_route(question).cone_problem(question)
     if not question.plan.recurrent.all():
         message = "Optimal play leaves some states behind, so this problem gives only the partial bound, and not K."
@@ -135,7 +135,7 @@ def nearest_model_programme(
 
     `rates` is η as (S, A), such as a result's; it is 1 unless given, and is ignored at optimal pairs.
     """
-    question = Question.checked(*posed(mdp, structure), "exact", tie_tol)
+    question = Question.checked(*posed(mdp, structure), "exact", tie_tol).within_reach
     state = state_in(mdp, state)
     mdp = question.mdp
     single_lift_route(question).require_nearest_programmes()

@@ -3,16 +3,19 @@
 from math import isclose
 from typing import NamedTuple
 
+import numpy as np
+
 from del_opt.constants.certificate import Certificate
 from del_opt.episodic.posing import posed
-from del_opt.errors import GainError, SolverError
+from del_opt.errors import GainError, SolverError, StructureError
 from del_opt.formulations.question import Question
+from del_opt.model.mdp import MDP
 from del_opt.model.validation import FLOAT64
 from del_opt.planning.planner import plan
 from del_opt.structures.base import Structure
 
 _COARSEST = 1e-3  # float16 is just finer
-_WIDEST_TIE = 0.1  # of the rewards' scale
+_WIDEST_TIE = 3 * _COARSEST  # of the rewards' spread: what rounding that coarse can make of a tie
 _REMEDY = "if you accept its tolerances, pass trust_tolerances=True or --trust-tolerances"
 
 
@@ -27,13 +30,17 @@ class Terms(NamedTuple):
 
 def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> Terms:
     if certificate.problem is not None:
-        _, structure = posed(certificate.problem, structure)
+        loop, structure = posed(certificate.problem, structure)
+        if loop != certificate.mdp:
+            raise StructureError("its MDP is not the loop of its episodic problem")
     stated = certificate.mdp.precision
     mdp = certificate.mdp if trusted or stated <= _COARSEST else certificate.mdp.replace(precision=_COARSEST)
     question = Question.checked(mdp, structure, "exact", None)
     # One number stands for the default, in which each pair has its own tolerance.
     if not isclose(certificate.tie_tol, question.plan.tie_tol, rel_tol=1e-3):
         question = question.with_ties_up_to(certificate.tie_tol)
+    if certificate.flow is None:
+        question = question.within_reach
     conditions = []
     refusals = []
     remedies = []
@@ -41,13 +48,19 @@ def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> T
         conditions.append(f"with the numbers taken to have a precision of only {mdp.precision:.2g}")
     if tie := _largest_chosen_tie(question):
         conditions.append(f"with gaps of up to {tie:.3g} taken as ties")
-    if tie > _WIDEST_TIE * mdp.reward_scale and not trusted:
-        refusals.append(f"its tie_tol of {certificate.tie_tol:.3g} hides gaps that are far too large for ties")
+    if not (trusted or tie <= _widest_tie(mdp)):
+        refusals.append(f"it takes a gap of {tie:.3g} for a tie, which is more than rounding explains")
     if mdp.precision < stated:
         remedies.append(f"its precision of {stated:.3g} was read as {_COARSEST:g}; {_REMEDY}")
     elif refusals:
         remedies.append(_REMEDY)
     return Terms(question, tuple(conditions), tuple(refusals), tuple(remedies))
+
+
+def _widest_tie(mdp: MDP) -> float:
+    """Where all rewards are nearly equal, single precision may still explain their spread."""
+    spread = np.ptp(mdp.rewards[mdp.available])
+    return _WIDEST_TIE * float(np.clip(spread, _WIDEST_TIE * mdp.reward_scale, mdp.reward_scale))
 
 
 def _largest_chosen_tie(question: Question) -> float:

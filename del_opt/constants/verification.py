@@ -17,8 +17,9 @@ from del_opt.constants.checks.flow import lower_flaws, upper_flaws
 from del_opt.constants.claims import outwards
 from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Information
+from del_opt.constants.statement import statement_of
 from del_opt.constants.terms import terms_of
-from del_opt.errors import GainError, InputError, StructureError
+from del_opt.errors import GainError, InputError, SolverError, StructureError
 from del_opt.files.documents import FilePath
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
@@ -37,7 +38,7 @@ class Verification:
     """The verdict on a certificate, which is true if the certificate holds.
 
     Attributes:
-        claim: what the certificate says, in words.
+        claim: what the certificate says, in words: its two ends, and the whole question that they are for.
         failures: what is wrong with it; empty if it holds.
         tol: the relative shortfall in information that was put down to the cone solver.
         conditions: the tolerances that it chose for itself, on which the verdict rests. `claim` repeats them.
@@ -80,7 +81,7 @@ def verify(
     """Check a certificate, or the file of one, and return a `Verification`, which is true if it holds.
 
     A certificate states its model's precision and its `tie_tol`. Where they are not those of float64, the verdict
-    says so. A precision coarser than 1e-3, and ties of over a tenth of the rewards' scale, are not taken on trust.
+    says so. A precision coarser than 1e-3, and ties of over 0.3% of the rewards' spread, are not taken on trust.
 
     Args:
         structure: needed if the file could not hold it, as for `Convex`; it takes the place of the file's own.
@@ -95,17 +96,37 @@ def verify(
         raise InputError(
             "this certificate's structure is code, which a file cannot hold: call verify(path, structure) in Python"
         )
+    if not _is_finite(certificate):
+        return Verification("a bracket on K", ("it holds NaN, or an infinity that is not its upper end",), tol)
     ends = outwards(certificate.lower, certificate.upper)
     try:
         terms = terms_of(certificate, structure, trust_tolerances)
     except (StructureError, GainError) as error:
         return Verification(ends, (str(error),), tol)
-    claim = ", ".join([f"{ends} for {structure.name}, rewards {certificate.mdp.reward_model}", *terms.conditions])
-    check = _Check(certificate, terms.question, tol)
-    failures = [*terms.refusals, *check.failures()]
+    claim = ", ".join([f"{ends} for {statement_of(terms.question)}", *terms.conditions])
+    failures = [*terms.refusals, *_failures(certificate, terms.question, tol)]
     if failures:
         failures += terms.remedies
     return Verification(claim, tuple(failures), tol, terms.conditions)
+
+
+def _is_finite(certificate: Certificate) -> bool:
+    numbers: list[Floats | float] = [
+        certificate.lower,
+        certificate.tie_tol,
+        certificate.rates,
+        weights_of(certificate._held),
+    ]
+    return certificate.upper > -np.inf and all(np.isfinite(each).all() for each in numbers)
+
+
+def _failures(certificate: Certificate, question: Question, tol: float) -> list[str]:
+    """Each comparison is written so that NaN fails it, and an overflow therefore needs no warning."""
+    try:
+        with np.errstate(all="ignore"):
+            return list(_Check(certificate, question, tol).failures())
+    except (SolverError, GainError, StructureError) as error:
+        return [f"its proof could not be checked: {error}"]
 
 
 class _Check:

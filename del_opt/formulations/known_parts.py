@@ -16,10 +16,10 @@ from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import Identified
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
 from del_opt.structures.membership import reward_units
-from del_opt.structures.support import Support
+from del_opt.structures.support import Avoiding, Support
 from del_opt.structures.tied import Tied
 
-_PLAIN = (Unstructured, KnownRewards, KnownTransitions, KnownSupport, Support, Tied, Identified)
+_PLAIN = (Unstructured, KnownRewards, KnownTransitions, KnownSupport, Support, Avoiding, Tied, Identified)
 
 
 class Changes(NamedTuple):

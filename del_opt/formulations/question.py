@@ -12,13 +12,14 @@ from del_opt.formulations.rounding import Rounding
 from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.validation import Label
-from del_opt.planning.homes import Homes
+from del_opt.planning.homes import Homes, regions_of
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import ALL_METHODS, Distances, Structure, require_applies, scope_of
 from del_opt.structures.in_parameters import has_spans, with_span_known, with_spans_identified
 from del_opt.structures.known import Unstructured
 from del_opt.structures.scope import Scope
 from del_opt.structures.subclasses import in_full
+from del_opt.structures.support import Avoiding
 
 # The range of gaps, in units of the reward model's scale.
 _LEAST = 1e-60
@@ -47,7 +48,16 @@ class Question:
         structure.check(mdp)
         solved = plan(mdp, tie_tol=tie_tol)
         _require_comparable(mdp, solved)
-        return cls(mdp, _simplest(structure, mdp, solved), solved, stated)
+        question = cls(mdp, _simplest(structure, mdp, solved), solved, stated)
+        return question.within_reach if method == "partial" else question
+
+    @cached_property
+    def within_reach(self) -> "Question":
+        """For programmes with no flow rows. As in those with them, no alternative may lead to a dropped state."""
+        if self.plan.recurrent.all():
+            return self
+        dropped = regions_of(self.mdp) < 0
+        return replace(self, structure=self.structure & Avoiding(dropped)) if dropped.any() else self
 
     @property
     def asked(self) -> "Question":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt._support.modelling_lock import MODELLING
 from del_opt.divergences.laws import joint_divergences, pair_divergences
 from del_opt.formulations.held_rows import MOST_DENSE, Entries, HeldRows, dense_rows, row_divergences
@@ -186,6 +186,8 @@ class Witness:
         paid = self.means if self.outcomes is None else self.outcomes.rewards
         if self.outcomes is not None and not (self.outcomes.probabilities >= 0).all():
             return "an outcome of it has a negative probability"
+        if self.outcomes is not None and not follow_from(self.outcomes, self.sparse_rows, self.means, mdp).all():
+            return "its rows and means are not those of its outcomes"
         rows = self.sparse_rows if isinstance(self._held, Entries) else self.rows
         if (rows < 0).sum() or not (np.abs(rows.sum(axis=1) - 1) <= ROW_SUM_TOL).all():
             return "a row of it is not a probability law"
@@ -258,6 +260,13 @@ class Witness:
             with MODELLING:
                 distances += [part.violation(mdp, *arrays) for part in others]
         return max(distances)
+
+
+def follow_from(outcomes: Outcomes, rows: sparse.csr_array, means: Floats, mdp: MDP) -> Bools:
+    """For each joint law, whether this row and mean are its own. It pays by the one, and gains by the others."""
+    of_rows = abs(outcomes.kernel(mdp.n_states).copy() - rows).sum(axis=1)
+    of_means = np.abs(outcomes.mean_rewards() - means) / reward_units(mdp, means)
+    return np.maximum(of_rows, of_means) <= ROW_SUM_TOL
 
 
 Witness.rows = HeldRows()  # type: ignore[assignment]

@@ -14,7 +14,7 @@ from del_opt.divergences.laws import joint_divergences
 from del_opt.formulations.held_rows import MOST_DENSE, Entries, mean_steps, row_divergences
 from del_opt.formulations.known_parts import Changes, distances_outside, is_plain
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import ROW_SUM_TOL, Witness
+from del_opt.formulations.witness import ROW_SUM_TOL, Witness, follow_from
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 from del_opt.structures.in_parameters import is_partly_in_parameters
@@ -139,6 +139,7 @@ class WitnessTable(Sequence[Witness]):
         else:
             indptr, _, chances, paid = self.outcomes
             is_law &= _none_in(indptr, ~((chances >= 0) & (paid >= model.low) & (paid <= model.high)))
+            is_law &= follow_from(self.outcomes, rows, self.means, mdp)
         with np.errstate(all="ignore"):
             return (
                 np.isin(self.lifted, question.liftable)

@@ -31,8 +31,7 @@ class Homes:
         pairs = entry_rows(kernel.indptr)
         leaves = np.bincount(pairs, home[pairs // mdp.n_actions] != home[kernel.indices], mdp.available.size) > 0
         kept = solved.optimal & (home >= 0)[:, None] & ~leaves.reshape(mdp.available.shape)
-        region = _in_order(graphs.closed_classes(graphs.state_graph(kernel, mdp.available)))
-        return cls(kept, home, region)
+        return cls(kept, home, regions_of(mdp))
 
     @property
     def n_homes(self) -> int:
@@ -51,6 +50,11 @@ class Homes:
     def has_one_way_home(self) -> bool:
         """Whether some home can be left for another with no way back."""
         return bool((self.dropped & (self.home >= 0)).any())
+
+
+def regions_of(mdp: MDP) -> Ints:
+    """`Homes.region`, which needs no plan."""
+    return _in_order(graphs.closed_classes(graphs.state_graph(mdp.kernel, mdp.available)))
 
 
 def _in_order(labels: Ints) -> Ints:

@@ -77,6 +77,19 @@ class Support(PairByPair):
         return Support.scope(self, mdp.n_states, mdp.n_actions)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Avoiding(PairByPair):
+    """The learner knows that the `dropped` states cannot be reached from the others."""
+
+    dropped: Bools
+
+    takes_joint_rewards = True
+
+    def scope(self, n_states: int, n_actions: int) -> Scope:
+        sets = sparse.csr_array(np.array([~self.dropped, np.ones(n_states, dtype=bool)]))
+        return Scope(sets, self.dropped.repeat(n_actions).astype(np.int64), np.ones(n_states * n_actions, dtype=bool))
+
+
 def _sparse_mask(given: Any) -> sparse.csr_array:
     """A read-only copy as sorted booleans, (S*A, S)."""
     mask = given if sparse.issparse(given) else numeric(given, "mask")

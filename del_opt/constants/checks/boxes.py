@@ -55,8 +55,9 @@ def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Ite
             pieces = pieces_at(in_numbers, network.bias_under(potential), network.columns, masses, law_rates, gaps)
             greatest = np.where(box.low == 0, 0, -np.inf)
             np.maximum.at(greatest, groups.of_column[box.allowed], pieces[box.allowed])
-            if not -greatest.sum() >= 1 - tol:
-                yield f"in box {number}, the rates are shown to give {-greatest.sum():.9g} where 1 is needed"
+            given = -greatest.sum() - groups.size * FLOAT64 * np.abs(greatest).sum(where=greatest > -np.inf)
+            if not given >= 1 - tol:
+                yield f"in box {number}, the rates are shown to give {given:.9g} where 1 is needed"
     except _Damaged as error:
         yield f"the boxes do not cover all flows: {error}"
 
@@ -76,10 +77,10 @@ def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box,
             if len(entry.potential) != n_nodes:
                 raise _Damaged("a potential is not one number for each node")
             yield box, entry
-        elif len(entry) == n_nodes + 1 and np.isfinite(entry).all() and entry[-1] > 0:
+        elif len(entry) == n_nodes + 1 and 0 < entry[-1] < np.inf and np.isfinite(entry / entry[-1]).all():
             yield box, entry
         else:
-            raise _Damaged("a point is not one number for each node and a positive one")
+            raise _Damaged("a point is not a finite potential and a positive number")
     if waiting:
         raise _Damaged("some boxes have no entry")
 
@@ -126,7 +127,9 @@ def pieces_at(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates
                     chances[:size], depths[:size], share, coin[:sides], coin_depths[:sides], sigma, mass, rates[at]
                 )
                 gained += mass * blur * laws.moves
-            pieces[at] = max(pieces[at], gained - mass * gaps[at]) if gained >= 0 else np.inf
+            piece = gained - mass * gaps[at]
+            # `max` would pass over a NaN, and an overflow to −inf would pay for everything.
+            pieces[at] = max(pieces[at], piece) if gained >= 0 and np.isfinite(piece) else np.inf
     return pieces
 
 

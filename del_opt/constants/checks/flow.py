@@ -7,6 +7,7 @@ import numpy as np
 from del_opt._support.arrays import Floats, entry_rows, totals_by
 from del_opt.constants.checks.witnesses import column_information, policy_flaws
 from del_opt.constants.proofs import BoxTree, FlowProof, OnePotential, ShareTrees
+from del_opt.constants.travel.flows import balancing_cost
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.envelope import envelope_programme
 from del_opt.formulations.members import confusing_members
@@ -58,7 +59,7 @@ def upper_flaws(
 ) -> Iterator[str]:
     """The rates are a flow that costs no more than the end, and gives an information of 1."""
     rates = table.ravel()[network.columns]
-    cost = rates @ network.gaps
+    cost = float(rates @ network.gaps)
     if proof.upper is None or network.homes.has_one_way_home:
         yield "it has no proof of an upper end"
     elif not (rates >= 0).all():
@@ -67,6 +68,8 @@ def upper_flaws(
         yield f"the rates are not a flow: some state's outflow and inflow differ by {network.imbalance(rates):.3g}"
     elif not cost * (1 - _ROUNDING) <= upper:
         yield f"the rates cost {cost:.9g}, which is above the upper end"
+    elif not (balanced := cost + balancing_cost(network, rates, cost)) <= upper * (1 + tol):
+        yield f"the rates leave some trips unpaid: with those they may cost {balanced:.9g}, above the upper end"
     elif isinstance(proof.upper, BoxTree):
         from del_opt.constants.checks.boxes import box_flaws
 

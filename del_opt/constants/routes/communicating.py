@@ -24,7 +24,7 @@ from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.travel.doors import door_witnesses
 from del_opt.constants.travel.ends import Ends, Lower, least_over_regions, written_out
-from del_opt.constants.travel.flows import Duals, within_gaps
+from del_opt.constants.travel.flows import Duals, balancing_cost, within_gaps
 from del_opt.constants.travel.search import search
 from del_opt.formulations.network import Network
 from del_opt.formulations.programme import LinearProgramme
@@ -52,9 +52,13 @@ class Communicating(Travelling):
         proved = least_over_regions(network, lower.weights, lower.duals.weights)
         if status is Status.STALLED:
             proved = max(proved, self._partial_bound(network, effort))
+        balancing = balancing_cost(network, upper.rates, upper.value) if upper.value < np.inf else 0.0
+        if status is Status.SOLVED and upper.value + balancing - proved > 1.01 * effort.tol * proved:
+            status = Status.STALLED
+            why = "Nearly free cycles have such high rates that double precision cannot balance the flow to `tol`."
         return Bracket(
             lower=min(proved, upper.value),
-            upper=upper.value,
+            upper=upper.value + balancing,
             rates=upper.rates,
             programme=network.programme(lower.weights, lower.lifted(network)),
             duals=lower.duals.weights,
@@ -95,7 +99,7 @@ class Communicating(Travelling):
         network, lower, _ = found.findings
         question = network.question
         if pair in question.liftable or pair not in network.columns:
-            return self.single_lifts.nearest(question, question.checked_suboptimal(pair), rates)
+            return self.single_lifts.nearest(question.within_reach, question.checked_suboptimal(pair), rates)
         rows = np.flatnonzero(found.programme.lifted == pair)
         if not len(rows):
             return None

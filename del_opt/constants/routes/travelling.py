@@ -53,8 +53,7 @@ def remarks_on_regions(network: Network) -> list[str]:
     elif dropped.size:
         remarks.append(
             f"{dropped.size} state(s) cannot be reached from where optimal play stays, and were dropped: "
-            f"{mdp.state_names(dropped)}. K is for a learner that knows this. The method 'partial' lets an "
-            "alternative lead to them, so it can give more."
+            f"{mdp.state_names(dropped)}. K is for a learner that knows this."
         )
     if homes.n_regions > 1:
         remarks.append(

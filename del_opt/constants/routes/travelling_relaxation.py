@@ -16,7 +16,7 @@ from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.travel.budget import DEFAULT_WORK, lp_work
 from del_opt.constants.travel.ends import cost_of
-from del_opt.constants.travel.flows import FlowProgrammes
+from del_opt.constants.travel.flows import FlowProgrammes, balancing_cost
 from del_opt.constants.travel.one_potential import best_potential, cheap_cover, flow_programmes
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
@@ -72,7 +72,9 @@ class TravellingRelaxation(Travelling):
                 is_least = False
                 status = Status.TIME_LIMIT
         findings = _Findings(network, potential, is_least)
-        return Bracket(0.0, cost_of(network, rates), rates, programme, duals, status=status, findings=findings)
+        cost = cost_of(network, rates)
+        upper = cost + balancing_cost(network, rates, cost)
+        return Bracket(0.0, upper, rates, programme, duals, status=status, findings=findings)
 
     def claim(self, question: Question, found: Bracket) -> Claim:
         if found.findings is None:

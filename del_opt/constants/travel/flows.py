@@ -12,12 +12,14 @@ from del_opt._support.cutoff import check_time
 from del_opt.constants.travel.budget import factors_cheaply
 from del_opt.constants.travel.potentials import best_at_each_node, solve_m_matrix
 from del_opt.errors import SolverError
+from del_opt.formulations.imbalance import cost_of_balancing
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
 from del_opt.planning.evaluation import adjoint
 from del_opt.solvers.flows import solve_flow
 
 BALANCED = 1e-11  # of a node's outflow plus inflow
+_NEGLIGIBLE = 1e-8
 _ARITHMETIC = 200 * FLOAT64  # relative: what rounding can do to a divergence
 
 
@@ -51,6 +53,12 @@ def positive_flow(network: Network) -> Floats | None:
     visits = np.ones(network.n_nodes)
     visits[others] = solve_m_matrix(system[others][:, others], -system[others][:, anchors].sum(axis=1))
     return flow_of(visits)
+
+
+def balancing_cost(network: Network, rates: Floats, cost: float) -> float:
+    """What rates of this `cost` owe for the last digits of their balance. A positive flow is sought only if needed."""
+    owed = cost_of_balancing(network, rates)
+    return owed if owed <= _NEGLIGIBLE * cost else min(owed, cost_of_balancing(network, rates, positive_flow(network)))
 
 
 def _wandering(network: Network, anchors: Ints) -> Floats:

@@ -37,7 +37,13 @@ def test_a_support_opens_whole(suffix):
     assert (loaded.mask != studies.structures()["support"].mask).nnz == 0
 
 
-@pytest.mark.parametrize("name", VALUES["certificates"])
+def test_a_partial_bound_above_k_opens_and_is_found_false():
+    certificate = do.Certificate.load(FILES / "certificate_dropped-partial.json")
+    assert certificate.lower > VALUES["certificates"]["dropped"][1]
+    assert not do.verify(certificate)
+
+
+@pytest.mark.parametrize("name", [name for name in VALUES["certificates"] if name != "dropped-partial"])
 def test_certificates_verify_and_their_brackets_hold(name):
     question = studies.questions()[name]
     verdict = do.verify(FILES / f"certificate_{name}.json", question["structure"] if "theta" in name else None)
