@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from reprlib import repr as brief
+from shlex import quote
 from typing import Any
 
 from del_opt.errors import InputError
@@ -25,7 +26,7 @@ _OTHER_NAMES = {
     "reward": "r rew rewards",
     "cost": "costs",
     "count": "counts freq frequency occurrences",
-    "available": "isavailable feasible admissible",
+    "available": "isavailable allowed feasible admissible",
     "allowed": "possible mask support available",
     "truncated": "istruncated truncation truncations trunc timeout timeouts timelimittruncated",
 }
@@ -56,6 +57,8 @@ class Wanted:
     """How many columns the user named, if they named each in turn."""
     leniently: bool = False
     """Whether `chosen` serves two tables, so that this one may lack a heading."""
+    takes_columns: bool = True
+    """Whether the user has an option by which to name this table's columns."""
     advice: Callable[[list[str]], str] | None = None
     """What a reader has to say of these missing columns. In it, {naming} stands for how to name columns."""
 
@@ -172,11 +175,11 @@ class Wanted:
 
 
 def how_to_name(ours: str, heading: str) -> str:
-    return f"columns={{{ours!r}: {heading!r}}} or --columns {ours}={heading}"
+    return f"columns={{{ours!r}: {heading!r}}} or --columns {quote(f'{ours}={heading}')}"
 
 
 def how_to_ignore(heading: str) -> str:
-    return f"columns={{{heading!r}: None}} or --columns {heading}="
+    return f"columns={{{heading!r}: None}} or --columns {quote(f'{heading}=')}"
 
 
 def _is_among(name: str, found: Mapping[str, int]) -> bool:

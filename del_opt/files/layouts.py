@@ -62,18 +62,20 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def _over_its_cells(header: list[str], below: list[str], delimiter: str) -> list[str]:
-    """R writes no heading over its row numbers, and NumPy puts a # before the first heading."""
+    """R writes no heading over its row names, and NumPy puts a # before the first heading."""
     lines = [line for line in below if line.strip() and not line.startswith("#")]
     rows = [cells_of(line, delimiter) for line in lines]
     surplus = {len(row) - len(header) for row in rows}
     if surplus == {-1} and header[0] == "#":
         return header[1:]
-    if surplus != {1} or not all(row[0].isdigit() and row[-1].strip() for row in rows):
+    if surplus != {1} or not all(row[-1].strip() for row in rows):
         return header
+    are_quoted = all(line.startswith('"') for line in lines)
+    are_names = are_quoted or all(row[0].isdigit() for row in rows)
     are_distinct = len({row[0] for row in rows}) == len(rows)
     # Between commas, the cell too many may be the decimals of the last column instead.
-    may_be_decimals = delimiter == "," and all(row[-1].isdigit() for row in rows) and not lines[0].startswith('"')
-    return ["", *header] if are_distinct and not may_be_decimals else header
+    may_be_decimals = delimiter == "," and all(row[-1].isdigit() for row in rows) and not are_quoted
+    return ["", *header] if are_names and are_distinct and not may_be_decimals else header
 
 
 def _find_header(top: list[str], wanted: Wanted) -> tuple[int, str]:

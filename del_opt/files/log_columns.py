@@ -12,10 +12,12 @@ from del_opt.files.cells import numbers_in, require_finite, texts_of, values_of
 from del_opt.files.columns import Wanted, how_to_ignore, how_to_name
 from del_opt.files.other_columns import Role, require_no_other, unread
 from del_opt.files.tables import Table
+from del_opt.model.labels import words_of
 
 _MOST_STEPS = 2**53  # as far as floats count
 _ROUNDING = 0.02  # of a sum of printed probabilities
 _SAMPLE = 100
+_INDEX_WORDS = {"t", "id", "index", "step", "time", "episode", "run", "seed"}
 _POSING = "A log gives an MDP; to pose that problem, pass the estimate's `.mdp` to `Episodic`."
 _REWARD_MODEL = Role(
     "reward_model", "declare the reward model", "Pass that to `estimate_mdp` as reward_model.", names="rewardmodel"
@@ -50,6 +52,20 @@ def require_no_laws(table: Table, pairs: Ints) -> None:
             sums = pd.Series(values_of(texts_of(column))).groupby(pairs).sum()
             if np.allclose(sums[sums > 0], 1, rtol=0, atol=_ROUNDING):
                 raise unread(str(column.name), roles.PROBABILITIES.meaning, roles.PROBABILITIES.remedy)
+
+
+def require_no_hidden_counts(table: Table, log: pd.DataFrame) -> None:
+    """Refuse a column of whole numbers, by any name, in a log whose rewards repeat and whose rows never do."""
+    candidates = [column for column in table.others if _may_count(column)]
+    if candidates and 2 * log[table.objective].nunique() <= len(log) and not log.duplicated().any():
+        raise unread(str(candidates[0].name), f"{roles.COUNTS.meaning}, since no row repeats", roles.COUNTS.remedy)
+
+
+def _may_count(column: pd.Series) -> bool:
+    top = values_of(texts_of(column.iloc[:_SAMPLE]))
+    are_whole = np.isfinite(top).all() and (top >= 1).all() and not (top % 1).any()
+    numbers_the_steps = (np.diff(top) > 0).all() or not _INDEX_WORDS.isdisjoint(words_of(column.name))
+    return bool(are_whole and np.ptp(top) > 0 and not numbers_the_steps)
 
 
 def counts_in(table: Table) -> Ints:

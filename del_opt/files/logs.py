@@ -15,7 +15,13 @@ from del_opt.files.costs import require_clear_sign
 from del_opt.files.cut_offs import require_whole
 from del_opt.files.documents import FilePath
 from del_opt.files.doubtful_labels import Sign, doubts_about
-from del_opt.files.log_columns import counts_in, require_all_read, require_no_counter, require_no_laws
+from del_opt.files.log_columns import (
+    counts_in,
+    require_all_read,
+    require_no_counter,
+    require_no_hidden_counts,
+    require_no_laws,
+)
 from del_opt.files.log_ends import Steps, ends_and_cuts
 from del_opt.files.sources import opened_table
 from del_opt.files.tables import Table
@@ -90,6 +96,8 @@ def checked_log(
             log["count"] = counts_in(table)
             if "count" not in wanted.chosen:
                 require_no_counter(table, log)
+        elif not wanted.switches_off("count"):
+            require_no_hidden_counts(table, log)
 
     earlier_notes = getattr(source, "attrs", {}).get("del_opt_notes", ())
     notes = [*earlier_notes, *notes]

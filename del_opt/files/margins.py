@@ -44,7 +44,9 @@ def _is_footer(text: str, start: int, end: int, layout: Layout) -> bool:
 
     labels = [row[at] if at < len(row) else "" for name, at in layout.positions.items() if name in _LABELS]
     is_total = bool(_TOTAL.fullmatch(filled[0])) and not all(labels)
-    is_prose = len(filled) == 1 and bool(re.search("[ :]", filled[0]))
+    stands_apart = not text[text.rfind("\n", 0, start - 1) + 1 : start].strip(DELIMITERS + "\n")
+    is_too_short = len(filled) == 1 or (stands_apart and len(filled) < len(labels))
+    is_prose = is_too_short and bool(re.search("[ :`]", filled[0]))
     # A row that was cut short, or typed with another delimiter, starts as other rows do.
     first_word = re.split(f"[{DELIMITERS}]", filled[0])[0]
     starts_a_cell = re.compile(rf'[\n"{layout.delimiter}] *{re.escape(first_word)}(?!\w)')

@@ -20,6 +20,7 @@ _SETTING = re.compile(
     r"(?<![a-z])(?:discount(?:.?(?:factor|rate))?|gamma|γ|(horizon))[^\w.\n]{1,5}(?:of |is )?(\d*[.,]?\d+)",
     re.IGNORECASE,
 )
+_MINIMISING = re.compile(r"\b(values|sense|objective)\s*[:=,;]\s*(costs?|min|minimi[sz]\w*)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def are_all_flags(sample: set[str]) -> bool:
 def require_no_other(table: Table, wanted: Wanted, roles: Iterable[Role]) -> None:
     """Refuse a column that fits one of these roles, unless it changes nothing or repeats a column that is read.
 
-    The roles "discount" and "horizon" are looked for in the table's remarks too.
+    The roles "discount", "horizon" and "sense" are looked for in the table's remarks too.
     """
     active = [role for role in roles if not wanted.switches_off(role.name)]
     for column in table.others:
@@ -92,17 +93,15 @@ def require_no_other(table: Table, wanted: Wanted, roles: Iterable[Role]) -> Non
         sample = sample_of(column)
         for role in active:
             if role.fits(heading, sample) and not _changes_nothing(column, role, table):
-                raise unread(heading, role.meaning, role.remedy)
+                raise unread(heading, role.meaning, role.remedy, can_be_ignored=wanted.takes_columns)
     _require_no_stated_criterion(table, {role.name: role for role in active})
 
 
-def unread(heading: str, meaning: str, remedy: str) -> InputError:
+def unread(heading: str, meaning: str, remedy: str, *, can_be_ignored: bool = True) -> InputError:
     """`remedy` may hold {name:OURS}, which becomes the option that gives the column that name."""
     spelt_out = re.sub(r"\{name:(\w+)\}", lambda found: how_to_name(found[1], heading), remedy)
-    return InputError(
-        f"the column {heading!r} may {meaning}, and would not be read. {spelt_out} To ignore it, pass "
-        f"{how_to_ignore(heading)}."
-    )
+    way_out = f"To ignore it, pass {how_to_ignore(heading)}." if can_be_ignored else "Otherwise delete the column."
+    return InputError(f"the column {heading!r} may {meaning}, and would not be read. {spelt_out} {way_out}")
 
 
 def _changes_nothing(column: pd.Series, role: Role, table: Table) -> bool:
@@ -113,8 +112,13 @@ def _changes_nothing(column: pd.Series, role: Role, table: Table) -> bool:
 
 
 def _require_no_stated_criterion(table: Table, roles: dict[str, Role]) -> None:
-    """Refuse a discount or a horizon in a title, a comment or another sheet, unless its role finds it harmless."""
+    """Refuse a discount, a horizon or a sense in a title, a comment or another sheet, unless it is harmless."""
     for place, text in table.remarks:
+        if "sense" in roles and "reward" in table.columns and _MINIMISING.search(text):
+            raise InputError(
+                f"{place} says to minimise, but the column {table.headings['reward']!r} would be maximised. Pass "
+                f"{how_to_name('cost', table.headings['reward'])}, or else {how_to_ignore('sense')}."
+            )
         for found in _SETTING.finditer(text):
             role = roles.get("horizon" if found[1] else "discount")
             value = float(found[2].replace(",", "."))

@@ -55,7 +55,7 @@ COUNTS = Role(
     "say how often each row occurred",
     "If it holds whole counts, pass {name:count}.",
     # pandas calls the sizes of groups 0.
-    names="0 n w num number size times visits samples repeats repetitions multiplicity proportion share "
+    names="0 n w cnt num number size times visits samples repeats repetitions multiplicity proportion share "
     "nobs nrows ntimes nvisits nsamples numsamples numvisits",
     words="count counts weight weights wt freq frequency occurrences",
     unless="step steps episode frame",

@@ -21,6 +21,7 @@ from del_opt.structures.support import Support
 _WANTED = Wanted(
     ("state", "action", "next_state"),
     ("allowed", "probability"),
+    takes_columns=False,
     advice=lambda _missing: "A support needs a header with those names.",
 )
 _RULING_OUT = [roles.AVAILABLE, roles.UNAVAILABLE, roles.COUNTS.accepting(lambda counts: bool((counts > 0).all()))]

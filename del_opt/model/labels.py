@@ -13,6 +13,9 @@ from del_opt.model.validation import Label
 # Zero-width characters, and any space but one between digits, which does tell "1 11" from "11 1".
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]")
 
+# What a terminal, HTML or Markdown leaves around a text that is copied from it.
+_MARKUP = re.compile(r"(?:\x1b\[[0-9;]*m|<[a-z]+>|\*\*|`)+(.+?)(?:\x1b\[[0-9;]*m|</[a-z]+>|\*\*|`|&nbsp;)+")
+_LONGEST_MARKUP = 200  # characters, beyond which the pattern could take long
 _DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 _COST_WORDS = {"cost", "costs", "loss", "losses", "penalty", "penalties", "expense", "expenses"}
 _GAIN_WORDS = {"neg", "negative", "negated", "minus", "reward", "rewards", "profit", "net"}
@@ -72,8 +75,9 @@ def lookalikes(labels: Sequence[Label]) -> Iterator[tuple[int, int]]:
 
 
 def _meaning(label: str) -> str | Decimal:
-    """What is left of a label without its case, its spacing and a final full stop; or its number."""
+    """What is left of a label without its case, its spacing, markup and a final full stop; or its number."""
     folded = unicodedata.normalize("NFKC", label).casefold()
-    single_spaced = " ".join(folded.split())
+    marked_up = _MARKUP.fullmatch(folded) if len(folded) <= _LONGEST_MARKUP else None
+    single_spaced = " ".join((marked_up[1] if marked_up else folded).split())
     bare = _IDLE_SPACE.sub("", single_spaced).rstrip(".")
     return Decimal(bare) if _DECIMAL.fullmatch(bare) else bare

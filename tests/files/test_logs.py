@@ -71,6 +71,7 @@ ENDING = played(ending=0.2)
         (TABLE.rename(columns={"probability": "P(s'|s,a)"}), "this is a model and no log"),
         (LOG.groupby(FOUR).size().reset_index(), "'0' may say how often"),
         (LOG.assign(weight=np.arange(120) % 3), r"columns=\{'count': 'weight'\}"),
+        (LOG.value_counts().reset_index(name="Anzahl"), "since no row repeats"),
         (LOG.assign(count=0.5), "no number of steps"),
         (LOG.assign(count=-1), "no number of steps"),
         (LOG.assign(count=[None] + [2] * 119), "row 0: the count"),
@@ -118,7 +119,7 @@ def test_a_missing_label_is_refused_at_its_lines(column, cell, tmp_path):
         do.load_log(in_form(log, "csv", tmp_path), start="good")
 
 
-@pytest.mark.parametrize("other", ["Run", "run.", "r un", "ｒｕｎ", "#run"])
+@pytest.mark.parametrize("other", ["Run", "run.", "r un", "ｒｕｎ", "#run", "**run**", "<b>run</b>&nbsp;"])
 def test_a_second_spelling_is_refused(other):
     log = LOG.assign(action=LOG.action.mask(LOG.index == 5, other))
     with pytest.raises(do.InputError, match="row 5: the action"):

@@ -88,6 +88,13 @@ def test_a_criterion_beside_the_table(tmp_path):
         assert do.load(source, discount=0.9, start="good").mdp == do.load(source, columns={"discount": None})
 
 
+def test_a_title_that_says_to_minimise(tmp_path):
+    (path := tmp_path / "m.csv").write_text("values: cost\n" + TABLE.to_csv(index=False))
+    with pytest.raises(do.InputError, match="line 1 says to minimise"):
+        do.load(path)
+    assert do.load(path, columns={"cost": "reward"}).rewards == pytest.approx(-VALUES)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_available_switches_actions_off(form, tmp_path):
     junk = TABLE.assign(

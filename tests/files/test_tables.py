@@ -51,6 +51,7 @@ SAVED_AS = {
     "titles": lambda text: 'sep=;\nA "state, action table, 2024;;;;\n;;;;\n' + european(text),
     "comments": lambda text: text.replace("\n", "\n# checked, twice\n") + "#end\n",
     "a footer": lambda text: text + "\nTotal,,,4,\nExported on 3 May: ok,,,,\n(5 rows)",
+    "a footer with a comma": lambda text: text + "\nMade by hand, 2026\n",
     "row numbers with no heading": lambda text: numbered(text).replace(",", " "),
     "quoted row numbers": lambda text: numbered(text, '"{}"'),
     "a header that is a comment": lambda text: "# " + text.replace(",", " "),
