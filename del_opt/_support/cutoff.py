@@ -5,7 +5,7 @@ the limit. Those call `check_time`, and whoever holds a valid result catches `Ou
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from math import inf
 from time import monotonic
@@ -17,7 +17,10 @@ from del_opt._support.deadlines import unless_late
 
 Result = TypeVar("Result")
 
+_MOMENT = 0.2  # seconds
+
 _cutoff = ContextVar("cutoff", default=inf)
+_is_firm = ContextVar("is_firm", default=True)
 
 
 class OutOfTime(Exception):
@@ -48,17 +51,44 @@ event.register("numba:compile", CLOCK)
 
 
 @contextmanager
-def cut_off_at(moment: float, at_least: float = 0.0) -> Iterator[None]:
-    """`moment` is on `CLOCK`. Even if it has passed, the work gets `at_least` so many seconds."""
-    token = _cutoff.set(max(moment, CLOCK.now() + at_least))
+def cut_off_at(moment: float, at_least: float = 0.0, *, firm: bool = True) -> Iterator[None]:
+    """`moment` is on `CLOCK`. Even if it has passed, the work gets `at_least` so many seconds.
+
+    Unless it is `firm`, ordinary steps are finished, and only `optional` ones and long `Repeats` are given up.
+    """
+    moment_before = _cutoff.set(max(moment, CLOCK.now() + at_least))
+    firm_before = _is_firm.set(firm)
     try:
         yield
     finally:
-        _cutoff.reset(token)
+        _is_firm.reset(firm_before)
+        _cutoff.reset(moment_before)
+
+
+def optional() -> AbstractContextManager[None]:
+    """For work that a result can do without. Its caller catches `OutOfTime`."""
+    return cut_off_at(_cutoff.get())
+
+
+class Repeats:
+    """Steps whose number or length the size of the MDP does not limit, such as the calls of a user's function."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        with optional() if self.seconds > _MOMENT else nullcontext():
+            check_time()
+        start = monotonic()
+        try:
+            yield
+        finally:
+            self.seconds += monotonic() - start
 
 
 def is_late() -> bool:
-    return CLOCK.now() >= _cutoff.get()
+    return _is_firm.get() and CLOCK.now() >= _cutoff.get()
 
 
 def check_time(*_: object) -> None:
@@ -67,7 +97,7 @@ def check_time(*_: object) -> None:
 
 
 def seconds_left() -> float:
-    left = _cutoff.get() - CLOCK.now()
+    left = _cutoff.get() - CLOCK.now() if _is_firm.get() else inf
     if left <= 0:
         raise OutOfTime
     return left

@@ -14,7 +14,7 @@ from scipy.special import lambertw
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
-from del_opt._support.cutoff import OutOfTime, in_time
+from del_opt._support.cutoff import OutOfTime, in_time, optional
 from del_opt.constants.bracket import Bracket
 from del_opt.errors import SolverError
 from del_opt.formulations.question import Question
@@ -54,7 +54,8 @@ def doubts_on_rare_states(question: Question, found: Bracket, is_relaxed: bool) 
     A late onset alone is not enough: small gaps and sheer size give one too, at states that play sees often.
     """
     try:
-        return in_time(partial(_on_rare_states, question, found, is_relaxed)) if 0 < found.upper < np.inf else []
+        with optional():
+            return in_time(partial(_on_rare_states, question, found, is_relaxed)) if 0 < found.upper < np.inf else []
     except OutOfTime:
         return ["There was no time left to check whether the value rests on states that play almost never sees."]
 

@@ -19,11 +19,11 @@ import numpy as np
 from del_opt._support.arrays import choice, number, read_only
 from del_opt._support.cutoff import CLOCK, OutOfTime, in_time
 from del_opt.constants.bracket import Bracket, master_programme
-from del_opt.constants.claims import Status
+from del_opt.constants.claims import Claim, Kind, Status
 from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on
 from del_opt.constants.onset import doubts_on_rare_states
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.routes import route_of, single_lift_route
+from del_opt.constants.routes import route_of
 from del_opt.constants.routes.base import Effort, Route
 from del_opt.constants.unplanned import NOTE, Unplanned
 from del_opt.episodic import Episodic, posed
@@ -32,8 +32,10 @@ from del_opt.errors import DelOptWarning, SolverError
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
 from del_opt.planning.diagnosis import diagnosis_of
+from del_opt.planning.planner import plan
 from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import Structure
+from del_opt.structures.subclasses import in_full
 
 _GRACE = 0.5  # seconds; half of what `time_limit` may be passed by
 
@@ -87,9 +89,10 @@ def regret_constant(
         effort = effort._replace(cutoff=cutoff - writing_up)
         with effort.cutting_off(loop):
             question = Question.checked(loop, known, method, tie_tol)
+            route = route_of(question, method)
     except OutOfTime:
         return Unplanned.of(method, partial(_planned_only, mdp, structure, method, tie_tol))
-    return solved_by(route_of(question, method), question, effort)
+    return solved_by(route, question, effort)
 
 
 def solved_by(route: Route, question: Question, effort: Effort) -> RegretConstant:
@@ -99,14 +102,16 @@ def solved_by(route: Route, question: Question, effort: Effort) -> RegretConstan
     except OutOfTime:
         return _nothing_found(question, route.method)
     found = _with_rounding(route, found, effort.tol)
-    with effort.cutting_off(question.mdp):
-        return _result(question, route, found)
+    with effort.writing_up(question.mdp):
+        return _result(question, route.method, route.claim(question, found), found, route)
 
 
 def _planned_only(
     mdp: MDP | Episodic, structure: Structure | None, method: str, tie_tol: float | None
 ) -> RegretConstant:
-    return _nothing_found(Question.checked(*posed(mdp, structure), method, tie_tol), method)
+    """0 ≤ K holds in any structure, so the test of membership, which may be what took so long, is left out."""
+    loop, known = posed(mdp, structure)
+    return _nothing_found(Question(loop, in_full(known), plan(loop, tie_tol=tie_tol), known), method)
 
 
 def _nothing_found(question: Question, method: str) -> RegretConstant:
@@ -114,7 +119,7 @@ def _nothing_found(question: Question, method: str) -> RegretConstant:
     programme = master_programme(question, [], [])
     rates = np.zeros(len(programme.columns))
     found = Bracket(0.0, np.inf, rates, programme, np.zeros(0), (), Status.TIME_LIMIT, NOTE)
-    return _result(question, single_lift_route(question, method), found)
+    return _result(question, method, Claim(0.0, 0.0, np.inf, Kind.PARTIAL_BOUND, (NOTE,), ()), found, None)
 
 
 def _with_rounding(route: Route, found: Bracket, tol: float) -> Bracket:
@@ -133,9 +138,8 @@ def _with_rounding(route: Route, found: Bracket, tol: float) -> Bracket:
     return widened
 
 
-def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
-    claim = route.claim(question, found)
-    on_rare_states = doubts_on_rare_states(question, found, is_relaxed=not route.proves_lower)
+def _result(question: Question, method: str, claim: Claim, found: Bracket, route: Route | None) -> RegretConstant:
+    on_rare_states = doubts_on_rare_states(question, found, is_relaxed=route is not None and not route.proves_lower)
     doubts = (*doubts_about(question, found), *claim.doubts, *on_rare_states)
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=4)
@@ -145,7 +149,7 @@ def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
         upper=claim.upper,
         kind=claim.kind,
         status=found.status,
-        method=route.method,
+        method=method,
         rates=read_only(found.programme.rates_table(found.rates)),
         diagnosis=diagnosis_of(question.mdp, question.plan),
         notes=(
@@ -158,5 +162,5 @@ def _result(question: Question, route: Route, found: Bracket) -> RegretConstant:
         programme=found.programme,
         row_duals=read_only(found.duals),
         cuts=found.cuts,
-        _found=(route, found),
+        _found=None if route is None else (route, found),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.cutoff import in_time
+from del_opt._support.cutoff import check_time, in_time
 from del_opt.divergences.laws import Laws
 from del_opt.divergences.tilts import PackedLaws, lift_pairs
 from del_opt.model.rewards.base import Form
@@ -126,6 +126,7 @@ def _by_sharing(laws: Laws, bias: Floats, pairs: Ints, lifts: Floats, room_tol: 
 
     def imbalance(log_odds: Floats, pairs: Ints, lifts: Floats) -> Floats:
         """How much dearer the reward's last step is than the row's, at these log-odds of the reward's share."""
+        check_time()
         ratios = reward_slopes(pairs, lifts * expit(log_odds)) / of_row(pairs, lifts * expit(-log_odds)).multiplier
         return np.nan_to_num(np.log(ratios), nan=0, posinf=1e3, neginf=-1e3)
 

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.cutoff import Repeats, check_time
 from del_opt._support.size_limits import require_within
 from del_opt.episodic.copies import Copy
 from del_opt.episodic.knowledge import OnLoop
@@ -126,7 +127,12 @@ class Carried(OnLoop):
         choices = [self._members_behind(copy, self._base_members) for copy in self.copies]
         remedy = "With separate stages, each stage may follow another of the models; stationary=True has no such cost."
         require_within("union_parts", prod(map(len, choices)) if len(choices) > 1 else 1, remedy)
-        return [unrolled(self.problem.layout, chosen) for chosen in product(*choices)]
+        loops = []
+        repeats = Repeats()
+        for chosen in product(*choices):
+            with repeats.step():
+                loops.append(unrolled(self.problem.layout, chosen))
+        return loops
 
     def _members_behind(self, copy: Copy, listed: list[MDP]) -> list[MDP]:
         """Those that keep to the states that can be reached, and that the loop tells apart."""
@@ -135,6 +141,7 @@ class Carried(OnLoop):
         barred = ~layout.reached[layout.pair_next_layers[moving]]
         distinct = {}
         for member in listed:
+            check_time()
             rows = member.dense_kernel()
             if not rows[layout.base_pairs[moving]][barred].any():
                 distinct[coordinates(rows, member.rewards)[copy.shown].tobytes()] = member

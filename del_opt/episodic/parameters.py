@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, read_only
+from del_opt._support.cutoff import check_time
 from del_opt._support.size_limits import require_within
 from del_opt._support.thin_matrices import product_of
 from del_opt.episodic.knowledge import OnLoop
@@ -24,7 +25,7 @@ from del_opt.structures.known import Unstructured
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.parametric import Parametric, _Probed
 from del_opt.structures.probing import Prober
-from del_opt.structures.readings import Reader, Reading
+from del_opt.structures.readings import Reader, Reading, keys_in_either
 from del_opt.structures.scope import Scope
 from del_opt.structures.subclasses import in_full
 
@@ -79,7 +80,6 @@ class LoopedParametric(Parametric):
     problem: Episodic
     stated: Structure
     of_base: Parametric
-    n_copies: int
     _known: OnLoop
 
     def __init__(self, problem: Episodic, stated: Structure) -> None:
@@ -150,6 +150,7 @@ class LoopedParametric(Parametric):
         directions = linalg.block_diag(*(family.directions for family in families))
 
         def reading(chances: Sequence[Floats], means: Sequence[Floats]) -> Reading:
+            check_time()
             return reader.unrolled(
                 [
                     _Base(base.laws._replace(probabilities=own), base.observations, paid, base.precision)
@@ -217,6 +218,7 @@ class LoopedParametric(Parametric):
         pairs = self._pairs_of(copy)
         moving = pairs[layout.shows_row[pairs]]
         for layer in np.unique(layout.pair_next_layers[moving]):
+            check_time()
             leads_there = np.isin(owners, layout.base_pairs[moving[layout.pair_next_layers[moving] == layer]])
             outcomes |= leads_there & ~layout.reached[layer, laws.next_states]
         return outcomes, rewards
@@ -247,11 +249,12 @@ class _LoopReader(Reader):
 
     def _checked(self, copy: int, reading: Reading) -> _Base:
         """The loop would hide these faults."""
+        check_time()
         mdp = self.base.mdp
         model = mdp.reward_model
         tol = membership_tol(mdp)
         truth = self.base.of_mdp(mdp)
-        keys = np.union1d(reading.keys, truth.keys)
+        keys = keys_in_either(reading.keys, truth.keys)
         laws, observations = self.base.laws(keys, reading.chances_at(keys))
         units = reward_units(mdp, truth.means)
         available = mdp.available.ravel()

@@ -33,6 +33,11 @@ class Problem(NamedTuple):
     cone_of: Ints
     cones: tuple[Cone, ...]
 
+    @property
+    def work(self) -> float:
+        """About the microseconds that a solve takes, from its size alone."""
+        return 4e3 + 6 * self.matrix.nnz
+
 
 class Solution(NamedTuple):
     values: Floats | None

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.cutoff import Repeats
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, MethodError, StructureError
 from del_opt.model.mdp import MDP
@@ -195,7 +196,13 @@ def members_within(structure: Structure, mdp: MDP, listed: list[MDP] | None) -> 
     if listed is None:
         return None
     tol = membership_tol(mdp)
-    return [one for one in listed if structure.violation(mdp, *dense_laws(one)) <= tol]
+    within = []
+    repeats = Repeats()
+    for member in listed:
+        with repeats.step():
+            if structure.violation(mdp, *dense_laws(member)) <= tol:
+                within.append(member)
+    return within
 
 
 def require_applies(structure: Structure, method: str, reward_model: RewardModel | None) -> None:

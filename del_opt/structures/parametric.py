@@ -13,7 +13,7 @@ from del_opt.structures.base import Structure
 from del_opt.structures.family import Family, mdp_like, worst_misfit
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.probing import Prober, misfits_of, shown
-from del_opt.structures.readings import Reader, Reading
+from del_opt.structures.readings import Reader, Reading, keys_in_either
 from del_opt.structures.region import Region
 
 
@@ -50,6 +50,8 @@ class Parametric(Structure):
     takes_joint_rewards = True
     sets_rewards = True
     sets_transitions = True
+    n_copies = 1
+    """How many θ there are in `theta`."""
 
     def __post_init__(self) -> None:
         if not callable(self.build):
@@ -166,7 +168,7 @@ class Parametric(Structure):
 
 def differences(reader: Reader, first: Reading, second: Reading) -> Floats:
     """For each pair, how far apart two readings are, in probability or in ordinary rewards."""
-    keys = np.union1d(first.keys, second.keys)
+    keys = keys_in_either(first.keys, second.keys)
     found = np.abs(first.means - second.means) / reward_units(reader.mdp, first.means)
     np.maximum.at(found, reader.owners(keys), np.abs(first.chances_at(keys) - second.chances_at(keys)))
     return found
@@ -174,7 +176,7 @@ def differences(reader: Reader, first: Reading, second: Reading) -> Floats:
 
 def _with_own_laws(reader: Reader, family: Family, keys: Ints, own: Reading) -> Family:
     """The family with φ's very numbers at its centre, so that a divergence from φ is 0 there."""
-    all_keys = np.union1d(keys, own.keys)
+    all_keys = keys_in_either(keys, own.keys)
     slopes = np.zeros((len(all_keys), family.n_directions))
     slopes[np.searchsorted(all_keys, keys)] = family.slopes
     laws, observations = reader.laws(all_keys, own.chances_at(all_keys))

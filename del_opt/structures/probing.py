@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, totals_by
-from del_opt._support.cutoff import check_time
+from del_opt._support.cutoff import OutOfTime, Repeats
 from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptError, StructureError
 from del_opt.structures.family import Family, worst_misfit
 from del_opt.structures.membership import membership_tol, reward_units
-from del_opt.structures.readings import Reader, Reading
+from del_opt.structures.readings import Reader, Reading, keys_in_either
 from del_opt.structures.spots import spots
 
 _SHRINKINGS = 18  # by 8 each, which spans the units of rewards
@@ -36,12 +36,17 @@ class Prober:
         self.theta = theta
         self.low = low
         self.high = high
+        self._calls = Repeats()
         self.centre = self.read(theta)
 
     def read(self, theta: Floats) -> Reading:
+        with self._calls.step():
+            return self._read(theta)
+
+    def _read(self, theta: Floats) -> Reading:
         try:
             return self.reader.at(theta)
-        except StructureError:
+        except (StructureError, OutOfTime):
             raise
         except Exception as error:  # It is the user's code.
             remedy = "" if theta is self.theta else " If θ cannot take that value, say so with `bounds`."
@@ -68,7 +73,6 @@ class Prober:
     def survey(self, family: Family, keys: Ints, steps: list[Floats]) -> None:
         """Raise a `StructureError` if `build` gives an MDP outside the family at one of these steps."""
         for step in steps:
-            check_time()
             reading = self._mdp_at(family.theta_at(step))
             if reading is None or self._fits(family, keys, step, reading):
                 continue
@@ -186,7 +190,7 @@ class Prober:
         return bool(reading.chances.min() >= 0 and means.min() >= model.low and means.max() <= model.high)
 
     def _effect(self, reading: Reading) -> float:
-        keys = np.union1d(reading.keys, self.centre.keys)
+        keys = keys_in_either(reading.keys, self.centre.keys)
         of_moves = np.abs(reading.chances_at(keys) - self.centre.chances_at(keys))
         of_means = np.abs(reading.means - self.centre.means) / reward_units(self.mdp, self.centre.means)
         return float(max(of_moves.max(), of_means.max()))
@@ -205,7 +209,7 @@ class Prober:
     def _through(self, probes: list[_Probe], centre: Reading | None = None) -> tuple[Family, Ints]:
         centre = centre or self.centre
         readings = [probe.reading for probe in probes]
-        keys = reduce(np.union1d, (reading.keys for reading in readings), centre.keys)
+        keys = reduce(keys_in_either, (reading.keys for reading in readings), centre.keys)
         require_within("dense_entries", len(keys) * len(probes), "Parametric keeps each outcome's slope in θ.")
         precision = max(reading.precision for reading in (centre, *readings))
         chances = centre.chances_at(keys)
@@ -250,7 +254,7 @@ def n_spots(family: Family) -> int:
 def misfits_of(reader: Reader, family: Family, keys: Ints, step: Floats, reading: Reading) -> Floats:
     """For each pair, how far a reading is from the member at `step`, whose outcomes have these `keys`."""
     found = family.misfits(reader.mdp, step, reading.chances_at(keys), reading.means)
-    is_new = ~np.isin(reading.keys, keys)
+    is_new = keys[np.searchsorted(keys, reading.keys).clip(max=len(keys) - 1)] != reading.keys
     np.maximum.at(found, reader.owners(reading.keys[is_new]), np.abs(reading.chances[is_new]))
     return found
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, totals_by
+from del_opt._support.cutoff import check_time
 from del_opt.errors import DelOptWarning, InputError, StructureError
 from del_opt.model import validation
 from del_opt.model.mdp import MDP
@@ -27,8 +28,16 @@ class Reading(NamedTuple):
 
     def chances_at(self, keys: Ints) -> Floats:
         """Those of these outcomes, in rising order; 0 for any that it lacks."""
+        if np.array_equal(keys, self.keys):
+            return self.chances
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[places] == keys, self.chances[places], 0.0)
+
+
+def keys_in_either(first: Ints, second: Ints) -> Ints:
+    """Most readings have the same outcomes, which spares the sort."""
+    check_time()
+    return first if np.array_equal(first, second) else np.union1d(first, second)
 
 
 class Reader:

@@ -3,11 +3,12 @@
 import numpy as np
 
 from del_opt._support.arrays import Floats
-from del_opt._support.thin_matrices import null_space
+from del_opt._support.cutoff import check_time
 from del_opt.structures.family import Limits
 
 _FARTHEST = 1e9  # steps, where nothing limits θ
 _GOLDEN = (5**0.5 - 1) / 2
+_MOST_FACES = 12
 _OFF_THE_EDGE = 1 - 1e-9
 
 
@@ -19,7 +20,9 @@ def spots(limits: Limits, count: int) -> list[Floats]:
     axes = np.vstack([np.eye(size), -np.eye(size)])
     limits = Limits.joined(limits, Limits(np.full(2 * size, _FARTHEST), axes)).tidied()
     random = np.random.default_rng(0)
-    ends = [limits.reach(axis) * axis for axis in axes]
+    falls = np.hstack([-limits.matrix, limits.matrix])
+    reaches = np.divide(limits.offsets[:, None], falls, out=np.full(falls.shape, np.inf), where=falls > 1e-13)
+    ends = list(reaches.min(axis=0)[:, None] * axes)
     ends += [_corner(limits, normal) for normal in random.normal(size=(count // 4, size))]
     ends = [_OFF_THE_EDGE * end for end in np.unique(ends, axis=0) if end.any()]
 
@@ -39,9 +42,10 @@ def _corner(limits: Limits, normal: Floats) -> Floats:
     """Go along `normal` to a face, and then along that face, until no direction is left."""
     point = np.zeros(len(normal))
     faces = np.zeros((0, len(normal)))
-    for _ in range(len(normal)):
-        free, _ = null_space(faces, 1e-12)
-        direction = free @ (free.T @ normal)
+    for _ in range(min(len(normal), _MOST_FACES)):
+        check_time()
+        across = np.linalg.qr(faces.T).Q
+        direction = normal - across @ (across.T @ normal)
         slacks = limits.offsets + limits.matrix @ point
         falls = -(limits.matrix @ direction)
         binding = np.flatnonzero(falls > 1e-10 * np.abs(direction).max(initial=0))

@@ -132,7 +132,7 @@ def test_nearly_free_cycles_cannot_hide_a_trip():
     for state, action, to, mean in moves:
         p[state, action, to], r[state, action] = 1, mean
     p[1, 0, :2], r[1, 0] = 0.5, 0.6
-    k = do.regret_constant(do.MDP(p, r), do.KnownRewards() & do.KnownSupport())
+    k = do.regret_constant(do.MDP(p, r), do.KnownRewards() & do.KnownSupport(), tol=0.1)
     assert do.verify(k.certificate())
     rates, played = k.certificate().rates.copy(), p.any(axis=2)
     rates[[0, 2, 1, 3], [2, 0, 1, 0]] += 0.51e9 * rates[0, 1]

@@ -53,6 +53,7 @@ class Boxes:
         if not np.isfinite(widths).all():
             return Verdict(False)
         work = 3e3 + 2 * len(self.traffic.tails) * self.polytope.size + len(self.objective.weights) / 2
+        work *= max(1, 2**self.polytope.size / 32)  # Each corner of a box is looked at.
         boxes = [root]
         while boxes:
             if budget.is_spent:

@@ -26,25 +26,37 @@ class Member(NamedTuple):
     """How it changes what it must not."""
 
 
+def work_of_reading(network: Network, structure: Parametric) -> float:
+    """That of the MDP at one θ. An episode with separate stages calls `build` for each."""
+    mdp = network.question.mdp
+    return 400 * structure.n_copies + 0.5 * (mdp.kernel.nnz if mdp.outcomes is None else len(mdp.outcomes.rewards))
+
+
+def work_of_tangent(network: Network, structure: Parametric) -> float:
+    return 4 * len(structure.theta) * work_of_reading(network, structure)
+
+
 class Chart:
     def __init__(self, network: Network, structure: Parametric, budget: Budget) -> None:
         self.network = network
         self.budget = budget
         self.prober = structure.prober(network.question.mdp)
         self.own = self.prober.reader.of_mdp(self.prober.mdp)
+        self.work = work_of_reading(network, structure)
+        budget.spend(work_of_tangent(network, structure))
         self.tangent = self.prober.tangent()
         self.size = self.tangent.n_directions
-        self.work = 400 + 0.5 * len(self.own.keys)
-        """That of a call of `build`."""
         self._members: dict[bytes, Member | None] = {}
 
     def point_of(self, theta: Floats) -> Floats:
         return self.tangent.step_to(theta)
 
     def member(self, point: Floats) -> Member | None:
-        """None if `build` gives no MDP there. A θ beyond its bounds is taken at them."""
+        """None if `build` gives no MDP there, or the budget is spent. A θ beyond its bounds is taken at them."""
         key = point.tobytes()
         if key not in self._members:
+            if self.budget.is_spent:
+                return None
             if len(self._members) > 4 * len(point):
                 del self._members[next(iter(self._members))]
             self.budget.spend(self.work)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from del_opt._support.cutoff import OutOfTime
+from del_opt._support.cutoff import OutOfTime, optional
 from del_opt.constants.parameters.cuts import Cut
 from del_opt.errors import SolverError
 from del_opt.formulations.directions import Directions
@@ -31,7 +31,7 @@ def why_zero(question: Question, directions: Directions) -> tuple[str, ...]:
         f"Part of θ shows only at states where optimal play spends under {_RARE:g} of its steps, so a shorter run "
         "may pay far more than K says."
     )
-    with suppress(SolverError, OutOfTime):  # K stands without this remark.
+    with suppress(SolverError, OutOfTime), optional():  # K stands without this remark.
         if _needs_rare_states(question, directions):
             return why, late
     return (why,)

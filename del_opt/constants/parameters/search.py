@@ -1,5 +1,6 @@
 """The searches with flows in θ, and the upper end of a larger structure where they leave the bracket open."""
 
+from del_opt.constants.parameters.chart import work_of_tangent
 from del_opt.constants.parameters.curved import CurvedSearch
 from del_opt.constants.parameters.travel import AffineSearch, is_hopeless
 from del_opt.constants.proofs import Enumeration
@@ -40,8 +41,11 @@ def search_curved(network: Network, structure: Parametric, backend: str, ends: E
     if flows is None:
         raise SolverError("some states are too hard to reach for double precision")
     _offer_larger(flows, ends, budget.part(0.2))
-    if not ends.closed:
-        CurvedSearch(flows, structure, ends, budget).run()
+    if ends.closed:
+        return False
+    if not budget.affords(work_of_tangent(network, structure)):
+        return True
+    CurvedSearch(flows, structure, ends, budget).run()
     return budget.is_spent
 
 

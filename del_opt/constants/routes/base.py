@@ -41,10 +41,16 @@ class Effort(NamedTuple):
     progress: bool | None = False
     cutoff: float = np.inf
     """A little after the deadline, on `cutoff.CLOCK`: when a step that is under way is given up."""
+    work: float = np.inf
+    """What the cone programmes may take, in the units of a `Budget`, where they are one step of a larger search."""
 
     def cutting_off(self, mdp: MDP, copies: int = 1) -> AbstractContextManager[None]:
         """Within this, long steps raise `OutOfTime`. Those of a small MDP are short, and are always finished."""
-        return cut_off_at(self.cutoff if copies * mdp.kernel.nnz > _FEW_MOVES else np.inf)
+        return cut_off_at(self.cutoff, firm=copies * mdp.kernel.nnz > _FEW_MOVES)
+
+    def writing_up(self, mdp: MDP) -> AbstractContextManager[None]:
+        """Within this, what was found is never lost. Only the optional remarks on a large MDP are given up."""
+        return cut_off_at(self.cutoff if mdp.kernel.nnz > _FEW_MOVES else np.inf, firm=False)
 
     def is_over(self, mdp: MDP) -> ShouldStop:
         """The same moment, for steps that have a rough answer to give."""

@@ -33,7 +33,7 @@ class ConvexSearch(Route):
 
     def solve(self, question: Question, effort: Effort) -> Bracket:
         search = CuttingPlanes(question, effort.tol, effort.deadline, effort.backend, effort.is_over(question.mdp))
-        return search.run(effort.progress)
+        return search.run(effort.progress, effort.work)
 
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         witness = nearest_witness(question, pair, rates[question.suboptimal], 1e-6)

@@ -74,11 +74,13 @@ class CuttingPlanes:
         """For each query, a lower estimate of every f_j."""
         self.vertex = np.zeros(len(self.costs))
         self.ended = False
+        self._work_left = np.inf
         rates = self._inner_rates()
         self.best = Bracket(0.0, float(self.costs @ rates), rates, self._master(), np.zeros(0), ())
 
-    def run(self, progress: bool | None) -> Bracket:
+    def run(self, progress: bool | None, work: float) -> Bracket:
         """The bracket, once it is within `tol` or the search must end."""
+        self._work_left = work
         # joblib sets OMP_NUM_THREADS in its workers, so a parallel study does not oversubscribe.
         threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cpu_count())
         pool = ThreadPoolExecutor(max(1, threads))
@@ -119,6 +121,8 @@ class CuttingPlanes:
             width = self.best.upper - self.best.lower
             if self._should_stop():
                 return Status.TIME_LIMIT, ""
+            if self._work_left < 0:
+                return Status.EFFORT_LIMIT, ""
             if len(widths) >= _STALLED_ROUNDS and width > 0.99 * widths[-_STALLED_ROUNDS]:
                 return Status.STALLED, self._why_stalled()
             widths.append(width)
@@ -153,6 +157,7 @@ class CuttingPlanes:
 
         self.queries.append(query)
         self.information.append(information)
+        work_before = [each.work for each in self.subproblems]
         futures = [pool.submit(solve, number) for number in due]
         is_tight = False
         try:
@@ -165,6 +170,9 @@ class CuttingPlanes:
                     self.cuts.append(_Cut(found.witness, found.divergences, number, len(self.queries) - 1))
                 report(done + 1, len(due))
                 is_tight = False
+                self._work_left -= self.subproblems[number].work - work_before[number]
+                if self._work_left < 0:
+                    break
                 if done in _CHECKPOINTS and done < 0.8 * len(due) and not self._should_stop():
                     self._tighten()
                     is_tight = True

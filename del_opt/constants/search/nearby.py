@@ -20,6 +20,9 @@ _ATTEMPTS = 3
 class NearbySubproblem:
     """It answers as a `Subproblem` does. What it cannot settle it hands to one, which `general` makes or refuses."""
 
+    work = 0.0
+    """Its solves are too quick to count against a `Budget`."""
+
     def __init__(
         self, space: Surroundings, pair: int, general: Callable[[int], Subproblem | None], for_slopes: bool
     ) -> None:

@@ -66,6 +66,8 @@ class Subproblem:
         """By how much the constraints met so far let the pair pass its target, if that had to be measured."""
         self.last: Solved | None = None
         """The solve behind the last lower estimate."""
+        self.work = 0.0
+        """That of its solves so far, in the units of a `Budget`."""
         self._lower = self._greatest_excess = 0.0
         self._half_space: HalfSpace | None = None
         self._programme: NearestProgramme | None = None
@@ -163,7 +165,9 @@ class Subproblem:
         """Solve until no lazy constraint is broken, or until there is no need or time to go on."""
         while not (self.empty or should_stop()):
             programme = self._current()
-            solution = conic.solve(programme.nearest(weights, margin, guess), should_stop, **options)
+            problem = programme.nearest(weights, margin, guess)
+            self.work += problem.work
+            solution = conic.solve(problem, should_stop, **options)
             solved = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
             half_space = self._learn(programme, solution)
             deviation = programme.deviation(solution)

@@ -151,7 +151,7 @@ class CoupledCuts:
                 return None
             programme = NearestProgramme(space, part, lift)
             problem = programme.nearest(weights, 0.0, None)
-            self.budget.spend(4e3 + 6 * problem.matrix.nnz)
+            self.budget.spend(problem.work)
             deviation = programme.deviation(conic.solve(problem, lambda: self.budget.is_spent))
             if deviation is None or not space.activate(deviation, active):
                 return deviation

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats
 from del_opt._support.cutoff import check_time, in_time
+from del_opt.constants.travel.budget import Budget
 from del_opt.constants.travel.flows import FlowProgrammes, positive_flow
 from del_opt.constants.travel.potentials import central, first_interior
 from del_opt.errors import SolverError
@@ -72,7 +73,7 @@ def cheap_cover(flows: FlowProgrammes, rows: sparse.csr_array) -> Floats:
     return rates + moving_base / (rows[short] @ moving_base).min(initial=np.inf)
 
 
-def hopeless_potential(network: Network, among: Bools) -> Floats | None:
+def hopeless_potential(network: Network, among: Bools, budget: Budget) -> Floats | None:
     """A potential under which none of these columns can pass its target, however it changes; None if none is found.
 
     No policy that plays only those can then gain more than g.
@@ -85,6 +86,7 @@ def hopeless_potential(network: Network, among: Bools) -> Floats | None:
         potential = np.zeros(network.n_nodes)
         for _ in range(_SWEEPS + 2 * min(network.n_nodes, 400)):
             check_time()
+            budget.spend(100 + 0.02 * network.question.mdp.kernel.nnz)
             if network.cannot_pass(potential)[among].all():
                 return potential
             rises = np.zeros(network.n_nodes)

@@ -89,7 +89,7 @@ class TreeRounds:
         self.budget = budget
         flows = master.flows
         t = 4 / np.median(flows.prices)
-        self.tree = Tree(self.network, master.groups, t * np.append(flows.interior, master.columns.unit))
+        self.tree = Tree(self.network, master.groups, t * np.append(flows.interior, master.columns.unit), budget)
         self.guides: deque[list[tuple[Branch, Floats]]] = deque(maxlen=_GUIDE_ROUNDS)
         """For the last few rounds, the obstacles of the leaves that fell short, as rows."""
 

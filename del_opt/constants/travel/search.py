@@ -98,6 +98,7 @@ class _Search:
         self.effort = effort
         self.ends = ends
         self.budget = budget
+        self._was_cut_short = False
 
     def run(self) -> bool:
         network = self.network
@@ -187,7 +188,7 @@ class _Search:
         # The cone programmes of single lifts would charge for the dropped pairs.
         if not (self.ends.closed or network.homes.dropped.any()):
             self._guard_single_lifts(flows, potential)
-        return share.is_spent
+        return share.is_spent or self._was_cut_short
 
     def _with_theta_known(self, flows: FlowProgrammes) -> list[Witness]:
         """Confusing MDPs that change only the free half of each law. They need no cone programme."""
@@ -203,7 +204,8 @@ class _Search:
 
     def _by_single_lifts(self, question: Question, tol: float, share: float) -> Bracket:
         effort = self.effort._replace(tol=tol, deadline=self.budget.part(share).deadline, progress=False)
-        found = self.single_lifts.solve(question, effort)
+        found = self.single_lifts.solve(question, effort._replace(work=self.budget.allowed / 2))
+        self._was_cut_short |= found.status in (Status.EFFORT_LIMIT, Status.TIME_LIMIT)
         if found.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
         return found

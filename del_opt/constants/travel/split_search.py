@@ -102,7 +102,8 @@ class SplitSearch:
         return vertex, bool(waiting)
 
     def _try_for_zero(self) -> None:
-        potential = one_potential.hopeless_potential(self.network, np.ones(len(self.network.columns), dtype=bool))
+        everywhere = np.ones(len(self.network.columns), dtype=bool)
+        potential = one_potential.hopeless_potential(self.network, everywhere, self.budget)
         if potential is not None:
             self._offer_potential(np.zeros(len(self.network.columns)), potential)
 

@@ -12,6 +12,7 @@ import numpy as np
 from del_opt._support.arrays import Floats
 from del_opt.constants.proofs import BoxEntry, BoxTree, ChoiceSplit, Hopeless, MassSplit
 from del_opt.constants.travel.boxes import Box, Obstacle, Task, obstacle, raise_bound
+from del_opt.constants.travel.budget import Budget
 from del_opt.constants.travel.one_potential import hopeless_potential
 from del_opt.formulations.groups import Groups
 from del_opt.formulations.network import Network
@@ -35,8 +36,6 @@ class Branch:
     """What stood in the way when the bound last fell short."""
     split: MassSplit | ChoiceSplit | None = None
     hopeless: Hopeless | None = None
-    is_tried: bool = False
-    """Whether the leaf has been tested for that."""
     children: list["Branch"] = field(default_factory=list)
 
     def solve(self, task: Task, finest: float) -> int:
@@ -53,14 +52,17 @@ class Branch:
 
 
 class Tree:
-    def __init__(self, network: Network, groups: Groups, point: Floats) -> None:
+    def __init__(self, network: Network, groups: Groups, point: Floats, budget: Budget) -> None:
         self.network = network
+        self.budget = budget
         self.groups = groups
         everything = np.ones(len(groups.of_column), dtype=bool)
         ones = np.ones(groups.size)
         self.roots = [Branch(root, Box(low, ones, everything), point) for root, low in enumerate(np.eye(groups.size))]
         self.leaves = dict.fromkeys(self.roots)
         """As an ordered set."""
+        self._hopeless: dict[tuple[int, bytes], Floats | None] = {}
+        """By root and allowed columns. Leaves that differ only in their masses share the answer."""
 
     def split(self, leaf: Branch) -> list[Branch]:
         """Split a leaf where its obstacle owes the most to the box's width. It gives no children if that is nowhere."""
@@ -114,10 +116,13 @@ class Tree:
         return ChoiceSplit(int(self.groups.pairs[masses.argmax()])) if masses.max() > 1e-6 else None
 
     def _try_hopeless(self, leaf: Branch) -> None:
-        if leaf.point[-1] <= _AT_THE_CEILING or leaf.is_tried:
+        if leaf.point[-1] <= _AT_THE_CEILING:
             return
-        leaf.is_tried = True
-        potential = hopeless_potential(self.network, self.groups.in_reach(self.network, leaf.root, leaf.box.allowed))
+        key = (leaf.root, leaf.box.allowed.tobytes())
+        if key not in self._hopeless:
+            among = self.groups.in_reach(self.network, leaf.root, leaf.box.allowed)
+            self._hopeless[key] = hopeless_potential(self.network, among, self.budget)
+        potential = self._hopeless[key]
         if potential is not None:
             leaf.hopeless = Hopeless(potential)
             leaf.bound = np.inf
