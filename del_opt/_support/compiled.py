@@ -6,6 +6,7 @@ from typing import Any
 from numba import njit
 
 from del_opt._support.interpreted import let_wait
+from del_opt._support.sources import source_digest
 
 
 def compiled(*, light: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -15,6 +16,9 @@ def compiled(*, light: bool = False, **options: Any) -> Callable[[Callable[..., 
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
+        # numba names the cached file after the function, and would keep it for as long as the function's own file
+        # stays the same. But the machine code also holds the functions and constants of other files.
+        function.__qualname__ += f"_{source_digest(function.__module__)}"
         try:
             kernel = njit(cache=True, **options)(function)
         except RuntimeError:  # Neither the package nor the home folder is writable, so each run compiles.

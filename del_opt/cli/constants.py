@@ -192,8 +192,8 @@ def _kind_text(kind: str, status: str) -> str:
 
 
 def _comparison_text(rows: Any, mdp: "do.MDP | do.Episodic") -> str:
+    from del_opt.constants.figures import Figure
     from del_opt.episodic.problem import base_of
-    from del_opt.studies.brackets import Figure
 
     shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(
         kind=list(map(_kind_text, rows["kind"], rows["status"])),

@@ -146,7 +146,7 @@ def _constant(
 
 
 def _report(result: Any, constants: dict[str, "do.RegretConstant | None"], title: str, as_json: bool) -> None:
-    from del_opt.studies.brackets import Answer
+    from del_opt.constants.figures import Answer
 
     answers = [None if found is None else Answer.of_result(found) for found in constants.values()]
     summary = result.summary()

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, entry_rows, read_only
+from del_opt.constants.figures import outwards
 from del_opt.constants.proofs import FlowProof
 from del_opt.episodic.problem import Episodic
 from del_opt.files.documents import FilePath
@@ -61,7 +62,7 @@ class Certificate:
         return cls(**read_fields(path))
 
     def __repr__(self) -> str:
-        return f"<Certificate: {self.lower:.7g} <= K <= {self.upper:.7g}, {len(self._held)} witnesses>"
+        return f"<Certificate: {outwards(self.lower, self.upper)}, {len(self._held)} witnesses>"
 
 
 Certificate.witnesses = HeldWitnesses()  # type: ignore[assignment]

@@ -2,9 +2,11 @@
 
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
+Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
 A file has the least version from 2 on that can hold it.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +31,7 @@ from del_opt.errors import InputError
 from del_opt.files.dicts import (
     episode_fields,
     episodic_from_dict,
-    is_of_first_version,
+    least_version,
     mdp_fields,
     mdp_from_dict,
     structure_from_dict,
@@ -46,7 +48,7 @@ if TYPE_CHECKING:
     from del_opt.constants.certificate import Certificate
 
 FORMAT = "del_opt.certificate"
-VERSION = 4
+VERSION = 5
 _KEYS = ("format", "version", "lower", "upper", "tie_tol", "rates", "witnesses", "structure", "model")
 _MOVE_KEYS = ("n_actions", "counts", "next_states", "probabilities", "means")
 
@@ -61,18 +63,19 @@ def write_certificate(certificate: "Certificate", path: FilePath) -> None:
         structure = None
     witnesses = certificate._held
     has_parameters = any(each.theta is not None for each in with_extras(witnesses).values())
-    version = 2 if all(map(is_of_first_version, [problem, mdp, stated])) and not has_parameters else 3
     in_table = needs_table(witnesses, certificate.mdp)
     model = _model_document(mdp)
-    if (
-        in_table
-        or "moves" in model
-        or (certificate.flow is not None and isinstance(certificate.flow.upper, ShareTrees))
-    ):
-        version = VERSION
+    has_shares = certificate.flow is not None and isinstance(certificate.flow.upper, ShareTrees)
+    of_model = max(map(least_version, [problem, mdp, stated]))
+    needs = {
+        2: True,
+        3: of_model > 1 or has_parameters,
+        4: in_table or "moves" in model or has_shares,
+        5: of_model > 2 or bool(problem and problem.horizon and problem.restart_state),
+    }
     document = {
         "format": FORMAT,
-        "version": version,
+        "version": max(version for version, is_needed in needs.items() if is_needed),
         "lower": certificate.lower,
         "upper": certificate.upper if np.isfinite(certificate.upper) else None,
         "tie_tol": certificate.tie_tol,
@@ -153,6 +156,8 @@ def read_fields(path: FilePath) -> dict[str, Any]:
         problem = None
         if document.get("episodes") is not None:
             problem = episodic_from_dict(document["episodes"], mdp)
+            if document["version"] < 5:
+                problem = replace(problem, restart_state=False)
             mdp = problem.loop
             structure = None if structure is None else posed(problem, structure)[1]
         return {

@@ -1,6 +1,5 @@
-"""What a result claims about K, and how that is printed so that it still holds."""
+"""What a result claims about K."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -54,6 +53,7 @@ class Claim(NamedTuple):
     """Remarks that are warnings too."""
 
 
+OPEN_BRACKET = "an open bracket: its lower end is a partial bound on regret, and K may be larger"
 MEANINGS = {
     Kind.EXACT: "K: every uniformly good learner has regret of at least K log T, asymptotically",
     Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL attains if ergodic; it does not bound regret from below",
@@ -67,14 +67,3 @@ def kind_of(*, is_lower_bound: bool, is_upper_bound: bool) -> Kind:
     if is_upper_bound:
         return Kind.EXACT if is_lower_bound else Kind.UPPER_ESTIMATE
     return Kind.PARTIAL_BOUND if is_lower_bound else Kind.UNPROVED
-
-
-def rounded(value: float, rounding: str) -> str:
-    """Seven digits, rounded the given way once the noise in the last bits is gone."""
-    digits = Context(prec=7, rounding=rounding).create_decimal(f"{value:.12g}")
-    return f"{float(digits):.7g}"
-
-
-def outwards(lower: float, upper: float) -> str:
-    """A bracket on K as text that still holds."""
-    return f"{rounded(lower, ROUND_FLOOR)} <= K <= {rounded(upper, ROUND_CEILING)}"

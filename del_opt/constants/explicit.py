@@ -1,17 +1,16 @@
 """The explicit models, open to users: the linear programmes, and the cone programmes behind the exact method."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, integer, number, numeric
+from del_opt._support.arrays import Floats, choice, integer, number, numeric
 from del_opt.constants.routes import route_of, single_lift_route
 from del_opt.constants.search.subproblems import nearest_witness
 from del_opt.episodic.posing import posed
 from del_opt.episodic.problem import Episodic, state_in
-from del_opt.errors import DelOptWarning, InputError
+from del_opt.errors import InputError, MethodError
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.nearest import Lift
 from del_opt.formulations.programme import LinearProgramme
@@ -46,18 +45,23 @@ def linear_programme(
     return route.programme(question)
 
 
-def cone_model(mdp: MDP | Episodic, structure: Structure | None = None, *, tie_tol: float | None = None) -> Any:
+def cone_model(
+    mdp: MDP | Episodic, structure: Structure | None = None, method: str = "exact", *, tie_tol: float | None = None
+) -> Any:
     """K as one CVXPY exponential-cone `Problem`, for no structure or one that splits by pair or class.
 
     `problem.var_dict["rate"]` is ordered as `linear_programme(mdp).variables`. Cone solvers lose accuracy at
     gaps below about 1e-3 and still report success, so quote `regret_constant`, not this.
+
+    It has no flow rows. Where optimal play leaves some states behind, it takes only the `method` "partial".
     """
-    question = Question.checked(*posed(mdp, structure), "exact", tie_tol).within_reach
-    problem = single_lift_route(question).cone_problem(question)
-    if not question.plan.recurrent.all():
-        message = "Optimal play leaves some states behind, so this problem gives only the partial bound, and not K."
-        warnings.warn(message, DelOptWarning, stacklevel=2)
-    return problem
+    question = Question.checked(*posed(mdp, structure), choice(method, "method", ("exact", "partial")), tie_tol)
+    if method == "exact" and not question.plan.recurrent.all():
+        raise MethodError(
+            "optimal play leaves some states behind, so K is not one cone problem. method='partial' gives that of the "
+            "partial bound, and linear_programme gives the LP of K."
+        )
+    return single_lift_route(question).cone_problem(question)
 
 
 @dataclass(frozen=True, eq=False)

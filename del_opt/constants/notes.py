@@ -4,6 +4,7 @@ import numpy as np
 
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
+from del_opt.constants.figures import outwards
 from del_opt.formulations.question import Question
 from del_opt.planning.ties import ordinary_spread
 
@@ -21,7 +22,7 @@ def doubts_about(question: Question, found: Bracket) -> list[str]:
 def stalled_doubts(found: Bracket) -> tuple[str, ...]:
     if found.status is not Status.STALLED or not found.upper:
         return ()
-    return (f"The bracket [{found.lower:.7g}, {found.upper:.7g}] holds, but stalled above `tol`. {found.why}",)
+    return (f"The bracket {outwards(found.lower, found.upper)} holds, but stalled above `tol`. {found.why}",)
 
 
 def _on_ties(question: Question) -> list[str]:

@@ -11,7 +11,8 @@ import numpy as np
 from del_opt._support.arrays import Floats, read_only
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
-from del_opt.constants.claims import MEANINGS, Kind, Status, outwards
+from del_opt.constants.claims import MEANINGS, OPEN_BRACKET, Kind, Status
+from del_opt.constants.figures import Answer, outwards
 from del_opt.constants.onset import onset_of, steps
 from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Route
@@ -240,14 +241,15 @@ class RegretConstant:
 
     def __repr__(self) -> str:
         return (
-            f"<RegretConstant {self.value:.7g} ({self.kind}, {self.status}): {outwards(self.lower, self.upper)}; "
-            f"{self.structure.name}, {self.method}, rewards {self.reward_model}>"
+            f"<RegretConstant {Answer.of_result(self).text(7)} ({self.kind}, {self.status}): "
+            f"{outwards(self.lower, self.upper)}; {self.structure.name}, {self.method}, rewards {self.reward_model}>"
         )
 
     def __str__(self) -> str:
         solved = self.plan
+        answer = Answer.of_result(self)
         lines = [
-            f"Value      {self.value:.7g}, which is {MEANINGS[self.kind]}",
+            f"Value      {answer.text(7)}, which is {OPEN_BRACKET if answer.is_open else MEANINGS[self.kind]}",
             f"Proved     {outwards(self.lower, self.upper)}",
             f"Question   {self.structure.name}, rewards {self.reward_model}",
             *([f"Episodes   {self.problem.summary}"] if isinstance(self.problem, Episodic) else []),

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from del_opt.constants.claims import Kind, Status, outwards
+from del_opt.constants.claims import Kind, Status
+from del_opt.constants.figures import outwards
 from del_opt.constants.result import RegretConstant
 
 NOTE = "`time_limit` passed during the set-up, so nothing is proved but 0 <= K. Give this MDP more time."
@@ -40,7 +41,9 @@ class Unplanned(RegretConstant):
         return self._complete()
 
     def __repr__(self) -> str:
-        return f"<RegretConstant 0 ({self.kind}, {self.status}): {outwards(self.lower, self.upper)}; {self.method}>"
+        return (
+            f"<RegretConstant [0, inf] ({self.kind}, {self.status}): {outwards(self.lower, self.upper)}; {self.method}>"
+        )
 
     def __str__(self) -> str:
         lines = [f"Proved     {outwards(self.lower, self.upper)}", f"Method     {self.method}, {self.status}"]

@@ -9,9 +9,9 @@ from scipy import sparse
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.converters.episodes import EpisodicTable
 from del_opt.converters.restarts import restart
+from del_opt.episodic.layout import nearest_to_zero
 from del_opt.episodic.problem import Episodic
 from del_opt.episodic.start import start_law
-from del_opt.episodic.unrolling import restart_reward
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.outcomes import observations_at
@@ -66,6 +66,7 @@ class Episodes(NamedTuple):
             start=law,
             stationary=self.stationary or False,
             terminal=[mdp.state_labels[state] for state in terminal],
+            _ends_are_meant=bool(len(terminal)),
         )
 
     def _changed(self, problem: Episodic) -> Episodic:
@@ -78,6 +79,8 @@ class Episodes(NamedTuple):
             start=problem.start if self.start is None else self.start_law(problem.mdp.state_labels),
             stationary=keeps_ties if self.stationary is None else self.stationary,
             terminal=problem.terminal,
+            restart_state=None if self.are_posed or self.start is not None else problem.restart_state,
+            _ends_are_meant=problem._ends_are_meant,
         )
 
 
@@ -107,7 +110,7 @@ def _terminating_mdp(
         np.append(table.actions, np.zeros_like(rowless)),
         np.append(next_states, rowless),
         np.append(table.probabilities, np.ones(len(rowless), dtype=table.probabilities.dtype)),
-        np.append(table.rewards, np.full(len(rowless), restart_reward(reward_model), dtype=table.rewards.dtype)),
+        np.append(table.rewards, np.full(len(rowless), nearest_to_zero(reward_model), dtype=table.rewards.dtype)),
         observations=observations_at(table.observations, entries),
         n_states=len(labels),
         n_actions=len(table.action_labels),

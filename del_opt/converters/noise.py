@@ -5,7 +5,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import entry_rows, number
 from del_opt._support.size_limits import require_within
-from del_opt.model.mdp import MDP, annotated, require_mdp
+from del_opt.model.mdp import MDP, annotated, require_mdp, rescaled_as
 from del_opt.model.outcomes import Outcomes, observations_at
 from del_opt.model.validation import FLOAT64
 
@@ -51,7 +51,7 @@ def _with_joint_noise(mdp: MDP, laws: Outcomes, noise: float) -> MDP:
     require_within("dense_entries", len(kinds) * n_states, _REMEDY)
     strays = np.bincount(kind_of.ravel(), laws.probabilities) * noise / n_states
     entries = np.concatenate([np.arange(len(pairs)), np.repeat(kinds, n_states)])
-    return MDP.from_outcomes(
+    mixed = MDP.from_outcomes(
         pairs[entries] // mdp.n_actions,
         pairs[entries] % mdp.n_actions,
         np.concatenate([laws.next_states, np.tile(np.arange(n_states), len(kinds))]),
@@ -65,3 +65,4 @@ def _with_joint_noise(mdp: MDP, laws: Outcomes, noise: float) -> MDP:
         action_labels=mdp.action_labels,
         precision=mdp.precision if mdp.precision > FLOAT64 else None,
     )
+    return rescaled_as(mixed, mdp)

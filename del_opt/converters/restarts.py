@@ -7,9 +7,10 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, number
 from del_opt.converters.episodes import EpisodicTable, bonus_note, continuing_mdp, degeneracy_notes
+from del_opt.episodic.ends import has_own_reward
 from del_opt.episodic.start import distinct_positions, require_named_alike, start_law, states_named
 from del_opt.errors import InputError
-from del_opt.model.mdp import MDP, annotated, outcome_columns, require_mdp
+from del_opt.model.mdp import MDP, annotated, outcome_columns, require_mdp, rescaled_by_label
 from del_opt.model.restarted import restart_note
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import FLOAT64
@@ -105,6 +106,7 @@ def restarted(
     if bonuses.any():
         notes.append(bonus_note(bonuses[terminal]))
     notes += degeneracy_notes(again, can_end, "pay more for that step, as restart(mdp, start, bonus=...) does")
+    again = rescaled_by_label(again, mdp)
     return annotated(again, *mdp.notes, *notes, row_error=mdp.row_error)
 
 
@@ -127,17 +129,10 @@ def _bonuses(bonus: Any, mdp: MDP, terminal: Ints) -> dict[int, float]:
 
 
 def _require_no_prizes(mdp: MDP, unstated: Ints, terminal: Ints) -> None:
-    """Refuse a reward of a terminal state itself: books pay it once on arrival, or for ever, or never.
-
-    A state that can be left, and whose actions pay differently, has only the rewards of steps that are never taken.
-    """
-    highest = mdp.rewards.max(axis=1, where=mdp.available, initial=-np.inf)
-    lowest = mdp.rewards.min(axis=1, where=mdp.available, initial=np.inf)
-    is_its_own = highest == lowest
-    is_its_own[absorbing_states(mdp.kernel)] = True
-    has_prize = is_its_own & mdp.rewards.any(axis=1)
+    has_prize = has_own_reward(mdp)
     if has_prize[unstated].any():
         paying = terminal[has_prize[terminal]]
+        highest = mdp.rewards.max(axis=1, where=mdp.available, initial=-np.inf)
         prizes = {mdp.state_labels[state]: float(highest[state]) for state in paying[:_MOST_NAMED]}
         raise InputError(
             f"episodes end at the terminal states {mdp.state_names(paying)}, whose own rewards would never be "

@@ -1,9 +1,10 @@
 """The states of a loop, and which pair of the base MDP each of its pairs shows.
 
 A *layer* is a stage. Under a discount there is one layer, which leads to itself, and then the restart state.
+A horizon has a restart state too if its start law is wide.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Bools, Floats, Ints, read_only
 from del_opt.model.mdp import MDP
+from del_opt.model.rewards import RewardModel
 from del_opt.planning.graphs import state_graph
 
 NONE = -1
@@ -27,9 +29,14 @@ class Layout:
     reached: Bools
     """(layers, S): the states that some policy can be at."""
     discount: float | None
+    restart_reward: float | None
+    """What the restart state pays; None if there is none. Every policy visits it equally often, so no gap depends on
+    this."""
 
     @classmethod
-    def of(cls, mdp: MDP, start: Floats, is_terminal: Bools, horizon: int | None, discount: float | None) -> "Layout":
+    def of(
+        cls, mdp: MDP, start: Floats, is_terminal: Bools, horizon: int | None, discount: float | None, restarts: bool
+    ) -> "Layout":
         stays = sparse.diags_array(is_terminal.astype(float))
         graph = sparse.csr_array(state_graph(mdp.kernel, mdp.available & ~is_terminal[:, None]) + stays)
         if discount:
@@ -37,11 +44,18 @@ class Layout:
             reached = np.isfinite(steps)[None]
         else:
             reached = _reached_by_stage(graph, start > 0, horizon or 1)
-        return cls(mdp.available, start, is_terminal, reached, discount)
+        paid = None
+        if restarts:
+            paid = nearest_to_zero(mdp.reward_model) if horizon is None else _gain(mdp, start, is_terminal, horizon)
+        return cls(mdp.available, start, is_terminal, reached, discount, paid)
+
+    def unpaid(self, mdp: MDP) -> "Layout":
+        """The same for a learner, to whom a restart must not give the gain away."""
+        return replace(self, restart_reward=nearest_to_zero(mdp.reward_model)) if self.has_restart_state else self
 
     @property
     def has_restart_state(self) -> bool:
-        return self.discount is not None
+        return self.restart_reward is not None
 
     @property
     def n_layers(self) -> int:
@@ -79,7 +93,7 @@ class Layout:
     def next_layers(self) -> Ints:
         """The layer to which the base MDP's moves lead from each state; NONE if the restart is certain."""
         if self.discount is None:
-            return np.where(self.layers + 1 < self.n_layers, self.layers + 1, NONE)
+            return np.where((self.layers != NONE) & (self.layers + 1 < self.n_layers), self.layers + 1, NONE)
         return self.layers if self.discount else np.full(self.n_states, NONE)
 
     @cached_property
@@ -108,6 +122,19 @@ class Layout:
 
     def _with_restart(self, values: Ints) -> Ints:
         return read_only(np.append(values, NONE) if self.has_restart_state else values.copy())
+
+
+def nearest_to_zero(model: RewardModel) -> float:
+    return float(np.clip(0.0, model.low, model.high))
+
+
+def _gain(mdp: MDP, start: Floats, is_terminal: Bools, horizon: int) -> float:
+    """The best return, over the horizon. A restart that pays this leaves the loop's gain as it is without one."""
+    values = np.zeros(mdp.n_states)
+    for _ in range(horizon):
+        by_action = mdp.rewards + (mdp.kernel @ values).reshape(mdp.rewards.shape)
+        values = np.where(is_terminal, 0, by_action.max(axis=1, where=mdp.available, initial=-np.inf))
+    return float(np.clip(start @ values / horizon, mdp.reward_model.low, mdp.reward_model.high))
 
 
 def _reached_by_stage(graph: sparse.csr_array, first: Bools, horizon: int) -> Bools:

@@ -25,7 +25,7 @@ class Outline(Episodic):
         parametric = parametric_in(structure)
         if parametric is not None and parametric.affine:  # Its constraints can be written only around a member.
             mdp = member_that_agrees(parametric, mdp, unknown)
-        self.__dict__.update(problem._arguments(), mdp=mdp, layout=problem.layout)
+        self.__dict__.update(problem._arguments(), mdp=mdp, layout=problem.layout.unpaid(mdp))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Outline):

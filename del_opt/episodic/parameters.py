@@ -283,7 +283,7 @@ class _LoopReader(Reader):
         kept = kept[np.argsort(entries.pairs[kept], kind="stable")]
         pairs, next_states, weights, sources = Entries._make(column[kept] for column in entries)
 
-        means = loop_means(layout, np.array([each.means for each in bases]), model)
+        means = loop_means(layout, np.array([each.means for each in bases]))
         is_known = sources == NONE
         laws = Outcomes(
             np.searchsorted(pairs, np.arange(len(means) + 1)),

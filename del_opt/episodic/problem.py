@@ -1,6 +1,5 @@
 """An MDP that is played in episodes of a fixed length, or under a discount."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -10,17 +9,18 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, integer, number, read_only, totals_by
 from del_opt._support.size_limits import require_within
+from del_opt.episodic.ends import require_plain_ends
 from del_opt.episodic.layout import NONE, Layout
-from del_opt.episodic.start import start_law, states_named
+from del_opt.episodic.start import require_named_alike, start_law, states_named
 from del_opt.episodic.unrolling import unrolled
-from del_opt.errors import DelOptWarning, InputError
+from del_opt.errors import InputError
 from del_opt.model.labels import position_of
 from del_opt.model.mdp import MDP, annotated, require_mdp
-from del_opt.model.restarted import restart_doubt
 from del_opt.model.validation import Label
 from del_opt.planning.looped import Looped
 
 _COLUMNS = 10  # arrays with an entry for each outcome of the loop, while it is built
+_FEW_RESTARTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,9 @@ class Episodic(Looped):
             States are named by label; an integer that is no label is a position.
         stationary: whether the learner knows that all stages have the same laws. It is moot under a discount.
         terminal: the labels of the states at which an episode is over. They are known to pay 0 until it restarts,
-            whatever `mdp` says of them.
+            so one with a reward of its own in `mdp` is refused.
+        restart_state: whether the loop passes a state "restart" between episodes, which changes neither K nor the
+            gain. Unless given, a horizon has one only where the start law would fill most of a large loop.
 
     >>> coin = MDP([[[0.5, 0.5]], [[0, 1]]], [[0.4], [0.1]], state_labels=["in", "out"])
     >>> Episodic(coin, horizon=2, start="in").loop.state_labels
@@ -52,6 +54,9 @@ class Episodic(Looped):
     start: Any
     stationary: bool = False
     terminal: Any = ()
+    restart_state: bool | None = None
+    _ends_are_meant: bool = False
+    """Set by readers that have vetted the ends themselves, and for a problem that was saved."""
 
     def __post_init__(self) -> None:
         require_mdp(self.mdp)
@@ -60,18 +65,43 @@ class Episodic(Looped):
         if not isinstance(self.stationary, bool | np.bool_):
             raise InputError(f"stationary must be True or False, not {self.stationary!r}")
         labels = self.mdp.state_labels
-        terminal = states_named(() if self.terminal is None else self.terminal, labels)
+        ends = () if self.terminal is None else self.terminal
+        terminal = states_named(ends, labels)
+        require_named_alike(self.start, ends, labels)
         self.__dict__.update(
-            horizon=None if self.horizon is None else integer(self.horizon, "horizon"),
+            horizon=None if self.horizon is None else _checked_horizon(self.horizon),
             discount=None if self.discount is None else _checked_discount(self.discount),
             start=read_only(start_law(self.start, labels)),
             stationary=bool(self.stationary) and self.discount is None,
             terminal=tuple(labels[state] for state in terminal.tolist()),
         )
+        self.__dict__["restart_state"] = self._has_restart_state()
         self._require_size()
         self._require_sound_ends(terminal)
-        if doubt := restart_doubt(self.mdp):
-            warnings.warn(doubt, DelOptWarning, stacklevel=3)
+        if not self._ends_are_meant:
+            require_plain_ends(self.mdp, terminal)
+
+    def _has_restart_state(self) -> bool:
+        if not isinstance(self.restart_state, bool | np.bool_ | None):
+            raise InputError(f"restart_state must be True or False, not {self.restart_state!r}")
+        if self.horizon is None or self.restart_state is not None:
+            return self.horizon is None or bool(self.restart_state)
+        return self.is_start_wide
+
+    @property
+    def is_start_wide(self) -> bool:
+        """Whether the start law, written out at each pair of the last stage, would be most of a large loop."""
+        return self._n_restarts > max(_FEW_RESTARTS, 2 * (self.horizon or 1) * self._n_outcomes)
+
+    @property
+    def _n_outcomes(self) -> int:
+        return self.mdp.kernel.nnz if self.mdp.outcomes is None else len(self.mdp.outcomes.rewards)
+
+    @property
+    def _n_restarts(self) -> int:
+        """The entries of a last stage that leads straight to the first."""
+        last_outcomes = self.mdp.available.size if self.mdp.outcomes is None else self._n_outcomes
+        return last_outcomes * int(np.count_nonzero(self.start))
 
     def _require_size(self) -> None:
         mdp = self.mdp
@@ -79,10 +109,8 @@ class Episodic(Looped):
         remedy = "An episodic problem has a copy of the MDP for each stage; one with a discount has only one."
         require_within("states", layers * mdp.n_states, remedy)
         require_within("pairs", layers * mdp.available.size, remedy)
-        outcomes = mdp.kernel.nnz if mdp.outcomes is None else len(mdp.outcomes.rewards)
-        last_outcomes = mdp.available.size if mdp.outcomes is None else outcomes
-        restarts = last_outcomes * (np.count_nonzero(self.start) if self.horizon else 1)
-        require_within("dense_entries", _COLUMNS * (layers * outcomes + int(restarts)), remedy)
+        restarts = mdp.available.size if self.restart_state else self._n_restarts
+        require_within("dense_entries", _COLUMNS * (layers * self._n_outcomes + restarts), remedy)
 
     def _require_sound_ends(self, terminal: Ints) -> None:
         if not len(terminal):
@@ -99,13 +127,19 @@ class Episodic(Looped):
         """How the states and pairs of `loop` stand to those of `mdp`."""
         is_terminal = np.zeros(self.mdp.n_states, dtype=bool)
         is_terminal[states_named(self.terminal, self.mdp.state_labels)] = True
-        return Layout.of(self.mdp, self.start, is_terminal, self.horizon, self.discount)
+        return Layout.of(self.mdp, self.start, is_terminal, self.horizon, self.discount, bool(self.restart_state))
 
     @cached_property
     def loop(self) -> MDP:
-        """The average-reward MDP on the reachable (stage, state), or on the reachable states and then "restart"."""
-        notes = filter(None, [*self.mdp.notes, restart_doubt(self.mdp)])
-        return annotated(unrolled(self.layout, [self.mdp]), *notes, row_error=self.mdp.row_error)
+        """The average-reward MDP on the reachable (stage, state), or states, and then any "restart"."""
+        return annotated(unrolled(self.layout, [self.mdp]), *self.mdp.notes, row_error=self.mdp.row_error)
+
+    @property
+    def played_loop(self) -> MDP:
+        """`loop` as learners meet it. A horizon's restart state pays them nothing, so as not to give the gain away."""
+        if self.horizon is None or not self.restart_state:
+            return self.loop
+        return unrolled(self.layout.unpaid(self.mdp), [self.mdp])
 
     @property
     def base_states(self) -> Ints:
@@ -114,7 +148,7 @@ class Episodic(Looped):
 
     @property
     def stages(self) -> Ints:
-        """For each state of `loop`, its stage; −1 under a discount."""
+        """For each state of `loop`, its stage; −1 at the restart state, and under a discount."""
         return self.layout.layers if self.horizon else read_only(np.full(self.layout.n_states, NONE))
 
     def loop_state(self, state: Any) -> int:
@@ -189,7 +223,8 @@ class Episodic(Looped):
         if not isinstance(other, Episodic):
             return NotImplemented
         same_start = np.array_equal(self.start, other.start)
-        return same_start and self._arguments() | {"start": None} == other._arguments() | {"start": None}
+        aside = {"start": None, "_ends_are_meant": None}
+        return same_start and self._arguments() | aside == other._arguments() | aside
 
     def __hash__(self) -> int:
         return hash((self.mdp, self.horizon, self.discount, self.stationary))
@@ -213,6 +248,12 @@ def base_of(problem: MDP | Episodic) -> MDP:
 def state_in(problem: MDP | Episodic, state: Any) -> Any:
     """A state as users name it, in the form that `pair_index` of the MDP or of the loop takes."""
     return problem.loop_state(state) if isinstance(problem, Episodic) else state
+
+
+def _checked_horizon(horizon: Any) -> int:
+    """A grid of horizons, or a column that was read from a table, often comes as floats."""
+    is_whole = isinstance(horizon, float | np.floating) and float(horizon).is_integer()
+    return integer(int(horizon) if is_whole else horizon, "horizon")
 
 
 def _checked_discount(discount: Any) -> float:

@@ -8,8 +8,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.episodic.layout import NONE, Layout
-from del_opt.model.mdp import MDP, outcome_columns
-from del_opt.model.rewards import RewardModel
+from del_opt.model.mdp import MDP, outcome_columns, rescaled_as
 from del_opt.model.validation import Label
 
 
@@ -35,10 +34,10 @@ def unrolled(layout: Layout, models: Sequence[MDP]) -> MDP:
     entries = loop_entries(layout, owners, next_states, len(models), first.reward_model.is_joint)
 
     is_known = entries.sources == NONE
-    means = loop_means(layout, np.array([model.rewards.ravel() for model in models]), first.reward_model)
+    means = loop_means(layout, np.array([model.rewards.ravel() for model in models]))
     paid = np.where(is_known, means[entries.pairs], rewards[entries.sources])
     seen = [model.observations for model in models if model.observations is not None]
-    return MDP.from_outcomes(
+    loop = MDP.from_outcomes(
         *np.divmod(entries.pairs, layout.n_actions),
         entries.next_states,
         entries.weights * np.where(is_known, 1.0, chances[entries.sources]),
@@ -51,6 +50,7 @@ def unrolled(layout: Layout, models: Sequence[MDP]) -> MDP:
         action_labels=first.action_labels,
         precision=max(model.precision for model in models),
     )
+    return rescaled_as(loop, first, layout.base_pairs) if len(models) == 1 else loop
 
 
 def shown_observations(mdp: MDP, seen: Sequence[np.ndarray], sources: Ints) -> np.ndarray | None:
@@ -104,10 +104,10 @@ def _restarts(layout: Layout, pairs: Ints, sources: Ints) -> Entries:
     )
     if not layout.has_restart_state:
         return beginning
-    count = len(pairs) - count
-    ending = Entries(
-        pairs[~begins], np.full(count, layout.n_states - 1), np.full(count, 1 - layout.row_weight), sources[~begins]
-    )
+    ends = ~begins if layout.discount is not None else layout.pair_layers[pairs] == layout.n_layers - 1
+    count = np.count_nonzero(ends)
+    chance = 1.0 if layout.discount is None else 1 - layout.discount
+    ending = Entries(pairs[ends], np.full(count, layout.n_states - 1), np.full(count, chance), sources[ends])
     return _joined([beginning, ending])
 
 
@@ -115,24 +115,20 @@ def _joined(parts: Sequence[Any]) -> Entries:
     return Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def loop_means(layout: Layout, base_means: Floats, model: RewardModel) -> Floats:
+def loop_means(layout: Layout, base_means: Floats) -> Floats:
     """The loop's flat mean rewards, given a row of `base_means` for all layers or for each."""
     copies = layout.pair_layers if len(base_means) > 1 else 0
     means = np.where(layout.base_pairs == NONE, 0.0, base_means[copies, layout.base_pairs])
-    means[layout.pair_layers == NONE] = restart_reward(model)
+    means[layout.pair_layers == NONE] = layout.restart_reward
     return means
 
 
-def restart_reward(model: RewardModel) -> float:
-    """What the restart state pays. Every policy visits it equally often, so no gap depends on this."""
-    return float(np.clip(0.0, model.low, model.high))
-
-
 def loop_labels(layout: Layout, labels: Sequence[Label]) -> list[Label]:
-    if not layout.has_restart_state:
-        places = zip(layout.base_states.tolist(), layout.layers.tolist(), strict=True)
-        return [f"{labels[state]} at stage {stage}" for state, stage in places]
+    layers, states = np.nonzero(layout.reached)
+    places = zip(layers.tolist(), states.tolist(), strict=True)
+    has_stages = layout.discount is None
+    named = [f"{labels[state]} at stage {stage}" if has_stages else labels[state] for stage, state in places]
     restart = "restart"
     while restart in labels:
         restart = f"({restart})"
-    return [*(labels[state] for state in layout.base_states[:-1].tolist()), restart]
+    return [*named, restart] if layout.has_restart_state else named

@@ -5,7 +5,7 @@ from typing import Any
 from del_opt.episodic.layout import NONE
 from del_opt.episodic.posing import problem_behind
 from del_opt.episodic.problem import Episodic
-from del_opt.episodic.unrolling import restart_reward
+from del_opt.model.restarted import is_restarted
 from del_opt.structures.base import Structure
 
 
@@ -18,13 +18,16 @@ def remarks_on_problem(structure: Structure | None) -> tuple[str, ...]:
         laws = "that all stages share their laws" if problem.stationary else "no link between the stages' laws"
         known = f"the stage, the start law, which states can be reached at each stage, and {laws}"
         counted = f"an episode is {problem.horizon} of them"
+        if problem.restart_state:
+            counted += ", and one more at the restart, which leaves the gain as it is"
     else:
         known = "the start law, which states can be reached, and that each step ends the episode with the chance 1 − γ"
-        paid = restart_reward(problem.mdp.reward_model)
-        counted = f"each episode has one more, at the restart, which pays {paid:g}"
+        counted = f"each episode has one more, at the restart, which pays {problem.layout.restart_reward:g}"
     if problem.terminal:
         known += "; and that a terminal state pays 0 until the restart"
+    goes_on = "Play that reaches an end of the MDP restarts, and goes on earning within the same episode."
     return (
+        *[goes_on] * is_restarted(problem.mdp),
         f"The learner is taken to know {known}.",
         f"K is the same whether T counts steps or episodes. The gain and the onset count steps: {counted}.",
     )

@@ -13,7 +13,7 @@ from del_opt.episodic.posing import Posed, posed
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import InputError
 from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
-from del_opt.model.mdp import MDP, annotated, outcome_columns
+from del_opt.model.mdp import MDP, Rescaled, annotated, outcome_columns, with_rescaled
 from del_opt.model.outcomes import indices_below
 from del_opt.model.rewards import REWARD_MODELS, RewardModel, reward_model_from, stored_name
 from del_opt.model.validation import FLOAT64, precision_of, require_size
@@ -41,9 +41,9 @@ _STRUCTURES: dict[str, type] = {
 }
 _OUTCOME_KEYS = ("n_states", "n_actions", "states", "actions", "next_states", "probabilities", "rewards")
 _MOVE_KEYS = _OUTCOME_KEYS[:5]
-_EPISODE_KEYS = ("horizon", "discount", "stationary", "terminal")
+_EPISODE_KEYS = ("horizon", "discount", "stationary", "terminal", "restart_state")
 _OPTIONS = ("state_labels", "action_labels", "available", "precision")
-MODEL_KEYS = ("transitions", "rewards", "outcomes", "reward_model", *_OPTIONS, "row_error", "notes")
+MODEL_KEYS = ("transitions", "rewards", "outcomes", "reward_model", *_OPTIONS, "row_error", "rescaled", "notes")
 
 
 def mdp_to_dict(mdp: MDP) -> dict[str, Any]:
@@ -62,6 +62,8 @@ def mdp_fields(mdp: MDP, as_outcomes: bool = False) -> dict[str, Any]:
         document["precision"] = mdp.precision
     if mdp.row_error:
         document["row_error"] = mdp.row_error
+    if mdp._rescaled is not None:
+        document["rescaled"] = mdp._rescaled._asdict()
     if mdp.notes:
         document["notes"] = list(mdp.notes)
     return document | _law_fields(mdp, as_outcomes)
@@ -111,30 +113,51 @@ def mdp_from_dict(document: Any, *, reward_model: RewardModel | None = None) -> 
     if not isinstance(notes, list) or not all(isinstance(note, str) for note in notes):
         raise InputError(f'"notes" must be a list of texts, not {brief(notes)}')
     row_error = number(document.get("row_error", 0), '"row_error"', least=0, most=1)
+    if "rescaled" in document:
+        mdp = with_rescaled(mdp, _rescaled_described(document["rescaled"], mdp))
     return annotated(mdp, *notes, row_error=row_error)
+
+
+def _rescaled_described(document: Any, mdp: MDP) -> Rescaled:
+    check_keys(document, Rescaled._fields, what='"rescaled"')
+    pairs = indices_below(document["pairs"], mdp.available.size, '"pairs"')
+    return Rescaled(pairs, number(document["precision"], '"precision"', above=0))
 
 
 def episode_fields(problem: Episodic) -> dict[str, Any]:
     """All of `problem` but its MDP."""
-    length = {"discount": problem.discount} if problem.horizon is None else {"horizon": problem.horizon}
+    length: dict[str, Any] = {"discount": problem.discount} if problem.horizon is None else {"horizon": problem.horizon}
     others = {"stationary": problem.stationary, "terminal": list(problem.terminal)}
+    if _has_own_restarts(problem):
+        length["restart_state"] = problem.restart_state
     return length | {"start": problem.start} | {key: value for key, value in others.items() if value}
 
 
-def episodic_from_dict(document: Any, mdp: MDP) -> Episodic:
+def _has_own_restarts(problem: Episodic) -> bool:
+    return problem.horizon is not None and problem.restart_state != problem.is_start_wide
+
+
+def episodic_from_dict(document: Any, mdp: MDP, *, was_saved: bool = True) -> Episodic:
+    """A problem that `was_saved` opens as it was posed. One that was typed is vetted as in Python."""
     check_keys(document, ["start"], _EPISODE_KEYS, what='"episodes"')
     with located('"episodes"'):
         given = {key: value for key, value in document.items() if value is not None or key == "start"}
-        return Episodic(mdp, **given)
+        return Episodic(mdp, **given, _ends_are_meant=was_saved)
 
 
-def is_of_first_version(stored: MDP | Episodic | Structure | None) -> bool:
-    """Whether the first version of a format can hold it. Files say so where they can, for older readers."""
+def least_version(stored: MDP | Episodic | Structure | None) -> int:
+    """The first version of a model file that can hold it. Files say so, for older readers."""
     if isinstance(stored, MDP):
-        return stored.observations is None
+        if stored._rescaled is not None:
+            return 3
+        return 1 if stored.observations is None else 2
+    if isinstance(stored, Episodic):
+        return max(3 if _has_own_restarts(stored) else 2, least_version(stored.mdp))
+    if isinstance(stored, Posed):
+        return max(least_version(stored.problem), least_version(stored.stated))
     if isinstance(stored, Intersection | Candidates):
-        return all(map(is_of_first_version, stored.parts if isinstance(stored, Intersection) else stored.models))
-    return not isinstance(stored, Episodic | Support | Posed)
+        return max(map(least_version, stored.parts if isinstance(stored, Intersection) else stored.models))
+    return 2 if isinstance(stored, Support) else 1
 
 
 def _reward_model_described(description: Any) -> RewardModel:

@@ -28,7 +28,8 @@ def write_model_table(path: Path, mdp: MDP) -> None:
     written = as_text if version >= WITH_LITERAL_LABELS else _as_it_is
     settings = _settings(mdp, version, written)
     columns = _columns(mdp, written)
-    headings = [*COLUMNS, *["del_opt_observations"] * (mdp.observations is not None), *settings]
+    optional = {"del_opt_observations": mdp.observations, "del_opt_rescaled": mdp._rescaled}
+    headings = [*COLUMNS, *(heading for heading, held in optional.items() if held is not None), *settings]
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(headings)
@@ -39,7 +40,7 @@ def _least_version(mdp: MDP) -> int:
     observations = [] if mdp.observations is None else np.unique(mdp.observations).tolist()
     texts = chain(mdp.state_labels, mdp.action_labels, observations, mdp.notes[:1])
     in_doubt = doubts_about("state", mdp.state_labels) or doubts_about("action", mdp.action_labels)
-    if in_doubt or any(map(could_run, texts)):
+    if in_doubt or mdp._rescaled is not None or any(map(could_run, texts)):
         return WITH_LITERAL_LABELS
     return 1 if mdp.observations is None else WITH_OBSERVATIONS
 
@@ -65,7 +66,7 @@ def _settings(mdp: MDP, version: int, written: Callable[[object], object]) -> di
 
 
 def _columns(mdp: MDP, written: Callable[[object], object]) -> list[Iterable[object]]:
-    """The cells under `COLUMNS` and any observations, sorted by state and then by action."""
+    """The cells under `COLUMNS` and the optional headings, sorted by state and then by action."""
     # Zero rows for the first state's unavailable actions put every action on record, in its place.
     absent = np.flatnonzero(~mdp.available[0])
     zeros = np.zeros_like(absent)
@@ -86,6 +87,9 @@ def _columns(mdp: MDP, written: Callable[[object], object]) -> list[Iterable[obj
     if mdp.observations is not None:
         _require_readable_observations(mdp.observations)
         cells.append(map(written, np.concatenate([mdp.observations[zeros], mdp.observations])[order].tolist()))
+    if mdp._rescaled is not None:
+        is_rescaled = np.isin(states * mdp.n_actions + actions, mdp._rescaled.pairs)
+        cells.append(np.where(is_rescaled[order], repr(mdp._rescaled.precision), "").tolist())
     return cells
 
 

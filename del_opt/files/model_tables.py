@@ -10,7 +10,7 @@ import pandas as pd
 
 from del_opt._support.arrays import number
 from del_opt.converters.horizons import Episodes
-from del_opt.episodic.problem import Episodic
+from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.files.cells import numeric_setting, setting
 from del_opt.files.columns import Columns, Wanted
@@ -22,13 +22,13 @@ from del_opt.files.model_rows import Rows, rows_of
 from del_opt.files.other_columns import Role
 from del_opt.files.reward_tables import RewardTable
 from del_opt.files.sources import opened_table
-from del_opt.model.mdp import MDP, annotated
+from del_opt.model.mdp import MDP, annotated, with_rescaled_labels
 from del_opt.model.rewards import RewardModel, reward_model_from
 from del_opt.model.validation import RowSumError
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.
-_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_notes")
+_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_rescaled", "del_opt_notes")
 BETWEEN_NOTES = " | "
 
 
@@ -125,7 +125,19 @@ def _built(
     for remark in labels.remarks:
         warnings.warn(remark, DelOptWarning, stacklevel=4)
         notes.append(f"{remark[0].upper()}{remark[1:]}.")
-    return problem, notes
+    return _with_rescaled_rows(problem, rows), notes
+
+
+def _with_rescaled_rows(problem: MDP | Episodic, rows: Rows) -> MDP | Episodic:
+    """`save` marks the lines of rescaled rows with the precision of all other numbers."""
+    precision = numeric_setting(rows.table, "del_opt_rescaled")
+    if precision is None:
+        return problem
+    if isinstance(problem, Episodic):
+        return replace(problem, mdp=base_of(_with_rescaled_rows(problem.mdp, rows)))
+    lines = np.flatnonzero([cell.strip() != "" for cell in rows.table.columns["del_opt_rescaled"]])
+    labels = ((rows.state_labels[rows.states[line]], rows.action_labels[rows.actions[line]]) for line in lines)
+    return with_rescaled_labels(problem, labels, number(precision, "del_opt_rescaled", above=0))
 
 
 def _where(rows: Rows, pair: int) -> str:

@@ -14,7 +14,7 @@ from del_opt.files.dicts import (
     MODEL_KEYS,
     episode_fields,
     episodic_from_dict,
-    is_of_first_version,
+    least_version,
     mdp_fields,
     mdp_from_dict,
     structure_fields,
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMAT = "del_opt.model"
-_VERSION = 2
+_VERSION = 3
 _FILE_KEYS = ("format", "version", "description", "structures", "episodes")
 _MISPLACED_KEYS = {
     **dict.fromkeys(("cost", "costs"), 'give minus the costs as "rewards", with their range in "reward_model"'),
@@ -96,7 +96,9 @@ def load(
         _structures_in(document)  # a fault anywhere in the file is reported at once
         mdp = mdp_from_dict({key: document.get(key) for key in MODEL_KEYS}, reward_model=reward_model)
         described = document.get("episodes")
-        return episodes.applied_to(mdp if described is None else episodic_from_dict(described, mdp))
+        if described is None:
+            return episodes.applied_to(mdp)
+        return episodes.applied_to(episodic_from_dict(described, mdp, was_saved="format" in document))
 
 
 def load_structures(path: FilePath, *, encoding: str | None = None) -> dict[str, Structure]:
@@ -129,7 +131,7 @@ def save(mdp: MDP | Episodic, path: FilePath, *, structures: Mapping[str, Struct
         write_model_table(target, mdp)
         return
 
-    version = 1 if all(map(is_of_first_version, [mdp, *structures.values()])) else _VERSION
+    version = max(map(least_version, [mdp, *structures.values()]))
     document: dict[str, Any] = {"format": _FORMAT, "version": version}
     if isinstance(mdp, Episodic):
         document["episodes"] = episode_fields(mdp)

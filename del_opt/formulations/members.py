@@ -11,7 +11,7 @@ from del_opt._support.cutoff import check_time
 from del_opt.formulations.held_rows import mean_steps
 from del_opt.formulations.network import Network
 from del_opt.formulations.witness import Witness
-from del_opt.model.mdp import MDP
+from del_opt.model.mdp import MDP, precision_of_numbers
 from del_opt.model.rewards import Gaussian
 from del_opt.planning.planner import plan
 
@@ -30,7 +30,8 @@ def changes_in(member: MDP, mdp: MDP, kept: Bools) -> Changes | None:
     rounding = 16 * max(mdp.precision, member.precision)
     old_means = mdp.rewards.ravel()
     means = member.rewards.ravel()
-    if not np.allclose(means[kept], old_means[kept], rounding, rounding * mdp.reward_scale):
+    of_rewards = 16 * max(precision_of_numbers(mdp), precision_of_numbers(member))
+    if not np.allclose(means[kept], old_means[kept], of_rewards, of_rewards * mdp.reward_scale):
         return None
     moved = np.zeros(len(kept), dtype=bool)
     moved[entry_rows((member.kernel != mdp.kernel).indptr)] = True

@@ -10,7 +10,7 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, entry_rows, totals_by
 from del_opt.divergences.laws import Laws
-from del_opt.model.mdp import MDP
+from del_opt.model.mdp import MDP, precision_of_numbers
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import FLOAT64
 from del_opt.planning.bellman import advantages
@@ -68,11 +68,12 @@ class Rounding(NamedTuple):
         # Only what cannot change brings its rounding with it.
         of_reward = np.where(capped, 0.0, np.abs(mdp.rewards))
         sizes = abs(solved.gain) + of_reward + np.abs(best_step)
-        penalised &= 8 * mdp.precision * sizes < roundings / 4
+        precision = precision_of_numbers(mdp)
+        penalised &= 8 * precision * sizes < roundings / 4
 
         heights = np.abs(solved.heights[:, None])
         rooms = (best_reward - solved.gain) + best_step
-        tolerances = of_state + 8 * mdp.precision * sizes + 32 * FLOAT64 * heights
+        tolerances = of_state + 8 * precision * sizes + 32 * FLOAT64 * heights
         errors = 4 * FLOAT64 * (sizes + 2 * heights)
         return ordinary._replace(
             target_errors=np.where(penalised, errors, solved.gap_errors).ravel(),

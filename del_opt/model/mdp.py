@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,15 @@ from del_opt.model.observations import Observed, observation_labels, require_joi
 from del_opt.model.outcomes import Outcomes, arranged_rewards, merged_outcomes, observations_at, sorted_outcomes
 from del_opt.model.rewards import RewardModel, checked_reward_model
 from del_opt.model.validation import Label
+
+
+class Rescaled(NamedTuple):
+    """Where rescaled rows alone make an MDP's `precision` coarse."""
+
+    pairs: Ints
+    """The pairs x*A + a whose rows those are."""
+    precision: float
+    """That of the rewards and of the other rows."""
 
 
 class MDP:
@@ -71,6 +80,7 @@ class MDP:
     precision: float
     row_error: float
     notes: tuple[str, ...]
+    _rescaled: Rescaled | None = None
     _state_labels: tuple[Label, ...] | None
     _action_labels: tuple[Label, ...] | None
 
@@ -105,7 +115,7 @@ class MDP:
             _state_labels=validation.labels_of(state_labels, n_states, "state_labels"),
             _action_labels=validation.labels_of(action_labels, n_actions, "action_labels"),
         )
-        self._set_kernel(kernel, available, found_precision)
+        rescaled_pairs = self._set_kernel(kernel, available, found_precision)
 
         given = rewards if isinstance(rewards, Outcomes | Observed) else arranged_rewards(rewards, kernel, model)
         if isinstance(given, Observed):
@@ -116,6 +126,8 @@ class MDP:
             self._set_means(given)
         if precision is not None:
             self._set(precision=number(precision, "precision", above=0, most=0.1))
+        elif (of_rows := min(self.row_error, validation.FLOAT32)) > self.precision:
+            self._set(_rescaled=Rescaled(rescaled_pairs, self.precision), precision=of_rows)
         self._freeze()
 
     @classmethod
@@ -155,7 +167,8 @@ class MDP:
         """Assignment for an MDP that is still being built."""
         self.__dict__.update(attributes)
 
-    def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> None:
+    def _set_kernel(self, kernel: sparse.csr_array, available: Any, precision: float) -> Ints:
+        """It returns the pairs whose rows were rescaled."""
         shape = (self.n_states, self.n_actions)
         if available is not None:
             # Rows that are switched off may hold anything, so they are cleared before any check.
@@ -167,6 +180,7 @@ class MDP:
         self._require_an_action_everywhere(mask)
 
         # Before repeats are summed, since each of them was rounded on its own.
+        is_inexact = mask.ravel() & (np.abs(kernel.sum(axis=1) - 1) > validation.EXACT_SUM)
         row_error, note = validation.rescale_rows(kernel, precision, self.pair_name)
         kernel.sum_duplicates()
         if row_error > 10 * validation.FLOAT32:
@@ -178,10 +192,11 @@ class MDP:
         self._set(
             kernel=kernel,
             available=mask,
-            precision=max(precision, min(row_error, validation.FLOAT32)),
+            precision=precision,
             row_error=row_error,
             notes=(note,) if note else (),
         )
+        return np.flatnonzero(is_inexact)
 
     def _keep_positive_entries(self, kernel: sparse.csr_array) -> None:
         """Drop the zeros, with those that rounding made negative, and refuse what is no probability."""
@@ -330,6 +345,8 @@ class MDP:
             "precision": self.precision if keeps_precision else None,
         }
         changed = MDP(**(arguments | changes))
+        if keeps_precision and "precision" not in changes and changed.available.shape == self.available.shape:
+            changed = rescaled_as(changed, self)
         if "transitions" in changes:
             return changed
         return annotated(changed, *self.notes, row_error=self.row_error)
@@ -378,6 +395,40 @@ def annotated(mdp: MDP, *notes: str, row_error: float = 0.0) -> MDP:
     result = copy(mdp)
     result._set(notes=distinct_notes, row_error=max(row_error, mdp.row_error))
     return result
+
+
+def precision_of_numbers(mdp: MDP) -> float:
+    """`mdp.precision`, without what rescaled rows add to it. They say nothing of the other rows or of the rewards."""
+    return mdp.precision if mdp._rescaled is None else mdp._rescaled.precision
+
+
+def with_rescaled(mdp: MDP, rescaled: Rescaled | None) -> MDP:
+    if rescaled is None or rescaled.precision >= mdp.precision:
+        return mdp
+    result = copy(mdp)
+    result._set(_rescaled=rescaled)
+    return result
+
+
+def rescaled_as(mdp: MDP, source: MDP, source_pairs: Ints | None = None) -> MDP:
+    """For an `mdp` that has the precision of the `source` of its rows. `source_pairs` has the source of each row."""
+    rescaled = source._rescaled
+    if rescaled is not None and source_pairs is not None:
+        rescaled = rescaled._replace(pairs=np.flatnonzero(np.isin(source_pairs, rescaled.pairs)))
+    return with_rescaled(mdp, rescaled)
+
+
+def rescaled_by_label(mdp: MDP, source: MDP) -> MDP:
+    """The same, where each pair has the labels of its source."""
+    if source._rescaled is None:
+        return mdp
+    return with_rescaled_labels(mdp, map(source.pair_labels, source._rescaled.pairs), source._rescaled.precision)
+
+
+def with_rescaled_labels(mdp: MDP, labels: Iterable[tuple[Label, Label]], precision: float) -> MDP:
+    named = {(str(state), str(action)) for state, action in labels}
+    pairs = [pair for pair in np.flatnonzero(mdp.available) if tuple(map(str, mdp.pair_labels(pair))) in named]
+    return with_rescaled(mdp, Rescaled(np.array(pairs, dtype=np.int64), precision))
 
 
 def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:

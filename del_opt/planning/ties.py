@@ -3,7 +3,7 @@
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.model.mdp import MDP
+from del_opt.model.mdp import MDP, precision_of_numbers
 from del_opt.model.validation import FLOAT64
 from del_opt.planning.chain import Chain
 from del_opt.planning.refinement import Refined
@@ -16,7 +16,10 @@ _LOOK_AHEAD = 256  # steps
 def gain_noise(mdp: MDP) -> Floats:
     """What each pair can add, by rounding, to the gain of a class of states that plays it."""
     sizes = np.abs(mdp.rewards)
-    return 4 * mdp.precision * sizes + _FLOOR * np.minimum(sizes, mdp.reward_model.scale)
+    noise = 4 * precision_of_numbers(mdp) * sizes + _FLOOR * np.minimum(sizes, mdp.reward_model.scale)
+    if mdp._rescaled is not None:  # A rescaled row shifts visits between states that pay differently.
+        noise.flat[mdp._rescaled.pairs] += 4 * mdp.precision * mdp.reward_scale
+    return noise
 
 
 def ordinary_spread(mdp: MDP, gain: float, policy: Ints, recurrent: Bools) -> float:
@@ -36,11 +39,25 @@ def default_tolerances(mdp: MDP, solved: Refined) -> Floats:
     earned = _earned(mdp, solved.gain, solved.policy, recurrent)
     # A last digit of the rewards adds up over the steps that it takes play to forget its start.
     floor = max(_FLOOR, 32 * FLOAT64 * _memory(mdp, solved))
-    everywhere = max(floor * spread, 4 * mdp.precision * earned)
+    precision = precision_of_numbers(mdp)
+    everywhere = max(floor * spread, 4 * precision * earned)
 
-    own = mdp.precision * (4 * np.abs(mdp.rewards) + 8 * solved.steps)
+    own = precision * (4 * np.abs(mdp.rewards) + 8 * solved.steps)
     met = _with_what_follows(mdp, own, solved.policy, everywhere)
-    return np.maximum(met, everywhere) + 4 * solved.last_digits
+    return np.maximum(met, everywhere) + 4 * solved.last_digits + _of_rescaled_rows(mdp, solved, everywhere)
+
+
+def _of_rescaled_rows(mdp: MDP, solved: Refined, enough: float) -> Floats | float:
+    """What they can add to each gap. It is a difference from the policy's row, and what the two rows share cancels."""
+    if mdp._rescaled is None:
+        return 0.0
+    pairs = mdp._rescaled.pairs
+    own = np.zeros(mdp.available.shape)
+    own.flat[pairs] = 8 * mdp.precision * solved.steps.flat[pairs]
+    played = (np.arange(mdp.n_states) * mdp.n_actions + solved.policy).repeat(mdp.n_actions)
+    differences = abs(mdp.kernel - mdp.kernel[played]).sum(axis=1).reshape(own.shape)
+    here = np.maximum(own, own.flat[played].reshape(own.shape)) * (differences > 0)
+    return np.maximum(here, differences * _with_what_follows(mdp, own, solved.policy, enough))
 
 
 def _memory(mdp: MDP, solved: Refined) -> float:

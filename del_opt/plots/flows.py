@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from del_opt._support.arrays import Bools, Floats
 from del_opt.constants.claims import Kind
+from del_opt.constants.figures import Answer
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import InputError
@@ -20,7 +21,6 @@ from del_opt.plots.layouts import layout_of
 from del_opt.plots.moves import moves_of, route_shares, shown_moves
 from del_opt.plots.places import base_of, summed_over_stages
 from del_opt.plots.style import COLOURS, axes_or_new, short_bracket
-from del_opt.studies.brackets import Answer
 
 _FACES = {"home": "#F5D77A", "away": "white", "dropped": "0.7"}
 _RIM = "0.3"

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from del_opt._support.arrays import Floats, Ints, choice, number
 from del_opt.constants.claims import Kind
+from del_opt.constants.figures import Answer
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
@@ -16,7 +17,6 @@ from del_opt.plots.scales import log_scale
 from del_opt.plots.style import COLOURS, axes_or_new, plain, rates_name, short_answer
 from del_opt.simulation.experiment import Experiment
 from del_opt.simulation.run import Run
-from del_opt.studies.brackets import Answer
 
 _HATCHED: dict[str, Any] = {"facecolor": "0.96", "edgecolor": "0.7", "hatch": "///", "linewidth": 0, "zorder": 0}
 _LEAST_VISITS = 1e-3

@@ -147,8 +147,9 @@ def grid_of_stages(problem: MDP | Episodic) -> Grid | None:
     if not isinstance(problem, Episodic) or problem.horizon is None:
         return None
     reached, rows = np.unique(problem.base_states, return_inverse=True)
-    names = [problem.mdp.state_labels[state] for state in reached.tolist()]
-    return Grid(np.column_stack([rows, problem.stages]), names, range(problem.horizon), by_stage=True)
+    names = [problem.mdp.state_labels[state] if state >= 0 else "restart" for state in reached.tolist()]
+    stages = np.where(problem.stages >= 0, problem.stages, problem.horizon - 1)
+    return Grid(np.column_stack([rows, stages]), names, range(problem.horizon), by_stage=True)
 
 
 def _around(cells: Ints) -> Grid:

@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt.studies.brackets import Answer, Ends
+from del_opt.constants.figures import Answer, Ends
 
 if TYPE_CHECKING:
     import pandas as pd

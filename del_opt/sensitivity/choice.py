@@ -1,22 +1,27 @@
-"""Which constant is differentiated: the one that was asked for, or else that of single lifts."""
+"""The constant that is differentiated, or the reason why the one that was asked for has no gradient."""
 
-from del_opt.constants.claims import Status, outwards
+from del_opt.constants.claims import Status
+from del_opt.constants.figures import outwards
 from del_opt.constants.regret import solved_by
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.routes import Communicating, SharedStages, TravellingRelaxation, route_of, single_lift_route
+from del_opt.constants.routes import Communicating, SharedStages, TravellingRelaxation, route_of
 from del_opt.constants.routes.base import Effort, Route
-from del_opt.errors import SolverError
+from del_opt.errors import MethodError, SolverError
 from del_opt.formulations.question import Question
 from del_opt.sensitivity.partials import lipschitz_in
 
 WIDEST = 1e-4  # relative: a bracket on the tight constant that is no wider gives a gradient, whatever `tol` is
+_AWAY = (
+    "optimal play leaves some states behind. {} `sweep` shows how the value moves, and method='partial' gives the "
+    "gradient of the partial bound, which is not K."
+)
 
 
 def constant_to_differentiate(question: Question, method: str, effort: Effort) -> tuple[RegretConstant, str]:
-    """The result, and what a user must be told if it is not that of `regret_constant`."""
+    """The result, and a warning if only its lower end can be differentiated."""
     route = route_of(question, method)
     if isinstance(route, TravellingRelaxation):
-        return _solved(single_lift_route(question, method), question, effort), _about_relaxation(method)
+        raise MethodError(_AWAY.format(f"The method {method!r} has no gradient here."))
     if not isinstance(route, Communicating):
         return _solved(route, question, effort), ""
 
@@ -24,19 +29,13 @@ def constant_to_differentiate(question: Question, method: str, effort: Effort) -
         tight = _tight_constant(route, question, effort)
         return tight, "" if tight.status is Status.SOLVED else _about_lower_end(tight)
     if lipschitz_in(question) is not None:
-        why = "K has a gradient here only without a Lipschitz structure; `sweep` shows how it moves."
-    elif question.targets.laws.reward_form is None:
-        why = "K has a gradient here only for Bernoulli or Gaussian rewards; `sweep` shows how it moves."
-    else:
-        tight = _tight_constant(route, question, effort)
-        if tight.status is Status.SOLVED:
-            return tight, ""
-        why = _about_open_bracket(tight)
-    note = (
-        f"This is the gradient of the partial bound, not of K: optimal play leaves some states behind. {why} "
-        "Pass method='partial' to ask for this gradient with no warning."
-    )
-    return _solved(single_lift_route(question, "partial"), question, effort), note
+        raise MethodError(_AWAY.format("K has a gradient here only without a Lipschitz structure."))
+    if question.targets.laws.reward_form is None:
+        raise MethodError(_AWAY.format("K has a gradient here only for Bernoulli or Gaussian rewards."))
+    tight = _tight_constant(route, question, effort)
+    if tight.status is not Status.SOLVED:
+        raise SolverError(_AWAY.format(_about_open_bracket(tight)))
+    return tight, ""
 
 
 def _tight_constant(route: Route, question: Question, effort: Effort) -> RegretConstant:
@@ -61,14 +60,6 @@ def _solved(route: Route, question: Question, effort: Effort) -> RegretConstant:
         larger = "`tol` or `time_limit`" if result.status is Status.TIME_LIMIT else "`tol`"
         raise SolverError(f"K was not found to `tol`, so its duals give no gradient; try a larger {larger}")
     return result
-
-
-def _about_relaxation(method: str) -> str:
-    return (
-        f"This is the gradient of the {method!r} rows under h, with no cost of travel: optimal play leaves some "
-        "states behind. Their value, in `constant`, proves nothing about K, and need not be that of "
-        "`regret_constant`. Use method='exact' for the gradient of K, or method='partial' for that of a lower bound."
-    )
 
 
 def _about_lower_end(tight: RegretConstant) -> str:

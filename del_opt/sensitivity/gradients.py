@@ -149,8 +149,8 @@ def gradient(
     solves for each parameter. The slopes of an `Episodic` are in its base MDP, which moves at all stages at once.
 
     Where optimal play leaves some states behind, it differentiates the tight constant if its bracket closes to `tol`
-    or to 1e-4, which a `time_limit` in seconds can help. Otherwise it warns, and differentiates the partial bound,
-    or a relaxation's rows with no travel. `constant` is always the result that was differentiated.
+    or to 1e-4, which a `time_limit` in seconds can help. Otherwise it refuses; `method="partial"` differentiates the
+    partial bound instead. `constant` is the result that was differentiated.
 
     >>> gradient(MDP([[[1.0], [1.0]]], [[0.75, 0.5]]), method="pinsker").rewards
     array([[-32.,  32.]])
@@ -166,7 +166,7 @@ def gradient(
 
     _require_covered(mdp, in_full(structure), method)
     question = Question.checked(mdp, structure, method, tie_tol)
-    result, substitution = constant_to_differentiate(question, method, effort)
+    result, doubt = constant_to_differentiate(question, method, effort)
     assert result._found is not None
     route, _ = result._found
     is_tight = isinstance(route, Communicating)
@@ -176,12 +176,12 @@ def gradient(
         slopes = tight_slopes(result) if is_tight else _single_lift_slopes(result, type(route), tol)
     partials, of_rewards, of_entries, kinks = slopes
 
-    notes = [substitution] if substitution else []
+    notes = [doubt] if doubt else []
     if kinks:
         notes.append(f"K may not be differentiable here: {'; '.join(kinks)}.")
     for note in notes:
         warnings.warn(note, DelOptWarning, stacklevel=2)
-    if is_tight and not substitution and result.upper > result.lower * (1 + tol):
+    if is_tight and not doubt and result.upper > result.lower * (1 + tol):
         width = result.upper / result.lower - 1
         notes.append(
             f"The bracket on K closed to {width:.1g}, not to `tol`. The slopes are good to about {width**0.5:.1g} "

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats
-from del_opt.constants.claims import Status, outwards
+from del_opt.constants.claims import Status
+from del_opt.constants.figures import outwards
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic import Episodic

@@ -77,7 +77,7 @@ def simulate(
 def played(problem: MDP | Episodic) -> MDP:
     """The MDP in which an agent takes its steps."""
     if isinstance(problem, Episodic):
-        return problem.loop
+        return problem.played_loop
     require_mdp(problem)
     return problem
 

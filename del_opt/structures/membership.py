@@ -4,7 +4,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt._support.size_limits import require_within
-from del_opt.model.mdp import MDP
+from del_opt.model.mdp import MDP, precision_of_numbers
 
 
 def membership_tol(mdp: MDP) -> float:
@@ -23,7 +23,7 @@ def reward_units(mdp: MDP, means: Floats) -> Floats:
 
     It is the MDP's ordinary scale, unless the mean itself is so large that its rounding is more.
     """
-    rounding_over_tol = 16 * mdp.precision / membership_tol(mdp)
+    rounding_over_tol = 16 * precision_of_numbers(mdp) / membership_tol(mdp)
     return np.maximum(mdp.reward_scale, np.abs(means.ravel()) * rounding_over_tol)
 
 

@@ -36,13 +36,13 @@ def in_full(structure: Any) -> Any:
     return Extended(structure, hooks) if adds_constraints or hides_scope else structure
 
 
-def _is_ours(kind: type) -> bool:
+def is_ours(kind: type) -> bool:
     return kind.__module__.startswith("del_opt.")
 
 
 def _own_hooks(structure: Structure) -> set[str]:
     """The names that the user's classes or the object itself define."""
-    own = [kind for kind in type(structure).__mro__ if not _is_ours(kind)]
+    own = [kind for kind in type(structure).__mro__ if not is_ours(kind)]
     return {name for holder in (*own, structure) for name in vars(holder)}
 
 
@@ -55,7 +55,7 @@ class Extended(Structure):
         self.freedom = own.freedom
         self.couples_states = own.couples_states or "couples_states" not in hooks
 
-        parent = next(kind for kind in type(own).__mro__ if _is_ours(kind))
+        parent = next(kind for kind in type(own).__mro__ if is_ours(kind))
         # A subclass with its own membership test has replaced its parent's region; any other has added to it.
         adds_to_parent = "region" in hooks and "violation" not in hooks
         self._parent: Any = parent if adds_to_parent else None

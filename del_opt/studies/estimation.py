@@ -16,6 +16,7 @@ import pandas as pd
 
 from del_opt._support.arrays import Ints, integer, number, read_only
 from del_opt.constants.claims import Kind, Status
+from del_opt.constants.figures import Answer, Ends
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError
@@ -77,9 +78,10 @@ class ResampledConstant:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
+        low, high = Ends(*self.interval).texts(5)
         return (
-            f"<ResampledConstant {self.constant.value:.5g} ({self.constant.kind}), {100 * self.level:g}% interval "
-            f"[{self.interval[0]:.5g}, {self.interval[1]:.5g}]; the optimal policy changes in "
+            f"<ResampledConstant {Answer.of_result(self.constant).text(5)} ({self.constant.kind}), "
+            f"{100 * self.level:g}% interval [{low}, {high}]; the optimal policy changes in "
             f"{self.policy_change_share:.1%} of {len(self.table)} resamples>"
         )
 

@@ -19,8 +19,10 @@ from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.known import Unstructured
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.region import Region
-from del_opt.structures.subclasses import _is_ours, in_full
+from del_opt.structures.subclasses import in_full, is_ours
 from del_opt.studies.user_code import spelt_out
+
+_IDLE = ("restart_state", "_ends_are_meant")  # of an `Episodic`: K does not depend on them
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,10 +66,10 @@ def question_fingerprint(problem: MDP | Episodic, structures: dict[str, Structur
     details = {}
     opaque = set()
     for name, structure in structures.items():
-        unseen: list[Any] = [] if _is_ours(type(mdp.reward_model)) else [mdp.reward_model]
+        unseen: list[Any] = [] if is_ours(type(mdp.reward_model)) else [mdp.reward_model]
         contents.append(_content(structure, mdp, unseen))
         claims = [structure.methods, structure.splits, structure.couples_states, structure.takes_joint_rewards]
-        details[name] = code_fingerprint([labels, mdp.row_error, claims, unseen])
+        details[name] = code_fingerprint([labels, mdp.row_error, mdp._rescaled, claims, unseen])
         if unseen:
             opaque.add(name)
     numbers = digest(repr(list(structures)).encode(), *_pieces(problem), *_pieces(contents))
@@ -84,7 +86,7 @@ def _content(structure: Structure, mdp: MDP, unseen: list[Any]) -> Any:
         unseen.append(structure)
     if type(structure) is Parametric:
         return [structure.theta, structure.bounds, structure.affine, _built(structure, mdp)]
-    if _is_ours(type(structure)) and not isinstance(structure, Convex):
+    if is_ours(type(structure)) and not isinstance(structure, Convex):
         return structure
     # The user's code is known by the constraints that it gives.
     size = mdp.n_states, mdp.n_actions
@@ -104,9 +106,9 @@ def _is_settled_by_numbers(structure: Structure) -> bool:
     kind = type(structure)
     if kind is Parametric:
         return structure.affine  # type: ignore[attr-defined]
-    if _is_ours(kind):
+    if is_ours(kind):
         return dataclasses.is_dataclass(kind)
-    inherits_constraints = next(filter(_is_ours, kind.__mro__)) not in (Structure, Unstructured, Convex)
+    inherits_constraints = next(filter(is_ours, kind.__mro__)) not in (Structure, Unstructured, Convex)
     has_own_region = kind.region not in (Structure.region, Convex.region)
     has_two_forms = has_own_region and kind.cvxpy_constraints is not Structure.cvxpy_constraints
     is_union = kind.branches is not Structure.branches or kind.members is not Structure.members
@@ -155,7 +157,7 @@ def _pieces(value: Any) -> list[bytes]:
     if isinstance(value, list | tuple):
         return [b"[%d" % len(value), *(piece for part in value for piece in _pieces(part))]
     if dataclasses.is_dataclass(value):
-        fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        fields = [getattr(value, field.name) for field in dataclasses.fields(value) if field.name not in _IDLE]
         return [type(value).__name__.encode(), *_pieces(fields)]
     if sparse.issparse(value):
         rows = value.tocsr()

@@ -113,7 +113,7 @@ class PointSolver:
 
 
 def _still_asked(rows: list[Row], mdp: MDP, solved: Plan) -> list[Row]:
-    """Rows before version 3 may have had other ties, and their partial bounds counted states that are now dropped."""
+    """Rows before version 3 may have had other ties, a K = 0 with no proof, or a partial bound above K."""
     policy = policy_name(solved)
     drops_states = Homes.of(mdp, solved).dropped.any()
     kept = []
@@ -121,6 +121,6 @@ def _still_asked(rows: list[Row], mdp: MDP, solved: Plan) -> list[Row]:
         same_ties = row["policy"] == policy
         if is_outdated(row):  # It is solved again, and the new row quotes it.
             kept.append(row)
-        elif same_ties and not (drops_states and row["method"] == "partial"):
+        elif same_ties and row["upper"] != 0 and not (drops_states and row["method"] == "partial"):
             kept.append({name: row[name] for name in row if name != "policy"} | {"version": ROW_VERSION})
     return kept

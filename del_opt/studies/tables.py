@@ -15,8 +15,8 @@ import pandas as pd
 
 from del_opt._support.arrays import choice, integer
 from del_opt._support.atomic import replacing
+from del_opt.constants.figures import Ends, Figure
 from del_opt.errors import InputError
-from del_opt.studies.brackets import Ends, Figure
 from del_opt.studies.marking import marked_cells
 
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".md": "markdown", ".tex": "latex"}

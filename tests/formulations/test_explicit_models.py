@@ -128,3 +128,10 @@ def test_a_pair_with_no_confusing_model():
     assert (found.value, found.model) == (np.inf, None)
     with pytest.raises(do.InputError, match="is optimal"):
         do.nearest_model_programme(case("bandit_3"), None, 0, 2)
+
+
+def test_the_cone_model_does_not_pass_the_partial_bound_off_as_k():
+    mdp = case("side_room")
+    with pytest.raises(do.MethodError, match="method='partial'"):
+        do.cone_model(mdp)
+    assert do.cone_model(mdp, method="partial").solve(cp.CLARABEL) == pytest.approx(2.458, abs=1e-3)

@@ -153,23 +153,11 @@ def test_the_partial_bound_is_differentiated_on_request():
         (None, None, {"time_limit": 0}, "too wide for a gradient; a larger `time_limit`"),
         (do.Poisson(), None, {}, "only for Bernoulli or Gaussian"),
         (None, do.Lipschitz([0, 1, 2], [0, 1], 3, 3), {}, "only without a Lipschitz"),
+        (None, None, {"method": "envelope"}, "'envelope' has no gradient"),
     ],
 )
-def test_the_partial_bound_stands_in_with_a_warning(model, structure, options, reason):
+def test_nothing_stands_in_for_a_gradient_that_k_lacks(model, structure, options, reason):
     mdp = stored("side_room", model)
-    with pytest.warns(do.DelOptWarning, match=f"gradient of the partial bound.*{reason}"):
-        found = do.gradient(mdp, structure, **options)
-    partial = do.gradient(mdp, structure, "partial")
-    assert found.constant.method == "partial"
-    assert found.constant.value == partial.constant.value
-    assert found.rewards == pytest.approx(partial.rewards)
-    assert "partial bound" in found.notes[0]
-
-
-@pytest.mark.parametrize("method", ["envelope", "pinsker"])
-def test_a_relaxation_is_differentiated_under_h(method):
-    mdp = stored("side_room")
-    moved = mdp.replace(rewards=mdp.rewards + np.array([[0, 1e-7], [0, 0], [0, 0]]))
-    with pytest.warns(do.DelOptWarning, match="rows under h"):
-        found, after = (do.gradient(each, method=method) for each in (mdp, moved))
-    assert found.rewards[0, 1] == pytest.approx((after.constant.value - found.constant.value) / 1e-7, rel=1e-4)
+    with pytest.raises(do.DelOptError, match=f"{reason}.*method='partial'"):
+        do.gradient(mdp, structure, **options)
+    assert do.gradient(mdp, structure, "partial").constant.method == "partial"

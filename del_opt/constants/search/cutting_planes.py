@@ -24,7 +24,8 @@ from del_opt._support.arrays import Floats
 from del_opt._support.deadlines import ShouldStop, awaited, never, soon_after
 from del_opt._support.progress import progress_bar
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Status, outwards
+from del_opt.constants.claims import Status
+from del_opt.constants.figures import outwards
 from del_opt.constants.search.subproblem import Nearest
 from del_opt.constants.search.subproblems import positive_weights, subproblems_of
 from del_opt.errors import SolverError

@@ -13,7 +13,8 @@ from del_opt._support.cutoff import CLOCK, OutOfTime, cut_off_at
 from del_opt._support.progress import progress_bar
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.checks.witnesses import policy_flaw, policy_flaws
-from del_opt.constants.claims import Status, outwards
+from del_opt.constants.claims import Status
+from del_opt.constants.figures import outwards
 from del_opt.constants.proofs import Enumeration, OnePotential
 from del_opt.constants.travel.budget import Budget
 from del_opt.constants.travel.coupled import CoupledCuts, offer_witnesses

@@ -43,6 +43,11 @@ class Ends(NamedTuple):
         return Figure(self.lower, ROUND_FLOOR).text(digits), Figure(self.upper, ROUND_CEILING).text(digits)
 
 
+def outwards(lower: float, upper: float) -> str:
+    """A bracket on K as text that still holds."""
+    return " <= K <= ".join(Ends(lower, upper).texts(7))
+
+
 class Answer(NamedTuple):
     """What a result or a table's row says of K. A table may lack the kind and the method."""
 
@@ -74,3 +79,7 @@ class Answer(NamedTuple):
         if self.is_open:
             return Ends(self.lower, self.upper)
         return Figure(self.value, ROUND_CEILING if self.method in RELAXATIONS else None)
+
+    def text(self, digits: int) -> str:
+        shown = self.shown
+        return "[{}, {}]".format(*shown.texts(digits)) if isinstance(shown, Ends) else shown.text(digits)

@@ -1,0 +1,38 @@
+"""What an MDP says of the ends of its episodes, where `Episodic` would otherwise pass over it."""
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Ints
+from del_opt.errors import InputError
+from del_opt.model.mdp import MDP
+from del_opt.model.restarted import is_restarted
+from del_opt.planning.graphs import absorbing_states
+
+
+def has_own_reward(mdp: MDP) -> Bools:
+    """For each state, whether it pays for itself. Books pay that at a terminal state once, or for ever, or never.
+
+    A state that can be left, and whose actions pay differently, has only the rewards of steps that are never taken.
+    """
+    highest = mdp.rewards.max(axis=1, where=mdp.available, initial=-np.inf)
+    lowest = mdp.rewards.min(axis=1, where=mdp.available, initial=np.inf)
+    is_its_own = highest == lowest
+    is_its_own[absorbing_states(mdp.kernel)] = True
+    return is_its_own & mdp.rewards.any(axis=1)
+
+
+def require_plain_ends(mdp: MDP, terminal: Ints) -> None:
+    if is_restarted(mdp):
+        raise InputError(
+            "the ends of this MDP were turned into restarts, so play that reaches one would go on earning within the "
+            "same episode. Give the horizon or the discount where the model is read, as in "
+            "load(path, horizon=..., start=...) or from_gymnasium(env, horizon=...), or pass the MDP as it was before "
+            "`restart`, with Episodic(..., terminal=...). If play is meant to go on, build a new MDP from its "
+            "`transitions` and `rewards`."
+        )
+    paying = terminal[has_own_reward(mdp)[terminal]] if len(terminal) else terminal
+    if len(paying):
+        raise InputError(
+            f"the terminal states {mdp.state_names(paying)} have rewards of their own, which would never be "
+            "collected. Set them to 0; to pay one on arrival, first add it to the rewards of the moves that lead there."
+        )
