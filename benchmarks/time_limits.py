@@ -1,4 +1,4 @@
-"""How well `time_limit` is kept on the closed-form, finite, travelling and stationary routes, set-up included.
+"""How well `time_limit` is kept on the closed-form, finite, travelling, stationary and parametric routes.
 
 Run it as `python -m benchmarks.time_limits`, or add a word to run only the questions that have it in their names.
 """
@@ -39,6 +39,17 @@ def stationary(mdp, horizon):
     return (do.Episodic(mdp, horizon=horizon, start=0, stationary=True),)
 
 
+def queue(size, affine=True, **posing):
+    mdp = do.generators.service_rate_control(size)
+    rates = do.generators.service_rate_control_structures(size)["parametric"]
+    problem = do.Episodic(mdp, start=0, **posing) if posing else mdp
+    return problem, do.Parametric(rates.build, rates.theta, rates.bounds, affine)
+
+
+def in_episodes(mdp, structure, horizon):
+    return *stationary(mdp, horizon), structure
+
+
 QUESTIONS = {
     "closed form, random, 100,000 states": lambda: (random_mdp(100_000, 4, successors=5),),
     "closed form, random, 400,000 states": lambda: (random_mdp(400_000, 4, successors=5),),
@@ -62,6 +73,11 @@ QUESTIONS = {
     "stationary, dense, 200 states, horizon 20": lambda: stationary(random_mdp(200, 4), 20),
     "stationary, random, 1,000 states, horizon 50": lambda: stationary(random_mdp(1000, 4, successors=5), 50),
     "stationary, certain grid, 400 states, horizon 50": lambda: stationary(shapes.grid(400, slip=0), 50),
+    "finite, 100 states, 300 models, horizon 20": lambda: in_episodes(*with_candidates(random_mdp(100, 4), 300), 20),
+    "parametric, 50,000 states": lambda: queue(50_000),
+    "parametric, horizon 300": lambda: queue(20, horizon=300),
+    "parametric, one θ for a horizon of 3,000": lambda: queue(20, horizon=3000, stationary=True),
+    "parametric, not affine, horizon 40": lambda: queue(10, affine=False, horizon=40),
 }
 
 

@@ -12,7 +12,7 @@ import del_opt as do
 from tests.commands import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The examples of each release, as it had them. Never change these.
 RELEASED = sorted((ROOT / "tests" / "released").glob("**/manual/*.md"))
 

@@ -33,7 +33,7 @@ class Unplanned(RegretConstant):
         """`complete` gives the same result with its plan."""
         result = object.__new__(cls)
         result.__dict__.update(value=0.0, lower=0.0, upper=np.inf, kind=Kind.PARTIAL_BOUND, status=Status.TIME_LIMIT)
-        result.__dict__.update(method=method, notes=(NOTE,), _complete=complete)
+        result.__dict__.update(method=method, notes=(NOTE,), cuts=(), _complete=complete)
         return result
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 from del_opt.errors import InputError
 from del_opt.files.columns import Wanted
 from del_opt.files.tables import Table
-from del_opt.model.rewards import Bernoulli, Gaussian, Joint, RewardModel, checked_reward_model
+from del_opt.model.rewards import RewardModel, checked_reward_model
 from del_opt.model.validation import precision_of, rewards_in_range
 
 COST_NOTE = "The table holds costs, which are minimised: each reward is minus a cost, and so is the gain."
@@ -17,9 +17,9 @@ COST_NOTE = "The table holds costs, which are minimised: each reward is minus a 
 def model_of_negated(costs: np.ndarray, declared: RewardModel | None) -> RewardModel:
     """The reward model of minus these costs, which must be within the declared range."""
     model: Any = checked_reward_model(declared)
-    if isinstance(model, Gaussian):
+    if model.form is not None and model.form.sigma:
         return model
-    if not isinstance(model, Bernoulli | Joint):
+    if model.form is None:
         raise InputError(
             f"costs are read as negative rewards, which {model} cannot hold; "
             "use Bernoulli(low, high) or Joint(low, high) on the range of the costs, or Gaussian(sigma)"

@@ -9,9 +9,11 @@ import pytest
 
 import del_opt as do
 from benchmarks import shapes
-from benchmarks.time_limits import with_a_home, with_candidates
+from benchmarks.time_limits import in_episodes, queue, with_a_home, with_candidates
+from del_opt._support import cutoff
 from del_opt._support.cutoff import CLOCK, OutOfTime, check_time, cut_off_at
-from del_opt.constants.routes import base
+from del_opt.constants.routes import InParameters, base
+from del_opt.constants.travel import tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
 
@@ -78,3 +80,67 @@ def test_a_cutoff_ends_with_its_block():
     with pytest.raises(OutOfTime), cut_off_at(-np.inf):
         do.plan(SMALL)
     check_time()
+
+
+@pytest.mark.many_cases
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda: queue(4, horizon=3, stationary=True),
+        lambda: queue(4, horizon=2),
+        lambda: queue(4, discount=0.9),
+        lambda: in_episodes(*with_candidates(SMALL, 3), 2),
+    ],
+    ids=["stationary", "stages", "discount", "finite"],
+)
+def test_no_moment_lets_the_private_exception_out(question, monkeypatch):
+    whole = do.regret_constant(*question())
+    statuses = set()
+    for looks in [*np.unique(np.geomspace(1, 1500, 40).astype(int)), np.inf]:
+        k = cut_after(looks, question(), monkeypatch)
+        assert k.lower <= whole.upper
+        assert whole.lower <= k.upper
+        assert k.to_dict()["status"] == k.status
+        statuses.add(k.status)
+    assert statuses == {do.Status.TIME_LIMIT, do.Status.SOLVED}
+
+
+def test_writing_up_cannot_run_out_of_time(monkeypatch):
+    solve = InParameters.solve
+
+    def then_late(*arguments):
+        found = solve(*arguments)
+        monkeypatch.setattr(CLOCK, "now", lambda: 1e12)
+        return found
+
+    monkeypatch.setattr(base, "_FEW_MOVES", 0)
+    monkeypatch.setattr(InParameters, "solve", then_late)
+    k = do.regret_constant(*queue(6, horizon=4, stationary=True), "partial", time_limit=1000)
+    assert (k.lower, k.status) == (0, do.Status.SOLVED)
+
+
+def test_a_slow_build_is_held_to_the_limit_on_a_small_mdp(monkeypatch):
+    calls = []
+
+    def slow(theta):
+        calls.append(theta)
+        return [[[1.0], [1.0]]], [[0.6, theta[0]]]
+
+    monkeypatch.setattr(cutoff, "monotonic", lambda: 0.1 * len(calls))
+    k = do.regret_constant(do.generators.bandit([0.6, 0.3]), do.Parametric(slow, [0.3], (0, 1)), time_limit=1)
+    assert k.status is do.Status.TIME_LIMIT
+    assert 0.1 * len(calls) <= 2
+
+
+@pytest.mark.slow
+def test_the_default_effort_asks_once_whether_a_policy_is_hopeless(monkeypatch):
+    rows = np.zeros((5, 2, 5))
+    rows[:, 0] = [[0, 16, 0, 0, 0], [0, 12, 4, 0, 0], [0, 4, 12, 0, 0], [0, 2, 14, 0, 0], [0, 2, 0, 0, 14]]
+    rows[:, 1] = [[0, 0, 4, 0, 12], [15, 0, 0, 0, 1], [0, 0, 0, 12, 4], [0, 0, 0, 0, 16], [8, 8, 0, 0, 0]]
+    mdp = do.MDP(rows / 16, np.array([[3, 1], [4, 1], [4, 3], [0, 3], [1, 0]]) / 4)
+    asked = []
+    search = tree.hopeless_potential
+    monkeypatch.setattr(tree, "hopeless_potential", lambda *given: asked.append(1) or search(*given))
+    k = do.regret_constant(do.Episodic(mdp, discount=0.75, start=0))
+    assert k.upper < 1.2 * k.lower
+    assert 0 < len(asked) < 100
