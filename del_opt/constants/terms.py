@@ -1,5 +1,6 @@
 """The tolerances by which a certificate is judged. It states them itself, so they are limited, and reported."""
 
+from dataclasses import replace
 from math import isclose
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from del_opt.episodic.posing import posed
 from del_opt.errors import GainError, SolverError, StructureError
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
-from del_opt.model.validation import FLOAT64
+from del_opt.model.validation import FLOAT32, FLOAT64
 from del_opt.planning.planner import plan
 from del_opt.structures.base import Structure
 
@@ -39,6 +40,10 @@ def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> T
     # One number stands for the default, in which each pair has its own tolerance.
     if not isclose(certificate.tie_tol, question.plan.tie_tol, rel_tol=1e-3):
         question = question.with_ties_up_to(certificate.tie_tol)
+    if not trusted and mdp.precision > FLOAT32:
+        # A coarse precision may explain a tie, which is reported. It may not hide a pair's room to pass its target.
+        roundings = question.plan.roundings * FLOAT32 / mdp.precision
+        question = replace(question, plan=replace(question.plan, roundings=roundings))
     if certificate.flow is None:
         question = question.within_reach
     conditions = []
@@ -52,7 +57,7 @@ def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> T
         refusals.append(f"it takes a gap of {tie:.3g} for a tie, which is more than rounding explains")
     if mdp.precision < stated:
         remedies.append(f"its precision of {stated:.3g} was read as {_COARSEST:g}; {_REMEDY}")
-    elif refusals:
+    elif refusals or (mdp.precision > FLOAT32 and not trusted):
         remedies.append(_REMEDY)
     return Terms(question, tuple(conditions), tuple(refusals), tuple(remedies))
 

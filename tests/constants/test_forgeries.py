@@ -171,6 +171,13 @@ def test_a_tie_that_rounding_does_not_explain_needs_trust(means, tie_tol, model)
     assert do.verify(certificate, trust_tolerances=True)
 
 
+def test_so_does_a_precision_that_hides_the_room_above_the_best_reward():
+    k = do.regret_constant(do.generators.bandit([0.998, 0.5]).replace(precision=1e-3))
+    assert k.upper == 0
+    assert not do.verify(k.certificate())
+    assert do.verify(k.certificate(), trust_tolerances=True)
+
+
 @pytest.mark.parametrize(
     ("name", "said"),
     [
