@@ -12,6 +12,7 @@ from del_opt.constants.claims import Kind
 from del_opt.constants.figures import Answer
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic
+from del_opt.episodic.wording import state_columns
 from del_opt.errors import InputError
 from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
@@ -106,7 +107,7 @@ def _draw_states(diagram: Diagram, result: RegretConstant, changed: Bools) -> li
     masks = [homes.home >= 0, ~homes.dropped, changed]
     labels = mdp.state_labels
     if diagram.layout.by_stage and isinstance(result.problem, Episodic):
-        labels = [labels[state] for state in result.problem.base_states.tolist()]
+        labels = state_columns(result.problem)["state"]
         diagram.name_columns("stage")
     else:
         masks = [summed_over_stages(result.problem, mask) > 0 for mask in masks]

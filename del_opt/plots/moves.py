@@ -26,7 +26,8 @@ def shown_moves(problem: MDP | Episodic, moves: sparse.csr_array, by_stage: bool
     owners = np.arange(moves.shape[0]) if by_stage else problem.base_states
     sources = owners[entries.row]
     targets = owners[entries.col]
-    within = (sources >= 0) & (targets >= 0) & (problem.stages[entries.col] != 0)
+    is_own = problem.base_states >= 0
+    within = is_own[entries.row] & is_own[entries.col] & (problem.stages[entries.col] != 0)
     size = moves.shape[0] if by_stage else problem.mdp.n_states
     return sparse.coo_array((entries.data[within], (sources[within], targets[within])), (size, size)).toarray()
 

@@ -102,6 +102,15 @@ def test_the_default_layout_unfolds_a_grid_and_repeats():
     assert np.linalg.norm(np.diff(first.reshape(4, 4, 2), axis=0), axis=2).max() < 1.3
 
 
+def test_a_restart_state_has_its_own_name_and_no_arrows(ax):
+    episodes = do.Episodic(ROOM, horizon=2, start=[0.5, 0.3, 0.2], restart_state=True)
+    do.plots.flow(do.regret_constant(episodes, time_limit=0), ax=ax)
+    names = [text.get_text() for text in ax.texts]
+    assert (names.count("2"), names.count("restart")) == (2, 1)
+    assert widths(ax)
+    assert all(episodes.loop.n_states - 1 not in move for move in widths(ax))
+
+
 def test_labels_stay_text(ax):
     mdp = ROOM.replace(state_labels=["$\\no$", "$a_$", "c"], action_labels=["$\\x$", "$\\y$"])
     result = do.regret_constant(mdp)
