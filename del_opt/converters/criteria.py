@@ -3,11 +3,12 @@
 from numbers import Real
 from typing import Any
 
+POSING_CALL = "Episodic(mdp, {}, start=STATE)"
 _DISCOUNTS = ("beta", "discount", "discount_factor", "gamma")
 _HORIZONS = ("horizon", "N", "H")
 
 
-def criterion_notes(source: Any, call: str = "Episodic(mdp, {}, start=STATE)") -> list[str]:
+def criterion_notes(source: Any, call: str = POSING_CALL) -> list[str]:
     """What is left out of `source`, and the `call` that poses it."""
     stated = {name: getattr(source, name, None) for name in (*_DISCOUNTS, *_HORIZONS)}
     numbers = {name: float(value) for name, value in stated.items() if isinstance(value, Real)}

@@ -151,6 +151,26 @@ def continuing_mdp(
     return mdp, can_end
 
 
+def absorbing_mdp(table: EpisodicTable, idle_reward: float, model: RewardModel | None, precision: float | None) -> MDP:
+    """The table's MDP, in which a state with no rows gets one action, which stays there and pays `idle_reward`."""
+    rowless = np.flatnonzero(np.bincount(table.states, minlength=len(table.state_labels)) == 0)
+    entries = np.append(np.arange(len(table.states)), np.full(len(rowless), table.probabilities.argmax()))
+    return MDP.from_outcomes(
+        np.append(table.states, rowless),
+        np.append(table.actions, np.zeros_like(rowless)),
+        np.append(table.next_states, rowless),
+        np.append(table.probabilities, np.ones(len(rowless), dtype=table.probabilities.dtype)),
+        np.append(table.rewards, np.full(len(rowless), idle_reward, dtype=table.rewards.dtype)),
+        observations=observations_at(table.observations, entries),
+        n_states=len(table.state_labels),
+        n_actions=len(table.action_labels),
+        state_labels=table.state_labels,
+        action_labels=table.action_labels,
+        reward_model=model,
+        precision=precision,
+    )
+
+
 def bonus_note(bonuses: Any) -> str:
     """`bonuses` is one number, or one for each way in which an episode ends."""
     lowest = np.min(bonuses)

@@ -1,20 +1,20 @@
 """Models whose episodes end, posed with a horizon or a discount. Their ends lead to terminal states."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.converters.episodes import EpisodicTable
+from del_opt.converters.episodes import EpisodicTable, absorbing_mdp
 from del_opt.converters.restarts import restart
 from del_opt.episodic.layout import nearest_to_zero
 from del_opt.episodic.problem import Episodic
 from del_opt.episodic.start import start_law
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, annotated
-from del_opt.model.outcomes import observations_at
 from del_opt.model.rewards import RewardModel, checked_reward_model
 from del_opt.model.validation import Label
 from del_opt.planning.graphs import steps_to
@@ -101,24 +101,10 @@ def _terminating_mdp(
         is_terminal = np.append(is_terminal, True)
         start = np.append(start, 0)
 
-    # A state with no rows is terminal too, and gets an action that stays there.
-    rowless = np.setdiff1d(np.arange(len(labels)), table.states)
-    is_terminal[rowless] = True
-    entries = np.append(np.arange(len(next_states)), np.full(len(rowless), table.probabilities.argmax()))
-    mdp = MDP.from_outcomes(
-        np.append(table.states, rowless),
-        np.append(table.actions, np.zeros_like(rowless)),
-        np.append(next_states, rowless),
-        np.append(table.probabilities, np.ones(len(rowless), dtype=table.probabilities.dtype)),
-        np.append(table.rewards, np.full(len(rowless), nearest_to_zero(reward_model), dtype=table.rewards.dtype)),
-        observations=observations_at(table.observations, entries),
-        n_states=len(labels),
-        n_actions=len(table.action_labels),
-        state_labels=labels,
-        action_labels=table.action_labels,
-        reward_model=reward_model,
-        precision=precision,
-    )
+    # A state with no rows is terminal too.
+    is_terminal[np.setdiff1d(np.arange(len(labels)), table.states)] = True
+    rerouted = replace(table, state_labels=labels, next_states=next_states)
+    mdp = absorbing_mdp(rerouted, nearest_to_zero(reward_model), reward_model, precision)
     return mdp, start, np.flatnonzero(is_terminal)
 
 

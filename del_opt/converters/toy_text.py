@@ -8,7 +8,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, number
 from del_opt.converters.array_environments import require_no_arrays
-from del_opt.converters.criteria import criterion_notes, left_out_note
+from del_opt.converters.criteria import POSING_CALL, criterion_notes, left_out_note
 from del_opt.converters.episodes import (
     EpisodicTable,
     bonus_note,
@@ -98,7 +98,7 @@ def require_no_idle_step(env: Any) -> None:
         )
 
 
-def endless_notes(env: Any, call: str = "Episodic(mdp, {}, start=STATE)") -> list[str]:
+def endless_notes(env: Any, call: str = POSING_CALL) -> list[str]:
     """On the time limit, horizon or discount that an MDP which runs for ever leaves out."""
     notes = criterion_notes(getattr(env, "unwrapped", env), call)
     if _wrappers(env, "TimeLimit"):

@@ -15,7 +15,7 @@ from del_opt.episodic.start import require_named_alike, start_law, states_named
 from del_opt.episodic.unrolling import unrolled
 from del_opt.errors import InputError
 from del_opt.model.labels import position_of
-from del_opt.model.mdp import MDP, annotated, require_mdp
+from del_opt.model.mdp import MDP, annotated, n_outcomes, require_mdp
 from del_opt.model.validation import Label
 from del_opt.planning.looped import Looped
 
@@ -91,16 +91,12 @@ class Episodic(Looped):
     @property
     def is_start_wide(self) -> bool:
         """Whether the start law, written out at each pair of the last stage, would be most of a large loop."""
-        return self._n_restarts > max(_FEW_RESTARTS, 2 * (self.horizon or 1) * self._n_outcomes)
-
-    @property
-    def _n_outcomes(self) -> int:
-        return self.mdp.kernel.nnz if self.mdp.outcomes is None else len(self.mdp.outcomes.rewards)
+        return self._n_restarts > max(_FEW_RESTARTS, 2 * (self.horizon or 1) * n_outcomes(self.mdp))
 
     @property
     def _n_restarts(self) -> int:
         """The entries of a last stage that leads straight to the first."""
-        last_outcomes = self.mdp.available.size if self.mdp.outcomes is None else self._n_outcomes
+        last_outcomes = self.mdp.available.size if self.mdp.outcomes is None else n_outcomes(self.mdp)
         return last_outcomes * int(np.count_nonzero(self.start))
 
     def _require_size(self) -> None:
@@ -110,7 +106,7 @@ class Episodic(Looped):
         require_within("states", layers * mdp.n_states, remedy)
         require_within("pairs", layers * mdp.available.size, remedy)
         restarts = mdp.available.size if self.restart_state else self._n_restarts
-        require_within("dense_entries", _COLUMNS * (layers * self._n_outcomes + restarts), remedy)
+        require_within("dense_entries", _COLUMNS * (layers * n_outcomes(self.mdp) + restarts), remedy)
 
     def _require_sound_ends(self, terminal: Ints) -> None:
         if not len(terminal):
@@ -134,7 +130,7 @@ class Episodic(Looped):
         """The average-reward MDP on the reachable (stage, state), or states, and then any "restart"."""
         return annotated(unrolled(self.layout, [self.mdp]), *self.mdp.notes, row_error=self.mdp.row_error)
 
-    @property
+    @cached_property
     def played_loop(self) -> MDP:
         """`loop` as learners meet it. A horizon's restart state pays them nothing, so as not to give the gain away."""
         if self.horizon is None or not self.restart_state:

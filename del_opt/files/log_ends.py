@@ -38,6 +38,8 @@ class Steps:
     next_states: Ints
     ends: Bools
     cuts: Bools
+    counts: Ints | None
+    """How often each row occurred, if the log says."""
 
     @property
     def breaks(self) -> Bools:
@@ -61,7 +63,7 @@ class Steps:
             return self._restarting_at(start)
         if not self.ends.any():
             return self.next_states, []
-        if "count" in self.table.columns or not self.is_in_order(self.ends | self.cuts):
+        if self.counts is not None or not self.is_in_order(self.ends | self.cuts):
             raise InputError(
                 f"the column {self.table.headings['done']!r} ends episodes, but the rows are not in the order of play, "
                 "so they do not show where the next one starts. Say where they restart with start=STATE."
@@ -79,10 +81,7 @@ class Steps:
         is_stopped = self.cuts.copy()
         is_stopped[-1] |= self.ends.any()
         ends = self.ends | (self.lead_nowhere & ~is_stopped)
-        if "count" in self.table.columns:
-            total = int(values_of(self.table.columns["count"])[ends].sum())
-        else:
-            total = int(ends.sum())
+        total = int(ends.sum() if self.counts is None else self.counts[ends].sum())
         notes = [f"The log's {total} steps that end an episode restart at {start!r}."] if total else []
         return np.where(ends, known[spelling(start)], self.next_states), notes
 

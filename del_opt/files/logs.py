@@ -65,8 +65,10 @@ def checked_log(
     with opened_table(source, wanted, encoding) as table:
         require_all_read(table, wanted)
         require_whole(table)
-        if "count" in table.columns:
-            table = table.only(counts_in(table) > 0)
+        counts = counts_in(table) if "count" in table.columns else None
+        if counts is not None:
+            table = table.only(counts > 0)
+            counts = counts[counts > 0]
         ends, cuts = ends_and_cuts(table)
         # The next state of a step that is done may be left out, or be one that nothing else mentions.
         table = table.with_cells("next_state", ends, table.columns["state"])
@@ -80,7 +82,7 @@ def checked_log(
         require_no_laws(table, states * len(action_labels) + actions)
         _require_real(table, "state", state_labels, [states, next_states], real_states)
         _require_real(table, "action", action_labels, [actions], real_actions)
-        steps = Steps(table, state_labels, states, next_states, ends, cuts)
+        steps = Steps(table, state_labels, states, next_states, ends, cuts, counts)
         if "done" not in table.columns and not wanted.switches_off("done"):
             steps.require_no_hidden_ends()
         next_states, notes = steps.with_restarts(start)
@@ -92,8 +94,8 @@ def checked_log(
             "next_state": _values(state_labels)[next_states],
         }
         log = pd.DataFrame(found)
-        if "count" in table.columns:
-            log["count"] = counts_in(table)
+        if counts is not None:
+            log["count"] = counts
             if "count" not in wanted.chosen:
                 require_no_counter(table, log)
         elif not wanted.switches_off("count"):

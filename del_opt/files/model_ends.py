@@ -1,17 +1,19 @@
 """A table's rows as an MDP or an episodic problem, by what they say of where episodes end."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from del_opt._support.arrays import Ints
-from del_opt.converters.episodes import EpisodicTable
+from del_opt.converters.episodes import EpisodicTable, absorbing_mdp
 from del_opt.converters.horizons import Episodes
 from del_opt.converters.restarts import restarted
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import InputError
 from del_opt.files.cells import observations_in
+from del_opt.files.columns import how_to_ignore
 from del_opt.files.model_rows import Rows
 from del_opt.model.mdp import MDP
-from del_opt.model.outcomes import observations_at
 from del_opt.model.rewards import RewardModel
 from del_opt.planning.graphs import absorbing_states
 
@@ -23,9 +25,9 @@ def problem_of(
 ) -> MDP | Episodic:
     if episodes.start is not None:
         _require_no_prizes(rows, restarts=not episodes.are_posed)
+    columns = (rows.states, rows.actions, rows.next_states, rows.chances, rows.rewards, rows.ends)
+    table = EpisodicTable(rows.state_labels, rows.action_labels, *columns, observations_in(rows.table))
     if episodes.are_posed:
-        columns = (rows.states, rows.actions, rows.next_states, rows.chances, rows.rewards, rows.ends)
-        table = EpisodicTable(rows.state_labels, rows.action_labels, *columns, observations_in(rows.table))
         return episodes.of_table(table, reward_model, precision)
 
     start = episodes.start
@@ -35,8 +37,11 @@ def problem_of(
         _require_no_episodes(rows, dead_ends)
 
     # For now, the states at which episodes end stay where they are, and so does one more for the rows that are done.
-    terminal = np.append(dead_ends, n_states) if rows.ends.any() else dead_ends
-    mdp = _absorbed_at(terminal, rows, reward_model, precision)
+    if rows.ends.any():
+        next_states = np.where(rows.ends, n_states, rows.next_states)
+        table = replace(table, state_labels=[*rows.state_labels, _END], next_states=next_states)
+    some_valid_reward = rows.rewards[rows.chances.argmax()]
+    mdp = absorbing_mdp(table, some_valid_reward, reward_model, precision)
     if start is None:
         return mdp
     if not rows.ends.any():
@@ -46,7 +51,7 @@ def problem_of(
     reached = np.intersect1d(dead_ends, rows.next_states[~rows.ends])
     if reached.size:
         where += f", or at {mdp.state_names(reached)}"
-    return restarted(mdp, start, terminal, where=where)
+    return restarted(mdp, start, np.append(dead_ends, n_states), where=where)
 
 
 def _require_no_episodes(rows: Rows, dead_ends: Ints) -> None:
@@ -55,8 +60,7 @@ def _require_no_episodes(rows: Rows, dead_ends: Ints) -> None:
     if rows.ends.any():
         raise InputError(
             f"the column {table.headings['done']!r} ends episodes, so say where they restart: start=STATE or "
-            f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass columns={{'done': None}} "
-            "or --columns done="
+            f"--start STATE, such as {labels[rows.states[0]]!r}. To ignore the column, pass {how_to_ignore('done')}"
         )
     if dead_ends.size:
         row = int(np.isin(rows.next_states, dead_ends).argmax())
@@ -65,32 +69,6 @@ def _require_no_episodes(rows: Rows, dead_ends: Ints) -> None:
             "from it. Mend its spelling or, if episodes end there, say where they restart: start=STATE or "
             "--start STATE."
         )
-
-
-def _absorbed_at(terminal: Ints, rows: Rows, reward_model: RewardModel | None, precision: float | None) -> MDP:
-    """The table's MDP, with one action that stays put at each terminal state."""
-    labels = rows.state_labels
-    stays = np.ones(len(terminal), dtype=rows.chances.dtype)
-    some_valid_reward = rows.rewards[rows.chances.argmax()]
-    columns = (
-        np.append(rows.states, terminal),
-        np.append(rows.actions, np.zeros_like(terminal)),
-        np.append(np.where(rows.ends, len(labels), rows.next_states), terminal),
-        np.append(rows.chances, stays),
-        np.append(rows.rewards, np.full(len(terminal), some_valid_reward)),
-    )
-    all_labels = [*labels, _END] if rows.ends.any() else labels
-    entries = np.append(np.arange(len(rows.states)), np.zeros_like(terminal))
-    return MDP.from_outcomes(
-        *columns,
-        observations=observations_at(observations_in(rows.table), entries),
-        n_states=len(all_labels),
-        n_actions=len(rows.action_labels),
-        state_labels=all_labels,
-        action_labels=rows.action_labels,
-        reward_model=reward_model,
-        precision=precision,
-    )
 
 
 def _require_no_prizes(rows: Rows, restarts: bool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from del_opt.files.columns import TERMINATED, Wanted
 from del_opt.files.other_columns import Role, all_equal, are_constant
 from del_opt.files.tables import Table
+from del_opt.model.labels import COST_WORDS
 
 _ENDS = Role(
     "done",
@@ -116,7 +117,7 @@ _COSTS = Role(
     "cost",
     "hold costs, beside the rewards or costs that are read",
     _IN_ONE_COLUMN % "cost",
-    words="cost costs loss losses penalty penalties expense expenses",
+    words=" ".join(sorted(COST_WORDS)),
     unless="cumulative cum running",
     is_harmless=all_equal(0),
 )

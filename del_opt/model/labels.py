@@ -17,7 +17,7 @@ _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)|[\u200b-\u200d\ufeff]")
 _MARKUP = re.compile(r"(?:\x1b\[[0-9;]*m|<[a-z]+>|\*\*|`)+(.+?)(?:\x1b\[[0-9;]*m|</[a-z]+>|\*\*|`|&nbsp;)+")
 _LONGEST_MARKUP = 200  # characters, beyond which the pattern could take long
 _DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
-_COST_WORDS = {"cost", "costs", "loss", "losses", "penalty", "penalties", "expense", "expenses"}
+COST_WORDS = {"cost", "costs", "loss", "losses", "penalty", "penalties", "expense", "expenses"}
 _GAIN_WORDS = {"neg", "negative", "negated", "minus", "reward", "rewards", "profit", "net"}
 
 
@@ -39,7 +39,7 @@ def words_of(heading: Any) -> list[str]:
 def names_a_cost(heading: Any) -> bool:
     """Whether a column's name says that less is better, as `holding_cost` does and `minus_cost` does not."""
     words = set(words_of(heading))
-    return bool(words & _COST_WORDS) and not words & _GAIN_WORDS
+    return bool(words & COST_WORDS) and not words & _GAIN_WORDS
 
 
 def same_labels(first: Sequence[Label] | None, second: Sequence[Label] | None) -> bool:

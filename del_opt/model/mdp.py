@@ -180,8 +180,7 @@ class MDP:
         self._require_an_action_everywhere(mask)
 
         # Before repeats are summed, since each of them was rounded on its own.
-        is_inexact = mask.ravel() & (np.abs(kernel.sum(axis=1) - 1) > validation.EXACT_SUM)
-        row_error, note = validation.rescale_rows(kernel, precision, self.pair_name)
+        is_rescaled, row_error, note = validation.rescale_rows(kernel, precision, self.pair_name)
         kernel.sum_duplicates()
         if row_error > 10 * validation.FLOAT32:
             warnings.warn(note, DelOptWarning, stacklevel=3)
@@ -196,7 +195,7 @@ class MDP:
             row_error=row_error,
             notes=(note,) if note else (),
         )
-        return np.flatnonzero(is_inexact)
+        return np.flatnonzero(is_rescaled)
 
     def _keep_positive_entries(self, kernel: sparse.csr_array) -> None:
         """Drop the zeros, with those that rounding made negative, and refuse what is no probability."""
@@ -429,6 +428,11 @@ def with_rescaled_labels(mdp: MDP, labels: Iterable[tuple[Label, Label]], precis
     named = {(str(state), str(action)) for state, action in labels}
     pairs = [pair for pair in np.flatnonzero(mdp.available) if tuple(map(str, mdp.pair_labels(pair))) in named]
     return with_rescaled(mdp, Rescaled(np.array(pairs, dtype=np.int64), precision))
+
+
+def n_outcomes(mdp: MDP) -> int:
+    """The length of `outcome_columns`."""
+    return mdp.kernel.nnz if mdp.outcomes is None else len(mdp.outcomes.rewards)
 
 
 def outcome_columns(mdp: MDP) -> tuple[np.ndarray, ...]:

@@ -202,14 +202,15 @@ def available_pairs(kernel: sparse.csr_array, declared: Any, shape: tuple[int, i
     return mask
 
 
-def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) -> tuple[float, str]:
-    """Make rows that sum to 1 up to rounding do so exactly. Returns the worst error and a note on it."""
+def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) -> tuple[Bools, float, str]:
+    """Make rows that sum to 1 up to rounding do so exactly. Returns which they are, the worst error and a note."""
     has_law = kernel.indptr[1:] > kernel.indptr[:-1]
     sums = np.ones(kernel.shape[0])
     sums[has_law] = np.add.reduceat(kernel.data, kernel.indptr[:-1][has_law])
     errors = np.abs(sums - 1)
-    if errors.max() <= EXACT_SUM:
-        return 0.0, ""
+    inexact = errors > EXACT_SUM
+    if not inexact.any():
+        return inexact, 0.0, ""
 
     suspect = np.flatnonzero(errors > max(_ANY_ROUNDING, precision))
     if suspect.size:
@@ -217,16 +218,15 @@ def rescale_rows(kernel: sparse.csr_array, precision: float, name: PairNamer) ->
         if wrong.size:
             raise _row_sum_error(wrong, sums, name)
 
-    inexact = errors > EXACT_SUM
     kernel.data /= np.repeat(np.where(inexact, sums, 1), np.diff(kernel.indptr))
     worst = int(errors.argmax())
     if errors[worst] < 1e-12:
-        return 0.0, ""
+        return inexact, 0.0, ""
     note = (
         f"{inexact.sum()} rows summed to 1 only up to rounding and were rescaled "
         f"(the worst, {name(worst)}, summed to {sums[worst]:.10g})."
     )
-    return float(errors[worst]), note
+    return inexact, float(errors[worst]), note
 
 
 def _row_sum_error(wrong: Ints, sums: Floats, name: PairNamer) -> RowSumError:

@@ -13,6 +13,7 @@ from del_opt.constants.travel.budget import Budget
 from del_opt.errors import DelOptError
 from del_opt.formulations.directions import held_still
 from del_opt.formulations.network import Network
+from del_opt.model.mdp import n_outcomes
 from del_opt.structures.family import Family
 from del_opt.structures.parametric import Parametric
 
@@ -28,8 +29,7 @@ class Member(NamedTuple):
 
 def work_of_reading(network: Network, structure: Parametric) -> float:
     """That of the MDP at one θ. An episode with separate stages calls `build` for each."""
-    mdp = network.question.mdp
-    return 400 * structure.n_copies + 0.5 * (mdp.kernel.nnz if mdp.outcomes is None else len(mdp.outcomes.rewards))
+    return 400 * structure.n_copies + 0.5 * n_outcomes(network.question.mdp)
 
 
 def work_of_tangent(network: Network, structure: Parametric) -> float:
