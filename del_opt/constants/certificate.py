@@ -8,7 +8,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, entry_rows, read_only
 from del_opt.constants.figures import outwards
-from del_opt.constants.proofs import FlowProof
+from del_opt.constants.proofs.forms import FlowProof
 from del_opt.episodic.problem import Episodic
 from del_opt.files.documents import FilePath
 from del_opt.formulations.question import Question

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from del_opt._support.arrays import entry_rows, integer, number
-from del_opt.constants.proofs import (
+from del_opt.constants.proofs.forms import (
     BoxEntry,
     BoxTree,
     ChoiceSplit,

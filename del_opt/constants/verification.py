@@ -13,8 +13,8 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, number
 from del_opt.constants.certificate import Certificate, loads
-from del_opt.constants.checks.flow import lower_flaws, upper_flaws
 from del_opt.constants.figures import outwards
+from del_opt.constants.proofs.flow import lower_flaws, upper_flaws
 from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Information
 from del_opt.constants.statement import statement_of

@@ -6,9 +6,9 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.search.nearby import NearbySubproblem
-from del_opt.constants.search.subproblem import Subproblem
-from del_opt.constants.search.subproblems import AnySubproblem, positive_weights, subproblems_of
+from del_opt.constants.separators.cones.nearby import NearbySubproblem
+from del_opt.constants.separators.cones.subproblem import Subproblem
+from del_opt.constants.separators.cones.subproblems import AnySubproblem, positive_weights, subproblems_of
 from del_opt.errors import SolverError
 from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.witness import Witness

@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from del_opt._support.arrays import Floats
-from del_opt.constants.travel.ends import Lower
-from del_opt.constants.travel.flows import Duals
+from del_opt.constants.separators.travel.ends import Lower
+from del_opt.constants.separators.travel.flows import Duals
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 

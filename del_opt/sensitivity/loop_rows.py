@@ -12,8 +12,8 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.constants.travel.ends import Lower
-from del_opt.constants.travel.loops import Loops, witness_of
+from del_opt.constants.separators.travel.ends import Lower
+from del_opt.constants.separators.travel.loops import Loops, witness_of
 from del_opt.divergences.k_inf import k_inf
 from del_opt.formulations.network import Network
 from del_opt.sensitivity.linear_rows import add_own_laws

@@ -11,11 +11,11 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, entry_rows
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.stages.cuts import Cut
-from del_opt.constants.stages.descent import Descent
-from del_opt.constants.stages.search import StageLower
-from del_opt.constants.travel.budget import Budget
-from del_opt.constants.travel.ends import Lower
+from del_opt.constants.separators.stages.cuts import Cut
+from del_opt.constants.separators.stages.descent import Descent
+from del_opt.constants.separators.stages.search import StageLower
+from del_opt.constants.separators.travel.budget import Budget
+from del_opt.constants.separators.travel.ends import Lower
 from del_opt.episodic.layout import NONE
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import SolverError

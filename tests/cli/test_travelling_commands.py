@@ -5,7 +5,7 @@ import json
 import pytest
 
 import del_opt as do
-from del_opt.constants.travel import budget
+from del_opt.constants.separators.travel import budget
 from tests.commands import run
 from tests.reference_cases import FOLDER
 

@@ -13,7 +13,7 @@ from benchmarks.time_limits import in_episodes, queue, with_a_home, with_candida
 from del_opt._support import cutoff
 from del_opt._support.cutoff import CLOCK, OutOfTime, check_time, cut_off_at
 from del_opt.constants.routes import InParameters, base
-from del_opt.constants.travel import tree
+from del_opt.constants.separators.travel import tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.constants.stages import search
+from del_opt.constants.separators.stages import search
 from tests.cases.plain_k_inf import k_inf
 from tests.episodic.brute_force import stationary_constant
 from tests.reference_cases import arrays, case

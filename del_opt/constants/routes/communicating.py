@@ -17,15 +17,15 @@ from del_opt._support.cutoff import OutOfTime
 from del_opt._support.size_limits import require_within
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
-from del_opt.constants.checks.witnesses import column_information, policy_flaws
 from del_opt.constants.claims import Claim, Kind, Status
-from del_opt.constants.proofs import FlowProof, UpperProof
+from del_opt.constants.proofs.forms import FlowProof, UpperProof
+from del_opt.constants.proofs.witnesses import column_information, policy_flaws
 from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
-from del_opt.constants.travel.doors import door_witnesses
-from del_opt.constants.travel.ends import Ends, Lower, least_over_regions, written_out
-from del_opt.constants.travel.flows import Duals, balancing_cost, within_gaps
-from del_opt.constants.travel.search import search
+from del_opt.constants.separators.travel.doors import door_witnesses
+from del_opt.constants.separators.travel.ends import Ends, Lower, least_over_regions, written_out
+from del_opt.constants.separators.travel.flows import Duals, balancing_cost, within_gaps
+from del_opt.constants.separators.travel.search import search
 from del_opt.formulations.network import Network
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question

@@ -9,9 +9,9 @@ from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
 from del_opt.constants.routes.base import LEARNER_ACCURACY, Effort, Information, Route
 from del_opt.constants.routes.standing import Standing
-from del_opt.constants.search.cutting_planes import CuttingPlanes
-from del_opt.constants.search.projection import nearest_member
-from del_opt.constants.search.subproblems import nearest_witness, positive_weights, subproblems_of
+from del_opt.constants.separators.cones.cutting_planes import CuttingPlanes
+from del_opt.constants.separators.cones.projection import nearest_member
+from del_opt.constants.separators.cones.subproblems import nearest_witness, positive_weights, subproblems_of
 from del_opt.formulations.cones.alternatives import cone_form
 from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.question import Question

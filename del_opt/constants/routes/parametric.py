@@ -11,14 +11,14 @@ from del_opt._support.arrays import Floats
 from del_opt._support.cutoff import OutOfTime
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Claim, Status
-from del_opt.constants.parameters.cuts import Cut
-from del_opt.constants.parameters.guard import Cover, Guard
-from del_opt.constants.parameters.lifts import Lifts
-from del_opt.constants.parameters.remarks import confirm_affine, doubts_on, why_zero
-from del_opt.constants.parameters.shared import SharedCut
-from del_opt.constants.parameters.shared_guard import SharedGuard
 from del_opt.constants.routes.base import Effort, Information
 from del_opt.constants.routes.convex import ConvexSearch
+from del_opt.constants.separators.parameters.cuts import Cut
+from del_opt.constants.separators.parameters.guard import Cover, Guard
+from del_opt.constants.separators.parameters.lifts import Lifts
+from del_opt.constants.separators.parameters.remarks import confirm_affine, doubts_on, why_zero
+from del_opt.constants.separators.parameters.shared import SharedCut
+from del_opt.constants.separators.parameters.shared_guard import SharedGuard
 from del_opt.errors import SolverError
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.programme import LinearProgramme

@@ -4,11 +4,11 @@ from functools import cached_property, partial
 
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Claim, Status
-from del_opt.constants.parameters.remarks import confirm_affine, doubts_on, why_zero
 from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.communicating import Communicating
-from del_opt.constants.travel.ends import Ends
-from del_opt.constants.travel.search import searched_by
+from del_opt.constants.separators.parameters.remarks import confirm_affine, doubts_on, why_zero
+from del_opt.constants.separators.travel.ends import Ends
+from del_opt.constants.separators.travel.search import searched_by
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
@@ -36,7 +36,7 @@ class TravellingInParameters(Communicating):
         return Directions.at_home(self.mdp, self.structure, family_of(self.structure, self.mdp), self.homes)
 
     def search(self, network: Network, effort: Effort) -> tuple[Ends, Status, str]:
-        from del_opt.constants.parameters.search import search_affine
+        from del_opt.constants.separators.parameters.search import search_affine
 
         with effort.cutting_off(self.mdp):
             directions = self.directions
@@ -68,7 +68,7 @@ class Curved(Communicating):
         """`Directions` refuses a model that it cannot take."""
 
     def search(self, network: Network, effort: Effort) -> tuple[Ends, Status, str]:
-        from del_opt.constants.parameters.search import search_curved
+        from del_opt.constants.separators.parameters.search import search_curved
 
         structure = parametric_in(self.structure)
         assert structure is not None

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from del_opt._support.arrays import Floats, totals_by
-from del_opt.constants.parameters.guard import Cover
-from del_opt.constants.parameters.screening import screened
-from del_opt.constants.parameters.shared import SharedLifts
-from del_opt.constants.parameters.shared_guard import SharedGuard
 from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.parametric import InParameters, directions_of
+from del_opt.constants.separators.parameters.guard import Cover
+from del_opt.constants.separators.parameters.screening import screened
+from del_opt.constants.separators.parameters.shared import SharedLifts
+from del_opt.constants.separators.parameters.shared_guard import SharedGuard
 from del_opt.formulations.closed_form import movable_lifts
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP

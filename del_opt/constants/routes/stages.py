@@ -6,13 +6,13 @@ The programme is that of `communicating.py`, whether or not any state is away. `
 from typing import ClassVar
 
 from del_opt.constants.claims import Status
-from del_opt.constants.proofs import ShareTrees
+from del_opt.constants.proofs.forms import ShareTrees
 from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.communicating import Communicating
-from del_opt.constants.travel.budget import Budget
-from del_opt.constants.travel.ends import Ends, Upper
-from del_opt.constants.travel.one_potential import flow_programmes
-from del_opt.constants.travel.search import searched_by
+from del_opt.constants.separators.travel.budget import Budget
+from del_opt.constants.separators.travel.ends import Ends, Upper
+from del_opt.constants.separators.travel.one_potential import flow_programmes
+from del_opt.constants.separators.travel.search import searched_by
 from del_opt.divergences.laws import Laws
 from del_opt.episodic.knowledge import OnLoop
 from del_opt.errors import SolverError
@@ -30,7 +30,7 @@ class SharedStages(Communicating):
         return asks_for_k and structure.base.splits and Laws.of(self.mdp, structure.freedom).reward_form is not None
 
     def search(self, network: Network, effort: Effort) -> tuple[Ends, Status, str]:
-        from del_opt.constants.stages.search import StageSearch
+        from del_opt.constants.separators.stages.search import StageSearch
 
         def run(ends: Ends, budget: Budget) -> bool:
             if not len(network.columns):

@@ -7,7 +7,7 @@ import numpy as np
 from del_opt._support.arrays import read_only
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
-from del_opt.constants.proofs import FlowProof
+from del_opt.constants.proofs.forms import FlowProof
 from del_opt.constants.routes.base import Route
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question

@@ -11,13 +11,13 @@ from del_opt._support.cutoff import OutOfTime
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import Claim, Kind, Status
-from del_opt.constants.proofs import FlowProof, OnePotential
+from del_opt.constants.proofs.forms import FlowProof, OnePotential
 from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
-from del_opt.constants.travel.budget import DEFAULT_WORK, lp_work
-from del_opt.constants.travel.ends import cost_of
-from del_opt.constants.travel.flows import FlowProgrammes, balancing_cost
-from del_opt.constants.travel.one_potential import best_potential, cheap_cover, flow_programmes
+from del_opt.constants.separators.travel.budget import DEFAULT_WORK, lp_work
+from del_opt.constants.separators.travel.ends import cost_of
+from del_opt.constants.separators.travel.flows import FlowProgrammes, balancing_cost
+from del_opt.constants.separators.travel.one_potential import best_potential, cheap_cover, flow_programmes
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.formulations.programme import LinearProgramme

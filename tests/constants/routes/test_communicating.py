@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import del_opt as do
 from benchmarks.communicating import STRUCTURES, brute_force_brackets, doors_to_home, seeded_question
-from del_opt.constants.travel import budget
+from del_opt.constants.separators.travel import budget
 from tests.travelling_cases import EXPECTED, case, certain, dense, net_inflow
 
 SIGMA = 0.5

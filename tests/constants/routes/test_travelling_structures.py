@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.constants.proofs import BoxTree
+from del_opt.constants.proofs.forms import BoxTree
 from tests.travelling_cases import EXPECTED, case, dense, net_inflow
 
 

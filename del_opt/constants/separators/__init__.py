@@ -1,0 +1,1 @@
+"""The ways to find confusing MDPs, one folder for each."""

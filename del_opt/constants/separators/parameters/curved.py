@@ -1,0 +1,141 @@
+"""The lower end for a `build` that is not affine: a search among the θ that optimal play cannot tell from φ's."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import optimize
+
+from del_opt._support.arrays import Floats
+from del_opt.constants.proofs.witnesses import policy_flaw
+from del_opt.constants.separators.parameters.chart import UNSEEN, Chart, Member
+from del_opt.constants.separators.parameters.cuts import Cut
+from del_opt.constants.separators.parameters.descent import cut_at, loop_at, way_home
+from del_opt.constants.separators.parameters.lifts import Lifts
+from del_opt.constants.separators.parameters.pool import Pool
+from del_opt.constants.separators.parameters.traffic import Traffic
+from del_opt.constants.separators.travel.budget import Budget
+from del_opt.constants.separators.travel.ends import Ends
+from del_opt.constants.separators.travel.flows import FlowProgrammes
+from del_opt.errors import DelOptError
+from del_opt.formulations.directions import Directions
+from del_opt.structures.parametric import Parametric
+
+_END = np.ones(1)
+_RANDOM_STARTS = 48
+_RADII = (0.02, 0.1, 0.3, 1.0, 2.0, 6.0, 30.0)
+_ROUNDS = 30
+
+
+class CurvedSearch:
+    def __init__(self, flows: FlowProgrammes, structure: Parametric, ends: Ends, budget: Budget) -> None:
+        self.network = flows.network
+        self.flows = flows
+        self.budget = budget
+        self.tol = ends.tol
+        self.pool = Pool(flows, ends, budget)
+        self.chart = Chart(self.network, structure, budget)
+        self.policy = way_home(self.network)
+
+    def run(self) -> None:
+        if not self.chart.size:
+            return
+        starting = self.budget.part(0.5)
+        spent_before = self.budget.spent
+        for start in self._starts():
+            starting.spent = self.budget.spent - spent_before
+            if starting.is_spent:
+                break
+            cut = self._cut(self.chart.restored(start))
+            if cut is not None and cut.row @ self.pool.vertex < 3:
+                self.pool.add([cut])
+
+        for _ in range(_ROUNDS):
+            rates = self.pool.query(self.flows.base, self.tol)
+            found = [self._improved(cut, rates) for cut in self.pool.varied(rates, 6) if not self.budget.is_spent]
+            short = [cut for cut in found if cut is not None and cut.row @ self.pool.vertex < 1 - self.tol / 4]
+            if not short:
+                return
+            self.pool.add(short)
+
+    def _starts(self) -> Iterator[Floats]:
+        """Where the tangent at φ points, and then anywhere: a far θ may give the same laws at the kept pairs."""
+        chart = self.chart
+        yield from self._lifts_of_tangent()
+        _, tangents = chart.split(np.zeros(chart.size))
+        yield from (sign * radius * tangent for radius in _RADII for tangent in tangents.T for sign in (1, -1))
+        random = np.random.default_rng(0)
+        low = chart.tangent.low
+        high = chart.tangent.high
+        is_bounded = np.isfinite(high - low)
+        for number in range(_RANDOM_STARTS):
+            theta = chart.tangent.theta_at(random.normal(size=chart.size) * _RADII[1 + number % (len(_RADII) - 1)])
+            if number % 4 == 0:
+                theta[is_bounded] = random.uniform(low[is_bounded], high[is_bounded])
+            yield chart.point_of(theta)
+
+    def _lifts_of_tangent(self) -> list[Floats]:
+        question = self.network.question
+        try:
+            directions = Directions.at_home(question.mdp, question.structure, self.chart.tangent, self.network.homes)
+            lifts = Lifts(self.network.question_under(self.flows.interior), directions)
+        except DelOptError:
+            return []
+        if not len(lifts):
+            return []
+        found = lifts.nearest(lifts.floor, 1e-2)
+        cheapest = np.argsort(found.uppers)[:12]
+        steps = [*1.1 * found.steps[cheapest], *lifts.starts[cheapest], *3 * found.steps[cheapest]]
+        return [self.chart.point_of(directions.family.theta_at(step)) for step in steps]
+
+    def _traffic(self, member: Member) -> Traffic:
+        self.budget.spend(2 * self.chart.work)
+        return Traffic(self.network, Directions(self.network.question.mdp, member.line))
+
+    def _cut(self, point: Floats) -> Cut | None:
+        member = self.chart.member(point)
+        if member is None or np.abs(member.residuals).max() > UNSEEN:
+            return None
+        traffic = self._traffic(member)
+        loop = loop_at(traffic, _END, self.policy)
+        cut = None if loop is None else cut_at(traffic, _END, loop)
+        return None if cut is None or policy_flaw(self.network, cut.witness(self.network)) else cut
+
+    def _improved(self, cut: Cut, rates: Floats) -> Cut | None:
+        """The least information with the same loop, from SLSQP. Its answer is then judged like any other point."""
+        chart = self.chart
+        start = chart.point_of(cut.directions.family.theta_at(_END))
+        scale = np.abs(start).max()
+        combinations, _ = chart.split(start)
+        bounds = chart.tangent.bounds().tidied()
+        known: dict[bytes, tuple[float, float]] = {}
+
+        def judged(scaled: Floats) -> tuple[float, float]:
+            if scaled.tobytes() not in known:
+                known[scaled.tobytes()] = self._information_and_gain(scale * scaled, cut, rates)
+            return known[scaled.tobytes()]
+
+        def slacks(scaled: Floats) -> Floats:
+            return np.append(judged(scaled)[1], bounds.offsets / scale + bounds.matrix @ scaled)
+
+        constraints = [{"type": "ineq", "fun": slacks}]
+        if len(combinations):
+            constraints.append({"type": "eq", "fun": lambda x: combinations @ chart.residuals(scale * x) / scale})
+        options = {"maxiter": 40, "ftol": 1e-4 * self.tol}
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            solution = optimize.minimize(
+                lambda x: judged(x)[0], start / scale, method="SLSQP", constraints=constraints, options=options
+            )
+        end = scale * np.nan_to_num(solution.x)
+        trials = (self._cut(chart.restored(end + share * (start - end))) for share in (0, 1e-5, 1e-3, 0.1, 0.5))
+        return next(filter(None, trials), None)
+
+    def _information_and_gain(self, point: Floats, cut: Cut, rates: Floats) -> tuple[float, float]:
+        """The first as a share of the cut's, and the second that of its loop, less a margin, in units of its gaps."""
+        member = None if self.budget.is_spent else self.chart.member(point)
+        if member is None or cut.loop is None:
+            return 1e3, -1.0
+        traffic = self._traffic(member)
+        information = traffic.directions.divergences(_END)[self.network.columns] @ rates
+        gain = traffic.gain(cut.loop, _END).surplus / self.network.gaps[cut.loop].max() - 1e-3 * self.tol
+        return min(float(information / (cut.row @ rates)), 1e3), max(gain, -1e3)

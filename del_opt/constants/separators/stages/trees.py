@@ -1,0 +1,187 @@
+"""Branching on how an information below 1 is shared among the laws, until no door can gain."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.compiled import compiled, inner
+from del_opt._support.cutoff import check_time, in_time
+from del_opt.constants.proofs.forms import ShareTree, ShareTrees
+from del_opt.constants.separators.travel.budget import Budget
+from del_opt.formulations.stages import (
+    LEAST_PART,
+    LEAST_SHARE,
+    MOST_PART,
+    MOST_SHARE,
+    Hopes,
+    LawRates,
+    Setting,
+    Stages,
+    halve,
+    hope,
+)
+
+_DEEPEST = 400
+_LONG_PASS = 20_000  # columns
+_WORK_AT_A_TIME = 5e4
+
+
+class Lead(NamedTuple):
+    """A door that may gain, with the upper estimates that say so."""
+
+    door: int
+    hopes: Hopes
+    masses: Floats
+    """About how often each column is visited on the way from the door."""
+
+
+class Trees:
+    def __init__(self, stages: Stages, budget: Budget) -> None:
+        self.stages = stages
+        self.budget = budget
+        self._hardest = -1
+
+    def _work(self, order: Ints) -> float:
+        return 2 + 0.8 * len(order) + 0.02 * len(self.stages.columns.pairs)
+
+    def ranked_doors(self, rates: LawRates, box: Floats) -> tuple[Ints, Hopes]:
+        """The doors by how much of their gaps they may gain in the box, the most first."""
+        stages = self.stages
+        doors = stages.doors
+        order = stages.order_for(doors)
+        self.budget.spend(100 + self._work(order))
+        check_time()
+        work = partial(hope, stages.setting, rates, box, order)
+        hopes = in_time(work) if len(order) > _LONG_PASS else work()
+        return doors[np.argsort(-hopes.excesses[doors] / stages.network.gaps[doors], kind="stable")], hopes
+
+    def open_doors(self, rates: LawRates) -> Ints:
+        """Those that may gain if every law has a share of 1."""
+        doors, hopes = self.ranked_doors(rates, self.stages.whole_box())
+        return doors[hopes.excesses[doors] > 0]
+
+    def lead(self, door: int, hopes: Hopes) -> Lead:
+        return Lead(door, hopes, _masses(self.stages.setting, hopes, self.stages.order_for([door])))
+
+    def prove(self, rates: LawRates, fineness: float) -> ShareTrees | Lead | None:
+        """None if the budget runs out, and a lead from any box that splits could change by only `fineness`."""
+        trees = []
+        for door in sorted(self.open_doors(rates).tolist(), key=lambda door: door != self._hardest):
+            found = self._tree(door, rates, fineness)
+            if not isinstance(found, ShareTree):
+                self._hardest = door
+                return found
+            trees.append(found)
+        return ShareTrees(tuple(trees))
+
+    def _tree(self, door: int, rates: LawRates, fineness: float) -> ShareTree | Lead | None:
+        stages = self.stages
+        order = stages.order_for([door])
+        boxes = np.empty((_DEEPEST, 4, stages.n_laws))
+        boxes[0] = stages.whole_box()
+        place = 0
+        pieces = []
+        while place >= 0:
+            if self.budget.is_spent:
+                return None
+            entries = np.zeros((1 + int(_WORK_AT_A_TIME / self._work(order)), 3))
+            place, count = _grow(stages.setting, rates, order, boxes, place, fineness, entries)
+            self.budget.spend(100 + count * self._work(order))
+            if place >= 0 and count < len(entries):
+                return self.lead(door, hope(stages.setting, rates, boxes[place], order))
+            pieces.append(entries[:count])
+        laws, lines, values = np.concatenate(pieces).T
+        pairs = np.where(laws < 0, -1, stages.first_pairs[laws.astype(int)])
+        return ShareTree(int(stages.columns.pairs[door]), pairs, lines == LEAST_PART, values)
+
+
+@compiled(error_model="numpy")
+def _grow(
+    setting: Setting, rates: LawRates, order: Ints, boxes: Floats, place: int, fineness: float, entries: Floats
+) -> tuple[int, int]:
+    """Depth first, until the boxes or the entries run out, or a box is not worth splitting."""
+    for count in range(len(entries)):
+        if place < 0:
+            return place, count
+        hopes = hope(setting, rates, boxes[place], order)
+        if hopes.excesses[order[-1]] <= 0:
+            entries[count, 0] = -1
+            place -= 1
+            continue
+        law, line, value = _best_split(setting, hopes, order, boxes[place], fineness)
+        if law < 0 or place + 1 == len(boxes):
+            return place, count
+        entries[count, 0] = law
+        entries[count, 1] = line
+        entries[count, 2] = value
+        halve(boxes, place, law, line, value)
+        place += 1
+    return place, len(entries)
+
+
+@inner(allocates=True)
+def _best_split(setting: Setting, hopes: Hopes, order: Ints, box: Floats, fineness: float) -> tuple[int, int, float]:
+    """The law, or −1, the line and the value. It takes a lift to grow as the root of its information."""
+    n_laws = box.shape[1]
+    masses = _masses(setting, hopes, order)
+    gains = np.zeros(n_laws)
+    of_rewards = np.zeros(n_laws)
+    of_rows = np.zeros(n_laws)
+    for at in order:
+        law = setting.columns.laws[at]
+        gain = masses[at] * hopes.lifts[at]
+        gains[law] += gain
+        of_rewards[law] += gain * np.sqrt(hopes.parts[at])
+        of_rows[law] += gain * np.sqrt(1 - hopes.parts[at])
+
+    best = (-1, 0, 0.0)
+    most_saved = 0.0
+    total = 0.0
+    lost_to_parts = 0.0
+    shares = 0.0
+    for law in range(n_laws):
+        low = box[LEAST_SHARE, law]
+        high = box[MOST_SHARE, law]
+        shares += high if gains[law] > 0 else low
+        if not gains[law] > 0:
+            continue
+        total += gains[law]
+        saved = gains[law] * (1 - np.sqrt(low / high))
+        middle = ((np.sqrt(low) + np.sqrt(high)) / 2) ** 2
+        if saved > most_saved and low < middle < high:
+            most_saved = saved
+            best = (law, LEAST_SHARE, middle)
+
+        # What its columns would lose if they had to agree on the reward's part.
+        agreed = np.sqrt(of_rewards[law] ** 2 + of_rows[law] ** 2)
+        lost_to_parts += gains[law] - agreed
+        width = box[MOST_PART, law] - box[LEAST_PART, law]
+        part = (of_rewards[law] / agreed) ** 2
+        part = min(max(part, box[LEAST_PART, law] + width / 8), box[MOST_PART, law] - width / 8)
+        if 2 * (gains[law] - agreed) > most_saved and width > 1e-9:
+            most_saved = 2 * (gains[law] - agreed)
+            best = (law, LEAST_PART, part)
+    if shares <= 1 + fineness and lost_to_parts <= fineness * total / 4:
+        return -1, 0, 0.0
+    return best
+
+
+@compiled(error_model="numpy")
+def _masses(setting: Setting, hopes: Hopes, order: Ints) -> Floats:
+    laws, _, columns, _ = setting
+    masses = np.zeros(len(columns.pairs))
+    masses[order[-1]] = 1
+    for at in order[::-1]:
+        if masses[at] == 0:
+            continue
+        stray = 0.0 if laws.keeps_support else hopes.strays[at]
+        if stray > 0 and hopes.choices[hopes.summits[at]] >= 0:
+            masses[hopes.choices[hopes.summits[at]]] += masses[at] * stray
+        pair = columns.pairs[at]
+        for entry in range(laws.indptr[pair], laws.indptr[pair + 1]):
+            choice = hopes.choices[laws.next_states[entry]]
+            if choice >= 0:
+                masses[choice] += masses[at] * max(1 - stray, 1e-3) * laws.probabilities[entry]
+    return masses

@@ -1,0 +1,142 @@
+"""Cutting planes over a list of all cycles, where moves are known and certain. Each query proves an upper end.
+
+A cycle with the total gap D is confusing once its rewards rise by D in all. For any t ≥ 0, that takes an information of
+
+    at least  t·D − Σ max_u (t·u − η KL(r, r + u)),
+
+with equality at the t whose lifts u sum to D.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import xlog1py, xlogy
+
+from del_opt._support.arrays import Floats, Ints
+from del_opt.constants.proofs.forms import Enumeration
+from del_opt.constants.separators.travel.budget import Budget
+from del_opt.constants.separators.travel.ends import Upper, cost_of
+from del_opt.constants.separators.travel.loops import Loops, loop_of
+from del_opt.constants.separators.travel.master import Master
+from del_opt.constants.separators.travel.potentials import solve_m_matrix, way_to
+from del_opt.formulations.cycles import Cycles
+from del_opt.formulations.network import Network
+from del_opt.model.validation import FLOAT64
+
+_MOST_ROUNDS = 80
+_VERTEX_SHARE = 0.7
+_LOG_T_RANGE = 40.0  # above t = 1 / D
+_BISECTIONS = 32
+
+
+class CycleRounds:
+    def __init__(self, master: Master, cycles: Cycles) -> None:
+        self.master = master
+        self.network = master.network
+        self.cycles = cycles
+        self.gaps = self.network.gaps - self.network.errors_under(np.zeros(self.network.n_nodes))
+        self.prices = 2 / cycles.totals(self.gaps[cycles.columns])
+        """For each cycle, the last t."""
+
+    def run(self, vertex: Floats, budget: Budget) -> Floats:
+        """It returns the LP's last flow. The rounds are few, so only a time limit cuts them short."""
+        master = self.master
+        ends = master.ends
+        budget = replace(budget, allowed=np.inf, whole=None)
+        centre = master.positive_centre()
+        for _ in range(_MOST_ROUNDS):
+            query = _VERTEX_SHARE * vertex + (1 - _VERTEX_SHARE) * centre
+            known = min(master.known_information(query), 1e3)
+            information = self._information(query, 1.02 * known)
+            least = min(information.min(initial=np.inf), 1e3)
+            if not least > 0:
+                break
+            ends.offer_upper(Upper.of(self.network, query / least, Enumeration()))
+            is_best = cost_of(self.network, query) / least <= ends.upper.value * (1 + 1e-9)
+            centre = query / least if is_best else (query + centre) / 2
+
+            for number in np.argsort(information, kind="stable")[: 30 + self.network.n_nodes]:
+                if information[number] < 1.02 * known and not budget.is_spent:
+                    master.add(self._loop(number, query))
+            if ends.closed or budget.is_spent:
+                break
+            vertex = master.solve(query, budget)
+        return vertex
+
+    def _information(self, rates: Floats, enough: float) -> Floats:
+        """A lower estimate for each cycle, which is tight if it is below `enough`."""
+        information = self._estimates(self.cycles, rates, self.prices)
+        is_short = ~(information >= enough)
+        short = self.cycles.only(is_short)
+        shortfalls = short.totals(self.gaps[short.columns])
+        low = -np.log(shortfalls) - _LOG_T_RANGE
+        high = low + 2 * _LOG_T_RANGE
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            lifts, _ = _lifts(self.network, short.columns, short.spread(np.exp(middle)) / rates[short.columns])
+            reaches = short.totals(lifts) >= shortfalls
+            low = np.where(reaches, low, middle)
+            high = np.where(reaches, middle, high)
+        self.prices[is_short] = np.exp(high)
+        information[is_short] = self._estimates(short, rates, self.prices[is_short])
+        return information
+
+    def _estimates(self, cycles: Cycles, rates: Floats, prices: Floats) -> Floats:
+        columns = cycles.columns
+        lifts, divergences = _lifts(self.network, columns, cycles.spread(prices) / rates[columns])
+        unmet = cycles.totals(self.gaps[columns] - lifts * (1 + 64 * FLOAT64))
+        return cycles.totals(rates[columns] * divergences) + prices * unmet
+
+    def _loop(self, number: int, rates: Floats) -> Loops | None:
+        """The cycle's confusing MDP. The other nodes take the way to it, with no lift."""
+        network = self.network
+        start = self.cycles.lengths[:number].sum()
+        columns = self.cycles.columns[start : start + self.cycles.lengths[number]]
+        lifts, _ = _lifts(network, columns, self.prices[number] / rates[columns])
+        # The greatest lift comes last, and takes what rounding leaves over.
+        order = np.roll(np.arange(len(columns)), -1 - lifts.argmax())
+        columns = columns[order]
+        nodes = network.source[columns]
+        gaps = network.gaps[columns]
+        margin = 1e-12 * gaps.sum() + 4 * (network.gaps - self.gaps).max()
+        potential = np.zeros(network.n_nodes)
+        potential[nodes[1:]] = np.cumsum(gaps - lifts[order] + margin)[:-1]
+
+        anchor = int(nodes[-1])
+        way = self.master.ways.get(anchor) or way_to(network, anchor)
+        if way is None:
+            return None
+        self.master.ways[anchor] = way
+        policy = way[1].copy()
+        policy[nodes] = columns
+        others = np.setdiff1d(np.arange(network.n_nodes), nodes)
+        if len(others):
+            drifts = network.drifts[policy[others]]
+            ahead = network.gaps[policy[others]] + drifts @ potential
+            potential[others] = -solve_m_matrix(drifts[:, others], ahead + margin + 1e-12 * np.abs(way[0]).max())
+        return loop_of(network, potential, policy, anchor)
+
+
+def _lifts(network: Network, columns: Ints, slopes: Floats) -> tuple[Floats, Floats]:
+    """The lift of each column's reward at which its KL has this slope, and that KL, rounded down."""
+    mdp = network.question.mdp
+    model = mdp.reward_model
+    form = model.form_for("A search over cycles")
+    slopes = slopes * network.question.laws.free_rewards[network.columns[columns]]
+    if not form.sides:
+        lifts = slopes * form.sigma**2
+        return lifts, slopes * lifts / 2
+
+    # The new chance q of winning solves (q − p) / (q (1 − q)) = a. These forms of the root keep its digits.
+    means = mdp.rewards.ravel()[network.columns[columns]]
+    wins = (means - model.low) / form.width
+    misses = (model.high - means) / form.width
+    a = slopes * form.width
+    root = np.sqrt((1 - a) ** 2 + 4 * a * wins)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        new_wins = np.where(a < 1, 2 * wins / (1 - a + root), (a - 1 + root) / (2 * a))
+        new_misses = 2 * misses / (1 + a + root)
+        of_wins = np.where(a * new_misses < 0.5, xlog1py(wins, -a * new_misses), xlogy(wins, wins / new_wins))
+    of_misses = xlog1py(misses, a * new_wins)
+    divergences = of_misses * (1 - 16 * FLOAT64) + np.where(wins > 0, of_wins, 0) * (1 + 16 * FLOAT64)
+    return form.width * a * new_wins * new_misses, divergences

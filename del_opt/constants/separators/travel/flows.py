@@ -1,0 +1,190 @@
+"""Flows: one that is positive everywhere, the flow LP, and the mending that turns its answers into proofs."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.cutoff import check_time
+from del_opt.constants.separators.travel.budget import factors_cheaply
+from del_opt.constants.separators.travel.potentials import best_at_each_node, solve_m_matrix
+from del_opt.errors import SolverError
+from del_opt.formulations.imbalance import cost_of_balancing
+from del_opt.formulations.network import Network
+from del_opt.model.validation import FLOAT64
+from del_opt.planning.evaluation import adjoint
+from del_opt.solvers.flows import solve_flow
+
+BALANCED = 1e-11  # of a node's outflow plus inflow
+_NEGLIGIBLE = 1e-8
+_ARITHMETIC = 200 * FLOAT64  # relative: what rounding can do to a divergence
+
+
+class Duals(NamedTuple):
+    """Σ_c weights(c) KL_c(i) is at most the gap of every column i under `potential`, so K ≥ Σ weights."""
+
+    weights: Floats
+    potential: Floats
+
+
+def positive_flow(network: Network) -> Floats | None:
+    """A flow with a positive rate on every column; None if some node is too hard to reach for double precision."""
+    moving = network.leaving > 0
+    if not moving.any():
+        return np.ones(len(moving))
+    anchors = np.unique(network.region, return_index=True)[1]
+    shares = _wandering(network, anchors)
+    by_node = sparse.csr_array((shares, (network.source, np.arange(len(shares)))), shape=network.exits.shape[::-1])
+    system = (by_node @ network.drifts).T.tocsr()
+
+    def flow_of(visits: Floats) -> Floats | None:
+        rates = np.where(moving, shares * visits[network.source], 1.0)
+        return rates if (rates > 1e-290).all() and network.imbalance(rates) <= BALANCED else None
+
+    # An LU fills in on a large random graph, where iterations converge at once.
+    if len(anchors) == 1 and not factors_cheaply(network):
+        rates = flow_of(_visits_by_iteration(system))
+        if rates is not None:
+            return rates
+    others = np.setdiff1d(np.arange(network.n_nodes), anchors)
+    visits = np.ones(network.n_nodes)
+    visits[others] = solve_m_matrix(system[others][:, others], -system[others][:, anchors].sum(axis=1))
+    return flow_of(visits)
+
+
+def balancing_cost(network: Network, rates: Floats, cost: float) -> float:
+    """What rates of this `cost` owe for the last digits of their balance. A positive flow is sought only if needed."""
+    owed = cost_of_balancing(network, rates)
+    return owed if owed <= _NEGLIGIBLE * cost else min(owed, cost_of_balancing(network, rates, positive_flow(network)))
+
+
+def _wandering(network: Network, anchors: Ints) -> Floats:
+    """A random choice among the moving columns of each node, with no drift in the distance from home if it can.
+
+    A policy that drifted either way would visit one end of a long chain exponentially seldom.
+    """
+    distances = csgraph.dijkstra(network.graph(), indices=anchors, unweighted=True, min_only=True)
+    moving = network.leaving > 0
+    gains = -(network.drifts @ distances)
+    choices = np.maximum(np.bincount(network.source, moving, network.n_nodes), 1)
+    even = np.bincount(network.source, gains, network.n_nodes) / choices
+
+    against = best_at_each_node(network, np.where(moving, -gains * np.sign(even)[network.source], -np.inf))
+    pull = gains[against]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        evenness = np.where(pull * even < 0, pull / (pull - even), 0.0)
+    evenness = np.where(pull == even, 1.0, np.maximum(evenness, 1 / (2 + distances.max())))
+    evenness[(even == 0) | (against < 0)] = 1
+    evenness[anchors] = 1
+
+    shares = moving * (evenness / choices)[network.source]
+    np.add.at(shares, against, 1 - evenness)
+    return shares
+
+
+def _visits_by_iteration(system: sparse.csr_array) -> Floats:
+    leaving = system.diagonal()
+    chain = (sparse.eye_array(len(leaving)) - sparse.diags_array(1 / leaving) @ system.T).tocsr()
+    chain.eliminate_zeros()
+    try:
+        departures = np.abs(adjoint(chain, 1.0, np.zeros(len(leaving))))
+    except SolverError:
+        return np.zeros(len(leaving))
+    for _ in range(60):  # These steps give the smallest entries their digits.
+        check_time()
+        departures = (departures + 3 * (chain.T @ departures)) / 4
+    return departures / leaving
+
+
+class FlowProgrammes:
+    """Solves min Σ η δ over the flows with weights @ η ≥ 1, for any weights on one network."""
+
+    def __init__(self, network: Network, base: Floats, interior: Floats, backend: str) -> None:
+        self.network = network
+        self.base = base
+        self.interior = interior
+        self.backend = backend
+
+    @cached_property
+    def prices(self) -> Floats:
+        """A positive cost for each column, which sums to Σ η δ on any flow."""
+        return self.network.gaps_under(self.interior)
+
+    def solve(self, weights: sparse.csr_array, near: Floats | None = None) -> tuple[Floats, Duals]:
+        """A flow that meets the rows, and proved duals. `near` is a flow of about the answer's size."""
+        network = self.network
+        if not weights.shape[0]:
+            return np.zeros(len(network.columns)), Duals(np.zeros(0), np.zeros(network.n_nodes))
+        if near is None:
+            near = self._rough(weights)
+        # Rates span many orders of magnitude, so each column is measured by its own.
+        units = np.maximum(near, (self.prices @ near) / len(near) / self.prices)
+        rates, duals, potential = solve_flow(network.gaps, weights, network.flow.matrix, units, self.backend)
+        return self.covering(weights, self.balanced(rates)), self.proved(weights, Duals(duals, potential))
+
+    def _rough(self, weights: sparse.csr_array) -> Floats:
+        """Rates that meet each row by its best column, whatever the flow rows say."""
+        yields = weights @ sparse.diags_array(1 / self.prices)
+        best = yields.argmax(axis=1)
+        rates = np.zeros(weights.shape[1])
+        np.maximum.at(rates, best, 1 / (yields.max(axis=1).toarray() * self.prices[best]))
+        return rates
+
+    def balanced(self, rates: Floats) -> Floats:
+        """A flow near `rates`, which a solver balanced only to its own tolerance."""
+        network = self.network
+        rates = np.maximum(rates, 0)
+        if network.imbalance(rates) <= BALANCED:
+            return rates
+        moving_base = self.base * (network.leaving > 0)
+        rates = rates + 1e-9 * moving_base * (self.prices @ rates) / (self.prices @ moving_base)
+        drifts = network.drifts
+        for _ in range(30):
+            # The least relative change that balances every node, to first order.
+            system = drifts.T @ sparse.diags_array(rates) @ drifts
+            scales = sparse.diags_array(np.maximum(system.diagonal(), 1e-300) ** -0.5)
+            scaled = scales @ system @ scales + 1e-14 * sparse.eye_array(network.n_nodes)
+            changes = drifts @ (scales @ solve_m_matrix(scaled, scales @ (drifts.T @ rates)))
+            rates = rates * np.exp(-changes.clip(-2, 2))
+            if network.imbalance(rates) <= BALANCED:
+                return rates
+        raise SolverError("the flow LP's answer could not be balanced")
+
+    def covering(self, weights: sparse.csr_array, rates: Floats) -> Floats:
+        """The cheaper of two flows that meet every row: `rates` scaled up, or topped up with the base flow."""
+        given = weights @ rates
+        least = given.min(initial=1)
+        topped_up = rates + self.base * ((1 - given) / (weights @ self.base)).max(initial=0)
+        if least > 0 and self.prices @ rates / least <= self.prices @ topped_up:
+            return rates / least
+        return topped_up
+
+    def proved(self, weights: sparse.csr_array, duals: Duals) -> Duals:
+        """The best of a few ways to make the solver's duals feasible, with the gaps at their least.
+
+        A column with no gap can bear no load at all, so the potential may have to move a little inwards.
+        """
+        best = Duals(np.zeros(weights.shape[0]), np.zeros(self.network.n_nodes))
+        for share in (0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2):
+            potential = (1 - share) * duals.potential + share * self.interior
+            found = within_gaps(self.network, weights, Duals(np.maximum(duals.weights, 0), potential))
+            if found is not None and found.weights.sum() > best.weights.sum():
+                best = found
+            if best.weights.sum() >= (1 - 10 * share) * duals.weights.sum():
+                break
+        return best
+
+
+def within_gaps(network: Network, weights: sparse.csr_array, duals: Duals) -> Duals | None:
+    """`duals`, with each row shrunk by as much as its columns are overloaded; None if some gap may be negative."""
+    gaps = network.gaps_under(duals.potential) - network.errors_under(duals.potential)
+    if not (gaps >= 0).all():
+        return None
+    loads = (1 + _ARITHMETIC) * (weights.T @ duals.weights)
+    bearable = np.divide(gaps, loads, out=np.ones(len(gaps)), where=loads > gaps)
+    kept = np.ones(weights.shape[0])
+    np.minimum.at(kept, entry_rows(weights.indptr), bearable[weights.indices])
+    return Duals(duals.weights * kept, duals.potential)

@@ -1,0 +1,169 @@
+"""Potentials: those that price the way to one node, and those under which every column has a positive gap."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within, totals_by
+from del_opt._support.cutoff import check_time, in_time
+from del_opt.constants.separators.travel.budget import factors_cheaply
+from del_opt.errors import GainError, SolverError
+from del_opt.formulations.network import Network
+from del_opt.model.mdp import MDP
+from del_opt.model.rewards import Gaussian
+from del_opt.planning.planner import plan
+
+_MOST_IMPROVEMENTS = 100
+_MANY_ENTRIES = 3_000
+
+
+def best_at_each_node(network: Network, scores: Floats) -> Ints:
+    """The column with the greatest score at each node; −1 at a node with none."""
+    order = np.lexsort((scores, network.source))
+    best = np.full(network.n_nodes, -1)
+    best[network.source[order]] = order
+    return best
+
+
+def solve_m_matrix(matrix: sparse.sparray, sides: Floats) -> Floats:
+    """With no pivoting, the elimination of such a matrix keeps the digits of small entries. NaN if it is singular."""
+    check_time()
+    columns = sparse.csc_array(matrix)
+    factorise = partial(linalg.splu, columns, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+    try:
+        factors = in_time(factorise) if matrix.nnz > _MANY_ENTRIES else factorise()
+    except RuntimeError:
+        return np.full(len(sides), np.nan)
+    return factors.solve(sides)
+
+
+def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
+    """Minus the least regret on the way from each node to `goal`, and a column for each node that attains it.
+
+    The potential errs low, so that those columns surely have no gap under it. Nodes of other regions get the column
+    −1, and so does the goal. It is None if the way is too long for double precision.
+    """
+    steps = csgraph.shortest_path(network.graph().T, unweighted=True, indices=goal)
+    others = np.flatnonzero(np.isfinite(steps) & (steps > 0))
+    potential = np.zeros(network.n_nodes)
+    policy = np.full(network.n_nodes, -1)
+    if not len(others):
+        return potential, policy
+
+    # Policy iteration, from the columns that are likeliest to come nearer.
+    exits = network.exits
+    rows = entry_rows(exits.indptr)
+    nearer = totals_by(rows, exits.data * (steps[exits.indices] < steps[network.source[rows]]), exits.shape[0])
+    policy[others] = best_at_each_node(network, nearer)[others]
+    drifts = network.drifts[:, others]
+    for _ in range(_MOST_IMPROVEMENTS):
+        chosen = policy[others]
+        potential[others] = -solve_m_matrix(drifts[chosen], network.gaps[chosen])
+        if not np.isfinite(potential).all():
+            return None
+        margins = 4 * network.errors_under(potential) + 1e-13 * np.abs(potential).max()
+        gaps = network.gaps_under(potential)
+        best = best_at_each_node(network, -(gaps + margins))[others]
+        improves = gaps[best] + margins[best] < np.minimum(gaps[chosen], 0)
+        if not improves.any():
+            break
+        policy[others[improves]] = best[improves]
+
+    chosen = policy[others]
+    potential[others] = -solve_m_matrix(drifts[chosen], network.gaps[chosen] + margins[chosen])
+    return (potential, policy) if np.isfinite(potential).all() else None
+
+
+def first_interior(network: Network) -> Floats | None:
+    """Some potential under which every column has a positive gap; None if double precision cannot hold one.
+
+    The columns with no gap form no loop. So the longest expected run of them falls by at least 1 along each, and a
+    small multiple of it gives them a gap while it takes at most half of any other.
+    """
+    gapless = np.flatnonzero(network.gaps == 0)
+    if not len(gapless):
+        return np.zeros(network.n_nodes)
+    try:
+        runs = _longest_runs(network, gapless)
+    except (SolverError, GainError):
+        return None
+    rises = -(network.drifts @ runs)
+    losing = (rises > 0) & (network.gaps > 0)
+    step = (network.gaps[losing] / rises[losing]).min(initial=network.question.mdp.reward_scale) / 2
+    potential = step * runs
+    return potential if network.is_interior(potential) else None
+
+
+def _longest_runs(network: Network, columns: Ints) -> Floats:
+    """The most moves that play can expect to make from each node with these columns, as the bias of an MDP."""
+    nodes = network.source[columns]
+    actions = 1 + ranks_within(nodes)  # Action 0 stops.
+    exits = network.exits[columns]
+    rows = entry_rows(exits.indptr)
+    end = network.n_nodes
+    everyone = np.arange(end + 1)
+    moves = MDP.from_outcomes(
+        states=np.concatenate([everyone, nodes[rows]]),
+        actions=np.concatenate([np.zeros(end + 1, int), actions[rows]]),
+        next_states=np.concatenate([np.full(end + 1, end), exits.indices]),
+        probabilities=np.concatenate([np.ones(end + 1), exits.data / network.leaving[columns][rows]]),
+        rewards=np.concatenate([np.zeros(end + 1), 1 / network.leaving[columns][rows]]),
+        n_states=end + 1,
+        n_actions=int(actions.max()) + 1,
+        reward_model=Gaussian(),
+    )
+    return plan(moves).bias[:end]
+
+
+def central(network: Network, start: Floats, reach: float) -> Floats:
+    """The potential with the least Σ 1 / δ + Σ v² / 2·reach³, by Newton's method from an interior one.
+
+    The first sum is the cost of the rates 1 / δ². The second keeps w from growing: an alternative can move mass to
+    the state of greatest w, so a high one makes every lift cheap. The least point does not depend on any order.
+    """
+    moving = np.flatnonzero(network.leaving)
+    drifts = network.drifts[moving]
+    own_gaps = network.gaps[moving] / reach
+    is_small = factors_cheaply(network)
+
+    def cost(point: Floats) -> float:
+        gaps = own_gaps + drifts @ point
+        return float((1 / gaps).sum() + point @ point / 2) if (gaps > 0).all() else np.inf
+
+    point = start / reach
+    most_steps = 80 if is_small else min(8, 1 + 400_000 // max(drifts.nnz, 1))
+    for _ in range(most_steps):
+        check_time()
+        gaps = own_gaps + drifts @ point
+        slopes = point - drifts.T @ gaps**-2
+        bends = drifts.T @ sparse.diags_array(2 / gaps**3) @ drifts + sparse.eye_array(len(point))
+        step = -_newton_step(bends, slopes, is_small)
+        if not -slopes @ step > 1e-14 * cost(point):
+            break
+        point = _along(cost, point, step)
+    found = point * reach
+    return found if network.is_interior(found) else start
+
+
+def _newton_step(matrix: sparse.sparray, sides: Floats, is_small: bool) -> Floats:
+    scales = sparse.diags_array(matrix.diagonal() ** -0.5)
+    scaled = scales @ matrix @ scales + 1e-13 * sparse.eye_array(len(sides))
+    if is_small:
+        return scales @ solve_m_matrix(scaled, scales @ sides)
+    with warnings.catch_warnings(action="ignore"):  # Any step that descends will do.
+        return scales @ linalg.cg(scaled, scales @ sides, rtol=1e-3, maxiter=40, callback=check_time)[0]
+
+
+def _along(cost: Callable[[Floats], float], point: Floats, step: Floats) -> Floats:
+    """A lower point on this line. Near a gap of 0, Newton's step is far too short, so it doubles while that helps."""
+    here = cost(point)
+    length = 1.0
+    while length > 1e-12 and not cost(point + length * step) < here:
+        length /= 2
+    while length >= 1 and cost(point + 2 * length * step) < cost(point + length * step):
+        length *= 2
+    return point + length * step if length > 1e-12 else point
