@@ -1,21 +1,17 @@
 """Giving up in the middle of a step, when a time limit has passed by more than its allowance can bear.
 
 A search stops between its steps, at its deadline. On a large model one step, or the set-up, can take far longer than
-the limit. Those call `check_time`, and whoever holds a valid result catches `OutOfTime`.
+the limit. Those call `check_time`, between blocks or beforehand. Whoever holds a valid result catches `OutOfTime`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from numba.core import event
-
-from del_opt._support.deadlines import unless_late
-
-Result = TypeVar("Result")
 
 _MOMENT = 0.2  # seconds
 
@@ -87,13 +83,13 @@ class Repeats:
             self.seconds += monotonic() - start
 
 
-def is_late() -> bool:
-    return _is_firm.get() and CLOCK.now() >= _cutoff.get()
+def check_time(*_: object, needed: float = 0.0) -> None:
+    """Raise `OutOfTime` if the cutoff has passed, or would pass during a step that cannot be stopped.
 
-
-def check_time(*_: object) -> None:
-    """It takes any arguments, so that it can be a solver's callback."""
-    seconds_left()
+    `needed` is the seconds of such a step. Other arguments are ignored, so that this can be a solver's callback.
+    """
+    if seconds_left() <= needed:
+        raise OutOfTime
 
 
 def seconds_left() -> float:
@@ -101,13 +97,3 @@ def seconds_left() -> float:
     if left <= 0:
         raise OutOfTime
     return left
-
-
-def in_time(work: Callable[[], Result]) -> Result:
-    """For work that cannot check the time, such as an LU. If it is late, it is left to end in its own thread."""
-    if seconds_left() == inf:
-        return work()
-    found = unless_late(lambda: [work()], is_late)
-    if found is None:
-        raise OutOfTime
-    return found[0]

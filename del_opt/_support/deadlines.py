@@ -1,8 +1,7 @@
 """When to stop, on the clock of `time.monotonic`."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from concurrent.futures import Future, wait
 from math import inf
 from time import monotonic
 from typing import TypeVar
@@ -37,18 +36,6 @@ def awaited(future: "Future[Result]", should_stop: ShouldStop) -> Result | None:
         if should_stop():
             return None
     return future.result()
-
-
-def unless_late(work: Callable[[], Result], should_stop: ShouldStop) -> Result | None:
-    """The same for `work`, which runs in a thread of its own if there is a deadline."""
-    if should_stop is never:
-        return work()
-    if should_stop():
-        return None
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(copy_context().run, work)  # The context holds the size limits.
-    pool.shutdown(wait=False)
-    return awaited(future, should_stop)
 
 
 def in_blocks(items: Ints, size: float, should_stop: ShouldStop = never) -> Iterator[Ints]:

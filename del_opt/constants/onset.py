@@ -6,7 +6,6 @@ All of it, with the steps at away states, must also fit into T steps. The least 
 It is a guide, and not a theorem.
 """
 
-from functools import partial
 from math import exp, log
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy.special import lambertw
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
-from del_opt._support.cutoff import OutOfTime, in_time, optional
+from del_opt._support.cutoff import OutOfTime, optional
 from del_opt.constants.bracket import Bracket
 from del_opt.errors import SolverError
 from del_opt.formulations.question import Question
@@ -55,7 +54,7 @@ def doubts_on_rare_states(question: Question, found: Bracket, is_relaxed: bool) 
     """
     try:
         with optional():
-            return in_time(partial(_on_rare_states, question, found, is_relaxed)) if 0 < found.upper < np.inf else []
+            return _on_rare_states(question, found, is_relaxed) if 0 < found.upper < np.inf else []
     except OutOfTime:
         return ["There was no time left to check whether the value rests on states that play almost never sees."]
 

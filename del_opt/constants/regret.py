@@ -17,7 +17,7 @@ from time import monotonic
 import numpy as np
 
 from del_opt._support.arrays import choice, number, read_only
-from del_opt._support.cutoff import CLOCK, OutOfTime, in_time
+from del_opt._support.cutoff import CLOCK, OutOfTime
 from del_opt.constants.bracket import Bracket, master_programme
 from del_opt.constants.claims import Claim, Kind, Status
 from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on
@@ -83,7 +83,7 @@ def regret_constant(
     try:
         if isinstance(mdp, Episodic):
             with effort.cutting_off(mdp.mdp, copies=mdp.horizon or 1):
-                in_time(lambda: mdp.loop)
+                _ = mdp.loop
         loop, known = posed(mdp, structure)
         writing_up = min(1e-6 * loop.available.size, 0.8 * _GRACE)  # seconds that a large result takes
         effort = effort._replace(cutoff=cutoff - writing_up)
@@ -98,7 +98,8 @@ def regret_constant(
 def solved_by(route: Route, question: Question, effort: Effort) -> RegretConstant:
     route.require(question.mdp.reward_model)
     try:
-        found = route.solve(question, effort)
+        with effort.writing_up(question.mdp):
+            found = route.solve(question, effort)
     except OutOfTime:
         return _nothing_found(question, route.method)
     found = _with_rounding(route, found, effort.tol)

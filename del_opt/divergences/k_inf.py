@@ -1,19 +1,18 @@
 """K_inf: the least KL at one pair that lifts its u = r + p·h by a given amount."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.cutoff import check_time, in_time
+from del_opt._support.cutoff import check_time
 from del_opt.divergences.laws import Laws
 from del_opt.divergences.tilts import PackedLaws, lift_pairs
 from del_opt.model.rewards.base import Form
 from del_opt.structures.scope import Scope
 
 _ALL_OF_IT = 80.0  # the log-odds of a share that differs from 1 by nothing that counts
-_MANY_PAIRS = 2_000
+_ENTRIES_AT_ONCE = 1_000_000  # of the rows that are tilted between two looks at the clock
 _NO_SCOPE = (np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, bool))
 
 
@@ -76,12 +75,21 @@ def _by_tilting(
     # Fresh writable copies give the compiled function one signature.
     bias = np.array(bias, dtype=np.float64)
     pairs = np.array(pairs, dtype=np.int64)
-    queries = np.empty((3, len(pairs)))
-    queries[0] = lifts
-    queries[1] = rooms
-    queries[2] = room_tol
-    work = partial(lift_pairs, packed(laws, form), bias, pairs, queries)
-    return Lifted(*(in_time(work) if len(pairs) > _MANY_PAIRS else work()))
+    queries = np.empty((len(pairs), 3))
+    queries[:, 0] = lifts
+    queries[:, 1] = rooms
+    queries[:, 2] = room_tol
+
+    packed_laws = packed(laws, form)
+    row_length = 10 + len(packed_laws.probabilities) // len(packed_laws.means)  # A query itself costs some entries.
+    at_once = 1 + _ENTRIES_AT_ONCE // row_length
+    fields = np.zeros((len(Lifted._fields), len(pairs)))
+    for start in range(0, len(pairs), at_once):
+        if start:
+            check_time()
+        block = slice(start, start + at_once)
+        fields[:, block] = lift_pairs(packed_laws, bias, pairs[block], queries[block])
+    return Lifted(*fields)
 
 
 def packed(laws: Laws, form: Form) -> PackedLaws:

@@ -61,7 +61,7 @@ class _Tilt(NamedTuple):
 
 @compiled(light=True, error_model="numpy", nogil=True)
 def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> Floats:
-    """The fields of `Lifted` as the rows of one array. The rows of `queries` are lifts, rooms and their tolerances."""
+    """The fields of `Lifted` as the rows of one array. A query is a lift, a room and its tolerance."""
     result = np.zeros((6, len(pairs)))
     tops = set_tops(laws, bias)
 
@@ -79,9 +79,9 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
 
     for query in range(len(pairs)):
         pair = pairs[query]
-        lift = queries[0, query]
-        room = queries[1, query]
-        room_tol = queries[2, query]
+        lift = queries[query, 0]
+        room = queries[query, 1]
+        room_tol = queries[query, 2]
         if lift <= 0:
             result[2, query] = 1.0  # Nothing is tilted, so the floor is 1.
             continue

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Bools, Floats, Ints, read_only
+from del_opt._support.cutoff import check_time
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.planning.graphs import state_graph
@@ -132,6 +133,7 @@ def _gain(mdp: MDP, start: Floats, is_terminal: Bools, horizon: int) -> float:
     """The best return, over the horizon. A restart that pays this leaves the loop's gain as it is without one."""
     values = np.zeros(mdp.n_states)
     for _ in range(horizon):
+        check_time()
         by_action = mdp.rewards + (mdp.kernel @ values).reshape(mdp.rewards.shape)
         values = np.where(is_terminal, 0, by_action.max(axis=1, where=mdp.available, initial=-np.inf))
     return float(np.clip(start @ values / horizon, mdp.reward_model.low, mdp.reward_model.high))

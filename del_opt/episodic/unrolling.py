@@ -7,9 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.cutoff import check_time
 from del_opt.episodic.layout import NONE, Layout
 from del_opt.model.mdp import MDP, outcome_columns, rescaled_as
 from del_opt.model.validation import Label
+
+_SECONDS_AN_OUTCOME = 3e-7  # to sort and check it
 
 
 class Entries(NamedTuple):
@@ -37,6 +40,7 @@ def unrolled(layout: Layout, models: Sequence[MDP]) -> MDP:
     means = loop_means(layout, np.array([model.rewards.ravel() for model in models]))
     paid = np.where(is_known, means[entries.pairs], rewards[entries.sources])
     seen = [model.observations for model in models if model.observations is not None]
+    check_time(needed=_SECONDS_AN_OUTCOME * len(paid))
     loop = MDP.from_outcomes(
         *np.divmod(entries.pairs, layout.n_actions),
         entries.next_states,
@@ -69,6 +73,7 @@ def loop_entries(layout: Layout, owners: Ints, next_states: Ints, n_copies: int,
     live = np.flatnonzero(layout.base_pairs != NONE)
     copies = layout.pair_layers[live] if n_copies > 1 else 0
     shown = numbered[copies * n_base_pairs + layout.base_pairs[live]]
+    check_time(needed=_SECONDS_AN_OUTCOME * shown.nnz)
     owner = entry_rows(shown.indptr)
     # A restart hides the next state, so only a joint law needs an entry for each outcome.
     restarting = (live[owner], shown.data) if is_joint else (live, np.full(len(live), NONE))

@@ -11,7 +11,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import compiled, inner
-from del_opt._support.cutoff import in_time
+from del_opt._support.cutoff import check_time
 from del_opt.errors import SolverError
 from del_opt.planning.chain import Chain
 
@@ -55,7 +55,8 @@ class Downstream:
 
         room = _ROOM * chain.n_states + 2 * len(chain.targets)
         moves = (chain.indptr, chain.targets, chain.chances)
-        fits, self._factors = in_time(lambda: _eliminated(*moves, self._order, leak, negligible, room))
+        check_time()
+        fits, self._factors = _eliminated(*moves, self._order, leak, negligible, room)
         if not fits:
             raise SolverError("the chain is too well connected to eliminate")
         self._from_anchors = (1 - leak) * chain.matrix()[anchors]

@@ -5,7 +5,7 @@ The bias is 0 at one state of each class, its anchor. That frees the anchor's co
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,8 @@ from scipy.sparse import linalg
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.blas_threads import one_blas_thread
-from del_opt._support.cutoff import check_time, in_time
+from del_opt._support.cutoff import check_time
+from del_opt._support.factors import dense_lu, sparse_lu
 from del_opt.errors import SolverError
 from del_opt.planning.chain import Chain
 from del_opt.planning.downstream import Downstream
@@ -130,8 +131,7 @@ def _dense_matrix(chain: Chain, moves: Floats, diagonal: Floats, anchors: Ints, 
 def _dense_solver(matrix: Floats, transposed: bool) -> Solve:
     middle_sized = _ALWAYS_DENSE < len(matrix) <= _WORTH_THREADS
     with one_blas_thread() if middle_sized else nullcontext():
-        factorise = partial(lapack.dgetrf, matrix, overwrite_a=True)
-        factors, pivots, singular = in_time(factorise) if len(matrix) > _WORTH_THREADS else factorise()
+        factors, pivots, singular = dense_lu(matrix)
     if singular:
         raise SolverError(SINGULAR)
 
@@ -169,7 +169,7 @@ def _sparse_factors(matrix: sparse.csr_array, thin: bool) -> linalg.SuperLU:
     # By default SuperLU pads columns into dense blocks, which nearly doubles the factors of a thin chain.
     blocks = {"relax": 1, "panel_size": 2} if thin else {}
     try:
-        return in_time(lambda: linalg.splu(matrix.tocsc(), **blocks))
+        return sparse_lu(matrix, **blocks)
     except RuntimeError as error:
         raise SolverError(SINGULAR) from error
 

@@ -24,6 +24,7 @@ _ALWAYS_ORDERED = 5_000  # states; on larger graphs with no narrow band, a good 
 _MOST_ENTRIES = 10_000_000  # of an elimination, at 28 bytes each
 _MOST_PRODUCTS = 3e10  # of an elimination: about a minute
 _MOST_PRODUCTS_IN_HASTE = 1e9
+_SECONDS_A_PRODUCT = 2e-9
 _PRECISE = 1e-12  # the relative difference, at every state, within which sweeps from two starts must end
 _ROUGH = 1e-2
 _PATIENCE = 64  # sweeps in which that difference must halve
@@ -196,21 +197,18 @@ def _stationary_law(starts: Ints, targets: Ints, chances: Floats, in_haste: bool
     return law
 
 
-@compiled(error_model="numpy", nogil=True)
 def _swept(starts: Ints, targets: Ints, chances: Floats, agreement: float, patience: int) -> tuple[bool, Floats]:
-    """Whether Gauss–Seidel sweeps settle, and the law. In a sweep, each state in turn passes its mass on.
+    """Whether Gauss–Seidel sweeps settle, and the law.
 
     That a sweep changes little proves nothing, since a chain that nearly falls apart changes little from any start.
     So two starts are swept, one state and an uneven spread, until they agree at every state.
     """
     size = len(starts) - 1
-    leaving = np.empty(size)
+    leaving = np.add.reduceat(chances, starts[:-1])
+    spread = 1 / (np.arange(1, size + 1) * 0.6180339887498949 % 1 + 1 / size)  # uneven, so no symmetry ties them
     masses = np.zeros((size, 2))
-    for state in range(size):
-        leaving[state] = chances[starts[state] : starts[state + 1]].sum()
-        masses[state, 1] = 1 / ((state + 1) * 0.6180339887498949 % 1 + 1 / size)  # uneven, so no symmetry ties them
-    masses[:, 1] /= masses[:, 1].sum()
     masses[0, 0] = 1
+    masses[:, 1] = spread / spread.sum()
 
     # Dense chains settle in a few sweeps, and laziness would only keep their starts in memory.
     laziness = _LAZINESS if len(targets) < 0.6 * size**2 else 0.0
@@ -218,32 +216,41 @@ def _swept(starts: Ints, targets: Ints, chances: Floats, agreement: float, patie
     to_beat = 0.5
     sweeps = 0
     while True:
-        difference = 0.0
-        for state in range(size):
-            first = masses[state, 0]
-            second = masses[state, 1]
-            flows[state] = first + second
-            difference = max(difference, (abs(first - second) + _LEAST_FLOW) / (first + second + _LEAST_FLOW))
-            masses[state, 0] = laziness * first
-            masses[state, 1] = laziness * second
-            passed = (1 - laziness) / max(leaving[state], _LEAST_FLOW)
-            first *= passed
-            second *= passed
-            # Unsigned indices spare numba its test for negative ones.
-            for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
-                target = np.uint32(targets[entry])
-                chance = chances[entry]
-                masses[target, 0] += first * chance
-                masses[target, 1] += second * chance
+        check_time()
+        difference = _sweep(starts, targets, chances, leaving, laziness, masses, flows)
         sweeps += 1
-
         if difference <= agreement:
-            law = flows / leaving
+            law = flows / np.maximum(leaving, _LEAST_FLOW)
             return leaving.min() >= _LEAST_FLOW, law / law.sum()
         if sweeps % patience == 0:
             if difference > to_beat:
                 return False, flows
             to_beat = difference / 2
+
+
+@compiled(error_model="numpy")
+def _sweep(
+    starts: Ints, targets: Ints, chances: Floats, leaving: Floats, laziness: float, masses: Floats, flows: Floats
+) -> float:
+    """Each state in turn passes its two `masses` on, and notes their sum in `flows`. Returns how far the two differ."""
+    difference = 0.0
+    for state in range(len(leaving)):
+        first = masses[state, 0]
+        second = masses[state, 1]
+        flows[state] = first + second
+        difference = max(difference, (abs(first - second) + _LEAST_FLOW) / (first + second + _LEAST_FLOW))
+        masses[state, 0] = laziness * first
+        masses[state, 1] = laziness * second
+        passed = (1 - laziness) / max(leaving[state], _LEAST_FLOW)
+        first *= passed
+        second *= passed
+        # Unsigned indices spare numba its test for negative ones.
+        for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
+            target = np.uint32(targets[entry])
+            chance = chances[entry]
+            masses[target, 0] += first * chance
+            masses[target, 1] += second * chance
+    return difference
 
 
 def _eliminated_sparsely(starts: Ints, targets: Ints, chances: Floats, most_products: float) -> Floats | None:
@@ -271,7 +278,8 @@ def _eliminated_sparsely(starts: Ints, targets: Ints, chances: Floats, most_prod
     if pattern is None:
         return None
 
-    check_time()
+    n_later = np.bincount(pattern[1]).astype(float)
+    check_time(needed=_SECONDS_A_PRODUCT * (n_later @ n_later))
     ordered = chain[order][:, order]
     law = np.empty(size)
     law[order] = _eliminated(ordered.indptr.astype(np.int64), ordered.indices.astype(np.int32), ordered.data, *pattern)
@@ -284,6 +292,7 @@ def _by_least_degree(links: sparse.csr_array) -> Ints:
     dominant.indptr = dominant.indptr.astype(np.int32)
     dominant.indices = dominant.indices.astype(np.int32)
     options = {"SymmetricMode": True}
+    check_time(needed=1e-6 * links.nnz)
     factors = linalg.spilu(dominant, drop_tol=1, fill_factor=1, permc_spec="MMD_AT_PLUS_A", options=options)
     return np.argsort(factors.perm_c)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, choice, entry_rows
-from del_opt._support.deadlines import ShouldStop, never, unless_late
+from del_opt._support.deadlines import ShouldStop, never
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
 from del_opt.solvers.backends import BACKENDS, Backend, through_highspy
@@ -104,14 +104,13 @@ def solve_covering(
     failure = ""
     loose = []
     for attempt, unit in attempts:
+        if should_stop():
+            break
         try:
-            answer = unless_late(partial(attempt, np.ones(n_columns), matrix, prices / unit), should_stop)
+            regrets, duals = attempt(np.ones(n_columns), matrix, prices / unit)
         except SolverError as error:
             failure = str(error)
             continue
-        if answer is None:
-            break
-        regrets, duals = answer
         solution = mended(regrets * unit / costs, duals * prices)
         if solution.is_closed:
             return solution

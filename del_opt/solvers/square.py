@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.cutoff import OutOfTime, optional
 from del_opt._support.deadlines import ShouldStop
+from del_opt._support.factors import dense_lu, sparse_lu
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
 
@@ -29,7 +31,11 @@ def solve_near_square(
 
     If it must stop or gives up, it returns the point and the duals that it has, which are as unchecked as ever.
     """
-    square = _Square(own, costs, matrix, needs)
+    try:
+        with optional():
+            square = _Square(own, costs, matrix, needs)
+    except OutOfTime:
+        raise SolverError("there is no time to factorise the square system") from None
     if np.count_nonzero(square.start < 0) > _MOST_NEGATIVE * len(needs):
         raise SolverError("the optimum is far from the square system's solution")
     small = _SmallProgramme(square)
@@ -60,19 +66,17 @@ class _Factors:
     """An LU in an order that keeps it in a band. SuperLU's own orders take seconds, and hold up every other thread."""
 
     def __init__(self, matrix: sparse.csc_array) -> None:
-        from scipy.linalg import lapack
         from scipy.sparse.csgraph import reverse_cuthill_mckee
-        from scipy.sparse.linalg import splu
 
         self._sparse = None
         if matrix.nnz > _DENSE * matrix.shape[0] ** 2:
-            self._lu, self._pivots, zero_pivot = lapack.dgetrf(matrix.toarray(order="F"), overwrite_a=True)
+            self._lu, self._pivots, zero_pivot = dense_lu(matrix.toarray(order="F"))
             if zero_pivot:
                 raise SolverError(_DEPENDENT)
             return
         self._order = reverse_cuthill_mckee(matrix)
         try:
-            self._sparse = splu(matrix[self._order][:, self._order], permc_spec="NATURAL", diag_pivot_thresh=0.01)
+            self._sparse = sparse_lu(matrix[self._order][:, self._order], permc_spec="NATURAL", diag_pivot_thresh=0.01)
         except RuntimeError as error:
             raise SolverError(_DEPENDENT) from error
 

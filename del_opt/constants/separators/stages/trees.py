@@ -1,13 +1,12 @@
 """Branching on how an information below 1 is shared among the laws, until no door can gain."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import compiled, inner
-from del_opt._support.cutoff import check_time, in_time
+from del_opt._support.cutoff import check_time
 from del_opt.constants.proofs.forms import ShareTree, ShareTrees
 from del_opt.constants.separators.travel.budget import Budget
 from del_opt.formulations.stages import (
@@ -24,7 +23,6 @@ from del_opt.formulations.stages import (
 )
 
 _DEEPEST = 400
-_LONG_PASS = 20_000  # columns
 _WORK_AT_A_TIME = 5e4
 
 
@@ -52,9 +50,8 @@ class Trees:
         doors = stages.doors
         order = stages.order_for(doors)
         self.budget.spend(100 + self._work(order))
-        check_time()
-        work = partial(hope, stages.setting, rates, box, order)
-        hopes = in_time(work) if len(order) > _LONG_PASS else work()
+        check_time(needed=1e-6 * self._work(order))
+        hopes = hope(stages.setting, rates, box, order)
         return doors[np.argsort(-hopes.excesses[doors] / stages.network.gaps[doors], kind="stable")], hopes
 
     def open_doors(self, rates: LawRates) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt._support.cutoff import check_time, in_time
+from del_opt._support.cutoff import check_time
 from del_opt.constants.separators.travel.budget import Budget
 from del_opt.constants.separators.travel.flows import FlowProgrammes, positive_flow
 from del_opt.constants.separators.travel.potentials import central, first_interior
@@ -26,10 +26,6 @@ def single_lift_rows(network: Network, potential: Floats) -> sparse.csr_array:
 
 def flow_programmes(network: Network, backend: str) -> FlowProgrammes | None:
     """None if double precision cannot hold a positive flow, or a potential that gives every column a gap."""
-    return in_time(lambda: _flow_programmes(network, backend))
-
-
-def _flow_programmes(network: Network, backend: str) -> FlowProgrammes | None:
     base = positive_flow(network)
     start = first_interior(network)
     if base is None or start is None:

@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within, totals_by
-from del_opt._support.cutoff import check_time, in_time
+from del_opt._support.cutoff import check_time
+from del_opt._support.factors import sparse_lu
 from del_opt.constants.separators.travel.budget import factors_cheaply
 from del_opt.errors import GainError, SolverError
 from del_opt.formulations.network import Network
@@ -18,7 +18,6 @@ from del_opt.model.rewards import Gaussian
 from del_opt.planning.planner import plan
 
 _MOST_IMPROVEMENTS = 100
-_MANY_ENTRIES = 3_000
 
 
 def best_at_each_node(network: Network, scores: Floats) -> Ints:
@@ -31,11 +30,8 @@ def best_at_each_node(network: Network, scores: Floats) -> Ints:
 
 def solve_m_matrix(matrix: sparse.sparray, sides: Floats) -> Floats:
     """With no pivoting, the elimination of such a matrix keeps the digits of small entries. NaN if it is singular."""
-    check_time()
-    columns = sparse.csc_array(matrix)
-    factorise = partial(linalg.splu, columns, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
     try:
-        factors = in_time(factorise) if matrix.nnz > _MANY_ENTRIES else factorise()
+        factors = sparse_lu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
     except RuntimeError:
         return np.full(len(sides), np.nan)
     return factors.solve(sides)
