@@ -6,7 +6,6 @@ itself and its study, so an edited line, or one from another store, is never tak
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import isfinite
@@ -162,19 +161,12 @@ def _in_strict_json(row: dict[str, Any]) -> dict[str, Any]:
 
 def _locked(file: IO[bytes]) -> bool:
     """Whether nobody else holds the file. One on a file system with no locks is taken to be free."""
+    from filelock import lock_descriptor  # slow to import, and only a sweep with a store needs it
+
     try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(0)
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError | PermissionError)
-    return True
+        return lock_descriptor(file.fileno(), blocking=False)
+    except OSError:
+        return True
 
 
 def _parsed(line: bytes) -> Record | None:

@@ -75,6 +75,8 @@ do.sweep(build, {"mean": [0.1, 0.2, 0.3, 0.6, 0.7]}, store=sys.argv[1])
 def test_a_study_killed_and_resumed_equals_an_unbroken_one(store, solves):
     with subprocess.Popen([sys.executable, "-c", CHILD, store], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdout.readline().strip() == b"waiting"
+        with pytest.raises(do.InputError, match="in use by another sweep"):
+            do.sweep(two_arms, GRID, store=store)
         child.kill()
     assert sys.platform == "win32" or child.returncode == -signal.SIGKILL
     resumed = do.sweep(two_arms, GRID, store=store)
