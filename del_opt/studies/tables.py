@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tabulate import SEPARATING_LINE, DataRow, Line, TableFormat, tabulate
 
 from del_opt._support.arrays import choice, integer
 from del_opt._support.atomic import replacing
@@ -82,9 +83,12 @@ def export_table(
     if format == "csv":
         text = _csv(flat, cells)
     elif format == "markdown":
-        text = _markdown(flat, cells, digits)
+        columns = _shown_columns(flat, cells, digits, as_text=_markdown_text, as_number=str)
+        text = _tabulated(columns, _alignments(flat), "pipe")
     else:
-        text = _latex(flat, cells, digits, _latex_with_math if math else _latex_text)
+        as_text = _latex_with_math if math else _latex_text
+        columns = _shown_columns(flat, cells, digits, as_text=as_text, as_number=_latex_number)
+        text = _tabulated(columns, _alignments(flat), _booktabs(_alignments(flat)))
     if path is not None:
         with replacing(path) as temporary:
             temporary.write_text(text, encoding="utf-8", newline="")
@@ -125,48 +129,37 @@ def _csv(table: pd.DataFrame, cells: np.ndarray) -> str:
     return "".join(map(line, [table.columns, *cells]))
 
 
-def _markdown(table: pd.DataFrame, cells: np.ndarray, digits: int) -> str:
-    from tabulate import SEPARATING_LINE, tabulate
-
-    def escaped(text: str) -> str:
-        text = _MARKUP.sub(r"\\\g<0>", text)
-        # tabulate would draw a rule in place of the row that holds this control character.
-        return text.replace(SEPARATING_LINE, f"&#{ord(SEPARATING_LINE)};")
-
-    columns = _shown_columns(table, cells, digits, as_text=escaped, as_number=str)
+def _tabulated(columns: list[list[str]], alignments: list[str], style: str | TableFormat) -> str:
     headings, *rows = zip(*columns, strict=True)
     text = tabulate(
         rows,
         headings,
-        tablefmt="pipe",
-        colalign=["right" if numeric else "left" for numeric in _numeric(table)],
+        tablefmt=style,
+        colalign=alignments,
         disable_numparse=True,  # "007" is a label, and numbers are rounded already
         preserve_whitespace=True,
     )
     return text + "\n"
 
 
-def _latex(table: pd.DataFrame, cells: np.ndarray, digits: int, as_text: Callable[[str], str]) -> str:
-    """Laid out here, since tabulate's booktabs format would escape the formulas."""
-    columns = _shown_columns(table, cells, digits, as_text=as_text, as_number=_latex_number)
-    padded = []
-    alignments = ""
-    for texts, numeric in zip(columns, _numeric(table), strict=True):
-        width = max(3, *map(len, texts))
-        padded.append([text.rjust(width) if numeric else text.ljust(width) for text in texts])
-        alignments += "r" if numeric else "l"
+def _booktabs(alignments: list[str]) -> TableFormat:
+    """Like tabulate's "latex_booktabs", but for cells that are escaped already and may hold formulas."""
+    letters = "".join(alignment[0] for alignment in alignments)
+    row = DataRow("", " & ", r" \\")
+    return TableFormat(
+        lineabove=Line(f"\\begin{{tabular}}{{{letters}}}\n\\toprule", "", "", ""),
+        linebelowheader=Line(r"\midrule", "", "", ""),
+        linebetweenrows=None,
+        linebelow=Line("\\bottomrule\n\\end{tabular}", "", "", ""),
+        headerrow=row,
+        datarow=row,
+        padding=0,
+        with_header_hide=None,
+    )
 
-    rows = [" & ".join(texts) + r" \\" for texts in zip(*padded, strict=True)]
-    lines = [
-        rf"\begin{{tabular}}{{{alignments}}}",
-        r"\toprule",
-        rows[0],
-        r"\midrule",
-        *rows[1:],
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+
+def _markdown_text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)
 
 
 def _latex_text(text: str) -> str:
@@ -193,8 +186,8 @@ def _latex_number(figure: str) -> str:
     return f"${formula}$"
 
 
-def _numeric(table: pd.DataFrame) -> list[bool]:
-    return [dtype.kind in "iuf" for dtype in table.dtypes]
+def _alignments(table: pd.DataFrame) -> list[str]:
+    return ["right" if dtype.kind in "iuf" else "left" for dtype in table.dtypes]
 
 
 def _shown_columns(
@@ -211,7 +204,9 @@ def _shown_columns(
             return ""
         if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
             return as_number(str(cell))
-        return as_text(" ".join(str(cell).splitlines()))
+        line = " ".join(str(cell).splitlines())
+        # tabulate would draw a rule in place of a row that holds this control character.
+        return as_text(line.replace(SEPARATING_LINE, "\N{REPLACEMENT CHARACTER}"))
 
     if not len(table.columns):
         raise InputError("the table has no columns")

@@ -73,10 +73,19 @@ def test_markdown_of_no_rows_is_still_a_table():
         do.export_table(pd.DataFrame())
 
 
+def latex_lines(table, **options):
+    return [" ".join(line.split()) for line in do.export_table(table, format="latex", **options).splitlines()]
+
+
+def test_latex_keeps_every_column_and_row():
+    table = pd.DataFrame({"label": ["\x01", "007"], "K": [1.5, 2.5]})
+    assert latex_lines(table)[4:6] == ["\ufffd & $1.5$ \\\\", r"007 & $2.5$ \\"]
+    assert latex_lines(table[:0]) == latex_lines(table)[:4] + latex_lines(table)[6:]
+
+
 def test_latex_escapes_texts_and_sets_numbers():
     table = pd.DataFrame({"a_b%": ["[x] & $y^2$", r"\input{z}--<~>"], "K": [-1.5e-7, np.inf], "n": [np.nan, 3]})
-    lines = [" ".join(line.split()) for line in do.export_table(table, format="latex").splitlines()]
-    assert lines == [
+    assert latex_lines(table) == [
         r"\begin{tabular}{lrr}",
         r"\toprule",
         r"a\_b\% & K & n \\",
@@ -129,5 +138,5 @@ def test_bad_arguments_write_nothing(tmp_path):
 )
 def test_latex_can_leave_formulas_alone(label, expected):
     table = pd.DataFrame({label: [label]})
-    assert do.export_table(table, format="latex", math=True).count(f"\n{expected} \\\\") == 2
+    assert latex_lines(table, math=True).count(rf"{expected} \\") == 2
     assert "$" not in do.export_table(table, format="latex").replace(r"\$", "")
