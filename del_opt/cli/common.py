@@ -137,7 +137,7 @@ def read_support(path: Path | None, model: "do.MDP | do.Episodic", encoding: str
 def with_support(structure: "do.Structure", support: "do.Support | None") -> "do.Structure":
     if support is None:
         return structure
-    return support if type(structure) is do.Unstructured else structure & support
+    return support if structure == do.Unstructured() else structure & support
 
 
 def all_with_support(structures: dict[str, "do.Structure"], support: "do.Support | None") -> dict[str, "do.Structure"]:
@@ -145,7 +145,7 @@ def all_with_support(structures: dict[str, "do.Structure"], support: "do.Support
     if support is None:
         return structures
     return {
-        "support" if type(structure) is do.Unstructured else f"{name} & support": with_support(structure, support)
+        "support" if structure == do.Unstructured() else f"{name} & support": with_support(structure, support)
         for name, structure in structures.items()
     }
 

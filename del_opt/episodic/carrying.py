@@ -37,7 +37,7 @@ class _CarriedFamily:
         return self.copy.carried(self.family.region(members))
 
 
-class Carried(OnLoop):
+class Carried(OnLoop, built_in=True):
     """Behind each stage there is a base MDP in `stated`; if they are stationary, the same one."""
 
     @cached_property

@@ -18,7 +18,7 @@ from del_opt.structures.scope import Scope
 from del_opt.structures.subclasses import in_full
 
 
-class OnLoop(Structure):
+class OnLoop(Structure, built_in=True):
     """The loops of the base MDPs in `stated`, as far as its `freedom`, `scope`, `classes` and `distances` say.
 
     Attributes:

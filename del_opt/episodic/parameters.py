@@ -20,7 +20,7 @@ from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 from del_opt.structures.base import Intersection, Structure, scope_of
-from del_opt.structures.family import Family, Limits, parts_of
+from del_opt.structures.family import Family, Limits
 from del_opt.structures.known import Unstructured
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.parametric import Parametric, _Probed
@@ -34,11 +34,11 @@ def is_in_parameters(structure: Structure, mdp: MDP) -> bool:
     """Whether it is one `Parametric`, with at most some entries known besides."""
     others = _others(structure)
     is_plain = all(part.splits and part.classes(*mdp.available.shape) is None for part in others)
-    return is_plain and len(others) == len(parts_of(structure)) - 1
+    return is_plain and len(others) == len(structure.as_parts()) - 1
 
 
 def _others(structure: Structure) -> list[Structure]:
-    return [part for part in parts_of(structure) if not isinstance(part, Parametric)]
+    return [part for part in structure.as_parts() if not isinstance(part, Parametric)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class _Base(NamedTuple):
     precision: float
 
 
-class LoopedParametric(Parametric):
+class LoopedParametric(Parametric, built_in=True):
     """With separate stages each has its own θ, and `theta` lists them stage by stage.
 
     Attributes:
@@ -84,7 +84,7 @@ class LoopedParametric(Parametric):
 
     def __init__(self, problem: Episodic, stated: Structure) -> None:
         base = in_full(stated)
-        of_base = next(part for part in parts_of(base) if isinstance(part, Parametric))
+        of_base = next(part for part in base.as_parts() if isinstance(part, Parametric))
         n_copies = 1 if problem.stationary else problem.layout.n_layers
         known = OnLoop(problem, Intersection((Unstructured(), *_others(base))))
         self.__dict__.update(

@@ -12,6 +12,7 @@ from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.cutoff import Repeats
+from del_opt._support.extensible import Extensible
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, MethodError, StructureError
 from del_opt.model.mdp import MDP
@@ -53,7 +54,7 @@ class Distances(NamedTuple):
     transitions: Floats
 
 
-class Structure:
+class Structure(Extensible, built_in=True):
     """A set Φ of MDPs. Combine structures with `&`.
 
     A new convex structure overrides `region` or `cvxpy_constraints`, and every other hook's default is right for
@@ -76,6 +77,8 @@ class Structure:
     splits = False
     couples_states = True
     takes_joint_rewards = False
+    _takes_any_scope = False
+    """Whether the closed form and the membership test hold for whatever `scope` a subclass returns."""
 
     @property
     def name(self) -> str:
@@ -156,6 +159,14 @@ class Structure:
         lazy = lazy_regions(self, mdp)
         return cvxpy_rows(Region.intersection([self.region(mdp), *lazy]), rows, means)
 
+    def forbidden_moves(self, mdp: MDP) -> Bools:
+        """Return, for each entry of `mdp.kernel`, whether Φ is stated to have no such move; by default, False."""
+        return np.zeros(mdp.kernel.nnz, dtype=bool)
+
+    def as_parts(self) -> tuple["Structure", ...]:
+        """Return the structures that were joined by `&`, or this one alone."""
+        return (self,)
+
     def __and__(self, other: "Structure") -> "Structure":
         return Intersection((self, other)) if isinstance(other, Structure) else NotImplemented
 
@@ -223,7 +234,7 @@ def require_applies(structure: Structure, method: str, reward_model: RewardModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Intersection(Structure):
+class Intersection(Structure, built_in=True):
     """All of the structures in `parts` at once; `a & b` makes one."""
 
     parts: tuple[Structure, ...]
@@ -231,9 +242,7 @@ class Intersection(Structure):
     def __post_init__(self) -> None:
         if not self.parts or not all(isinstance(part, Structure) for part in self.parts):
             raise InputError("an intersection needs one or more structures")
-        parts: list[Structure] = []
-        for part in self.parts:
-            parts.extend(part.parts if isinstance(part, Intersection) else [part])
+        parts = [each for part in self.parts for each in part.as_parts()]
 
         # ψ may change only what every part lets it change.
         permissions = zip(*(part.freedom for part in parts), strict=True)
@@ -295,6 +304,12 @@ class Intersection(Structure):
 
     def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
         return [one for part in self.parts for one in part.cvxpy_constraints(mdp, rows, means)]
+
+    def forbidden_moves(self, mdp: MDP) -> Bools:
+        return reduce(np.logical_or, (part.forbidden_moves(mdp) for part in self.parts))
+
+    def as_parts(self) -> tuple[Structure, ...]:
+        return self.parts
 
 
 def _merge_classes(first: Ints, second: Ints) -> Ints:

@@ -14,7 +14,7 @@ from del_opt.structures.written import Written, vetted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Convex(Structure):
+class Convex(Structure, built_in=True):
     """Φ is where `constraints(P, R)`, a list of convex CVXPY constraints, holds.
 
     P is (S*A, S) and R is (S*A,), with row x*A + a, in the units of the MDP's rewards. That rows are

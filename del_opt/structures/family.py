@@ -290,7 +290,7 @@ def mdp_like(mdp: MDP, laws: Outcomes, observations: np.ndarray | None, means: F
 
 
 def parts_of(structure: Any) -> tuple[Any, ...]:
-    return getattr(structure, "parts", (structure,))
+    return structure.as_parts()
 
 
 def worst_misfit(mdp: MDP, misfits: Floats) -> str:

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from del_opt._support.arrays import Bools
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Freedom, Intersection, Structure
-from del_opt.structures.family import Family, parts_of
+from del_opt.structures.family import Family
 from del_opt.structures.known import PairByPair
 from del_opt.structures.linear import LinearMixture, LinearRewards
 from del_opt.structures.parametric import Parametric
 
-WithParameters = Parametric | LinearMixture | LinearRewards
+_Linear = LinearMixture | LinearRewards
+WithParameters = Parametric | _Linear
 
 
 def parametric_in(structure: Structure) -> Parametric | None:
-    return next((part for part in parts_of(structure) if isinstance(part, Parametric)), None)
+    return next((part for part in structure.as_parts() if isinstance(part, Parametric)), None)
 
 
 def is_curved(structure: Structure) -> bool:
@@ -25,7 +26,7 @@ def is_curved(structure: Structure) -> bool:
 
 def is_in_parameters(structure: Structure, mdp: MDP) -> bool:
     """Whether θ sets every number that is not known, affinely, and nothing else links one pair to another."""
-    linking = [part for part in parts_of(structure) if not part.splits]
+    linking = [part for part in structure.as_parts() if not part.splits]
     if not linking or structure.classes(*mdp.available.shape) is not None:
         return False
     if len(linking) == 1 and isinstance(linking[0], Parametric):
@@ -40,14 +41,14 @@ def is_in_parameters(structure: Structure, mdp: MDP) -> bool:
 
 def is_partly_in_parameters(structure: Structure, mdp: MDP) -> bool:
     """Whether one linear structure sets the rewards or the transitions, and the other half is free pair by pair."""
-    linking = [part for part in parts_of(structure) if not part.splits]
-    is_one_span = len(linking) == 1 and isinstance(linking[0], LinearMixture | LinearRewards)
+    linking = [part for part in structure.as_parts() if not part.splits]
+    is_one_span = len(linking) == 1 and isinstance(linking[0], _Linear)
     return is_one_span and structure.classes(*mdp.available.shape) is None and not is_in_parameters(structure, mdp)
 
 
 def family_of(structure: Structure, mdp: MDP) -> Family:
     """That of a structure which `is_in_parameters`, around φ. The θ of a mixture comes before that of the rewards."""
-    parts = parts_of(structure)
+    parts = structure.as_parts()
     if (parametric := parametric_in(structure)) is not None:
         family = parametric.family(mdp)
         assert family is not None
@@ -59,14 +60,14 @@ def family_of(structure: Structure, mdp: MDP) -> Family:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Identified(PairByPair):
+class Identified(PairByPair, built_in=True):
     """A linear structure whose θ optimal play reveals. To a confusing MDP, what it sets is as good as known."""
 
-    span: LinearMixture | LinearRewards
+    span: _Linear
 
     def __post_init__(self) -> None:
-        is_mixture = isinstance(self.span, LinearMixture)
-        self.__dict__.update(freedom=Freedom(rewards=is_mixture, transitions=not is_mixture), methods=self.span.methods)
+        freedom = Freedom(rewards=not self.span.sets_rewards, transitions=not self.span.sets_transitions)
+        self.__dict__.update(freedom=freedom, methods=self.span.methods)
 
     @property
     def name(self) -> str:
@@ -75,19 +76,19 @@ class Identified(PairByPair):
 
 def has_spans(structure: Structure, mdp: MDP) -> bool:
     """Whether `with_spans_identified` may make it simpler."""
-    is_linear = any(isinstance(part, LinearMixture | LinearRewards) for part in parts_of(structure))
+    is_linear = any(isinstance(part, _Linear) for part in structure.as_parts())
     return is_linear and not is_in_parameters(structure, mdp)
 
 
 def with_span_known(structure: Structure) -> Structure:
     """What is left of a structure that `is_partly_in_parameters` once θ is known."""
-    return Intersection(tuple(part if part.splits else Identified(part) for part in parts_of(structure)))
+    return Intersection(tuple(Identified(part) if isinstance(part, _Linear) else part for part in structure.as_parts()))
 
 
 def with_spans_identified(structure: Structure, mdp: MDP, kept: Bools) -> Structure:
     """The structure with `Identified` in place of each linear part that these pairs' laws pin down."""
     parts = [
-        Identified(part) if isinstance(part, LinearMixture | LinearRewards) and part.is_set_by(mdp, kept) else part
-        for part in parts_of(structure)
+        Identified(part) if isinstance(part, _Linear) and part.is_set_by(mdp, kept) else part
+        for part in structure.as_parts()
     ]
     return parts[0] if len(parts) == 1 else Intersection(tuple(parts))

@@ -7,29 +7,27 @@ from del_opt.model.mdp import MDP
 from del_opt.structures.base import METHODS, Freedom, Structure, scope_violation
 
 
-class PairByPair(Structure):
+class PairByPair(Structure, built_in=True):
     """A structure that links no two pairs, so that `freedom` and `scope` say all."""
 
     methods: tuple[str, ...] = ("exact", "envelope")
     splits = True
     couples_states = False
+    _takes_any_scope = True
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        measure = Structure.violation if self._has_region() else scope_violation
+        # Only a user's subclass has a region, and testing even an empty one takes dense arrays.
+        measure = Structure.violation if self.defines("region") else scope_violation
         return max(self.freedom.violation(mdp, rows, means), measure(self, mdp, rows, means))
 
     def check(self, mdp: MDP) -> None:
         """What is known is read off φ, so φ is a member unless a subclass says more."""
-        if self._has_region():
+        if self.defines("region"):
             super().check(mdp)
-
-    def _has_region(self) -> bool:
-        """Only a user's subclass has one, and testing even an empty one takes dense arrays."""
-        return type(self).region is not Structure.region
 
 
 @dataclass(frozen=True, repr=False)
-class Unstructured(PairByPair):
+class Unstructured(PairByPair, built_in=True):
     """The learner knows only the reward model."""
 
     methods = METHODS
@@ -37,21 +35,21 @@ class Unstructured(PairByPair):
 
 
 @dataclass(frozen=True, repr=False)
-class KnownRewards(PairByPair):
+class KnownRewards(PairByPair, built_in=True):
     """The learner knows every mean reward (the setting of Burnetas and Katehakis)."""
 
     freedom = Freedom(rewards=False)
 
 
 @dataclass(frozen=True, repr=False)
-class KnownTransitions(PairByPair):
+class KnownTransitions(PairByPair, built_in=True):
     """The learner knows every transition probability."""
 
     freedom = Freedom(transitions=False)
 
 
 @dataclass(frozen=True, repr=False)
-class KnownSupport(PairByPair):
+class KnownSupport(PairByPair, built_in=True):
     """The learner knows which next states each pair can lead to."""
 
     freedom = Freedom(support=False)

@@ -9,11 +9,10 @@ from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Structure, scope_of
-from del_opt.structures.family import Limits, mdp_like, parts_of
+from del_opt.structures.family import Limits, mdp_like
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.scope import Scope
-from del_opt.structures.support import Support
 
 
 def unknown_entries(structure: Structure, available: Bools, mdp: MDP | None) -> Scope:
@@ -32,7 +31,8 @@ def known_part(mdp: MDP, structure: Structure, unknown: Scope) -> MDP:
     kernel = mdp.kernel
     n_pairs = mdp.available.size
     owners = entry_rows(kernel.indptr)
-    is_forbidden = _forbidden_moves(mdp, structure)
+    # A structure that rules out a move of the MDP is wrong, and must not reveal the chance that the move has.
+    is_forbidden = structure.forbidden_moves(mdp)
     is_known = ~unknown.holds(owners, kernel.indices) & ~is_forbidden
     has_set = unknown.sizes > 0
     if (is_forbidden & ~has_set[owners]).any():
@@ -95,17 +95,6 @@ def member_that_agrees(parametric: Parametric, known: MDP, unknown: Scope) -> MD
     laws = member.laws._replace(probabilities=np.where(outcomes, chances, member.laws.probabilities).clip(min=0))
     shows_more = member.observations is not None and any(each is not None for each in member.observations)
     return mdp_like(known, laws, member.observations if shows_more else None, np.where(pairs, means, member.means))
-
-
-def _forbidden_moves(mdp: MDP, structure: Structure) -> Bools:
-    """Those that a `Support` rules out. It says that they have no chance, so it does not reveal the one they have."""
-    kernel = mdp.kernel
-    forbidden = np.zeros(kernel.nnz, dtype=bool)
-    for part in parts_of(structure):
-        stated = getattr(part, "own", part)
-        if isinstance(stated, Support):
-            forbidden |= ~stated.allows(mdp)
-    return forbidden
 
 
 def _any_reward(model: RewardModel) -> float:

@@ -25,7 +25,7 @@ from del_opt.structures.region import (
 )
 
 
-class _Span(Structure):
+class _Span(Structure, built_in=True):
     """Some coordinates of the MDP are a combination of given vectors, with free weights."""
 
     def _vectors(self, mdp: MDP) -> tuple[Floats, Ints]:
@@ -100,7 +100,7 @@ class _Span(Structure):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearRewards(_Span):
+class LinearRewards(_Span, built_in=True):
     """r(x, a) = features[x, a]·θ for an unknown θ. `features` is (S, A, d) or (S*A, d)."""
 
     features: Any
@@ -152,7 +152,7 @@ class LinearRewards(_Span):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearMixture(_Span):
+class LinearMixture(_Span, built_in=True):
     """p = Σ θ_k kernels[k] for an unknown θ of any sign that makes p a law. `kernels` is (d, S, A, S)."""
 
     kernels: Any

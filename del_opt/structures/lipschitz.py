@@ -50,7 +50,7 @@ class LipschitzConstants:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Lipschitz(Structure):
+class Lipschitz(Structure, built_in=True):
     """Rewards and transitions are Lipschitz, or Hölder, in the state and the action.
 
     Any two pairs i = (x, a) and j = (x′, a′) have ‖p(·|i) − p(·|j)‖₁ ≤ ℓ(i, j) and |r(i) − r(j)| ≤ ℓ(i, j), where
@@ -151,7 +151,7 @@ class Lipschitz(Structure):
 
     def check(self, mdp: MDP) -> None:
         n_pairs = mdp.available.size
-        if n_pairs**2 * mdp.n_states > _QUICK_TO_COMPARE and type(self) is Lipschitz:
+        if n_pairs**2 * mdp.n_states > _QUICK_TO_COMPARE and self.is_built_in:
             breach = _first_breach(self, mdp)
             if not breach:
                 return

@@ -6,29 +6,28 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.model.mdp import MDP
-from del_opt.structures.base import Distances, Intersection, Structure
+from del_opt.structures.base import Distances, Structure
 from del_opt.structures.lipschitz import Lipschitz, limits_from
 from del_opt.structures.lipschitz_edges import reward_edge_units
 from del_opt.structures.stretches import stretches
-from del_opt.structures.tied import Tied
 
 BROKEN = 1e-12  # a smaller excess is rounding
 _FEW_ENTRIES = 1_000  # Up to here, the general code is done long before numba could compile the special one.
 
 
-def parts(structure: Structure) -> tuple[Structure, ...]:
-    return structure.parts if isinstance(structure, Intersection) else (structure,)
+def _metrics_in(structure: Structure) -> list[Lipschitz]:
+    """The parts whose distances can be computed row by row. A subclass may have changed them."""
+    return [part for part in structure.as_parts() if isinstance(part, Lipschitz) and part.is_built_in]
 
 
 def has_only_edges(structure: Structure, mdp: MDP) -> bool:
     """Whether Φ is its distances, its freedom and its scope, on an MDP that is large enough for that to matter."""
-    shape = mdp.available.shape
-    others = [part for part in parts(structure) if type(part) is not Lipschitz]
-    return (
-        mdp.available.size * mdp.n_states > _FEW_ENTRIES
-        and len(others) < len(parts(structure))
-        and all(type(part) is Tied or (part.splits and part.classes(*shape) is None) for part in others)
-    )
+    metrics = _metrics_in(structure)
+    if not metrics or mdp.available.size * mdp.n_states <= _FEW_ENTRIES:
+        return False
+    # The classes of a built-in structure are also distances of 0.
+    others = [part for part in structure.as_parts() if part not in metrics]
+    return all(part.splits and (part.is_built_in or part.classes(*mdp.available.shape) is None) for part in others)
 
 
 class DistanceRows:
@@ -36,8 +35,8 @@ class DistanceRows:
 
     def __init__(self, structure: Structure, n_states: int, n_actions: int, *, keep: bool = False) -> None:
         self._shape = (n_states, n_actions)
-        self._lipschitz = [part for part in parts(structure) if type(part) is Lipschitz and not keep]
-        tables = [part.distances(n_states, n_actions) for part in parts(structure) if part not in self._lipschitz]
+        self._lipschitz = [] if keep else _metrics_in(structure)
+        tables = [part.distances(n_states, n_actions) for part in structure.as_parts() if part not in self._lipschitz]
         self._tables = [table for table in tables if table is not None]
         self.has_any = bool(self._lipschitz or self._tables)
 

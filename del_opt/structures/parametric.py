@@ -24,7 +24,7 @@ class _Probed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Parametric(Structure):
+class Parametric(Structure, built_in=True):
     """Φ = {build(θ)}, over the θ within `bounds` that give an MDP.
 
     Attributes:

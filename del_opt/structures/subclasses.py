@@ -1,68 +1,62 @@
-"""A user's subclass, with all that it says.
+"""A user's subclass of a structure, together with what it inherits.
 
-The library's classes take short cuts, such as a closed form or a membership test of their own, which know
-nothing of the constraints that a subclass adds. Solvers therefore see such a subclass through `Extended`.
+A subclass's constraints add to those of its parent, without a call to `super`. The parent's closed form and its
+membership test know nothing of them, so solvers are given such a structure as an `Extended`.
 """
 
 from typing import Any
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Distances, Intersection, Structure, lazy_regions, members_within, scope_violation
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.cvxpy_view import cvxpy_rows
-from del_opt.structures.known import PairByPair
 from del_opt.structures.membership import coordinate_units, dense_laws, membership_tol
 from del_opt.structures.region import LazyConstraints, Region, coordinates
 from del_opt.structures.scope import Scope
 
-_CONSTRAINING = {"region", "cvxpy_constraints", "lazy_constraints", "branches", "members"}
+_CONSTRAINING = ("region", "cvxpy_constraints", "lazy_constraints", "branches", "members")
 
 
 def in_full(structure: Any) -> Any:
-    """The structure as solvers must see it. Anything else comes back as it is."""
-    if isinstance(structure, Intersection):
-        parts = tuple(map(in_full, structure.parts))
-        return structure if parts == structure.parts else Intersection(parts)
+    """The structure as solvers must see it. Anything else comes back as it is, for its caller to refuse."""
     if not isinstance(structure, Structure):
         return structure
+    parts = tuple(Extended(part) if _adds_constraints(part) else part for part in structure.as_parts())
+    if parts == structure.as_parts():
+        return structure
+    return parts[0] if len(parts) == 1 else Intersection(parts)
 
-    hooks = _own_hooks(structure)
+
+def _adds_constraints(structure: Structure) -> bool:
+    """Whether a subclass says more than the attributes and the membership test that it inherits."""
+    claims_closed_form = structure.splits and structure.defines("splits")
     # Like Tied, a class may say that its region is only its classes written out.
-    restates_classes = structure.splits and {"splits", "classes"} <= hooks
-    adds_constraints = bool(hooks & _CONSTRAINING) and not restates_classes
-    hides_scope = "scope" in hooks and type(structure).violation not in (Structure.violation, PairByPair.violation)
-    return Extended(structure, hooks) if adds_constraints or hides_scope else structure
+    restates_classes = claims_closed_form and structure.defines("classes")
+    has_constraints = structure.defines(*_CONSTRAINING) and not restates_classes
+    if structure.defines("violation"):
+        return has_constraints or structure.defines("scope") or not claims_closed_form
+    keeps_closed_form = claims_closed_form or structure._takes_any_scope
+    return has_constraints or (structure.defines("scope") and not keeps_closed_form)
 
 
-def is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("del_opt.")
-
-
-def _own_hooks(structure: Structure) -> set[str]:
-    """The names that the user's classes or the object itself define."""
-    own = [kind for kind in type(structure).__mro__ if not is_ours(kind)]
-    return {name for holder in (*own, structure) for name in vars(holder)}
-
-
-class Extended(Structure):
+class Extended(Structure, built_in=True):
     """What `own` inherits, intersected with what it adds."""
 
-    def __init__(self, own: Structure, hooks: set[str]) -> None:
+    def __init__(self, own: Structure) -> None:
         self.own = own
         self.methods = own.methods
         self.freedom = own.freedom
-        self.couples_states = own.couples_states or "couples_states" not in hooks
+        self.couples_states = own.couples_states or not own.defines("couples_states")
 
-        parent = next(kind for kind in type(own).__mro__ if is_ours(kind))
         # A subclass with its own membership test has replaced its parent's region; any other has added to it.
-        adds_to_parent = "region" in hooks and "violation" not in hooks
-        self._parent: Any = parent if adds_to_parent else None
-        self._has_region = "region" in hooks
-        self._in_cvxpy = "cvxpy_constraints" in hooks or isinstance(own, Convex)
-        self._converts = "cvxpy_constraints" in hooks and not isinstance(own, Convex)
-        self._has_lazy = "lazy_constraints" in hooks and "violation" not in hooks
+        has_own_test = own.defines("violation")
+        self._has_region = own.defines("region")
+        self._parent = own._built_in if self._has_region and not has_own_test else None
+        self._has_lazy = own.defines("lazy_constraints") and not has_own_test
+        self._is_convex = isinstance(own, Convex)  # whose built-in hooks all follow `cvxpy_constraints`
+        self._converts = own.defines("cvxpy_constraints") and not self._is_convex
 
     @property
     def name(self) -> str:
@@ -108,12 +102,15 @@ class Extended(Structure):
     def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
         # The default hook writes `region` out, but the user's own and that of Convex do not.
         regions = []
-        if self._has_region and self._in_cvxpy:
+        if self._has_region and (self._converts or self._is_convex):
             regions.append(self.own.region(mdp))
-        if self._parent and not isinstance(self.own, Convex):
+        if self._parent and not self._is_convex:
             regions.append(self._parent.region(self.own, mdp))
         unwritten = [each for region in regions for each in cvxpy_rows(region, rows, means)]
         return [*self.own.cvxpy_constraints(mdp, rows, means), *unwritten]
+
+    def forbidden_moves(self, mdp: MDP) -> Bools:
+        return self.own.forbidden_moves(mdp)
 
     def _outside_regions(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         regions = [self.own.region(mdp)] if self._has_region else []

@@ -15,7 +15,7 @@ from del_opt.structures.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Support(PairByPair):
+class Support(PairByPair, built_in=True):
     """The learner knows that a move has probability 0 wherever `mask` is False.
 
     The mask may allow moves that the MDP does not make, and the learner does not know which those are.
@@ -27,6 +27,7 @@ class Support(PairByPair):
     mask: Any
 
     takes_joint_rewards = True
+    _takes_any_scope = False
 
     def __post_init__(self) -> None:
         self.__dict__["mask"] = _sparse_mask(self.mask)
@@ -57,7 +58,7 @@ class Support(PairByPair):
         """However rare a forbidden move is, it is no rounding error: the MDP makes it."""
         kernel = mdp.kernel
         pairs = entry_rows(kernel.indptr)
-        outside = np.flatnonzero(~self.allows(mdp))
+        outside = np.flatnonzero(self.forbidden_moves(mdp))
         if not len(outside):
             return
         entry = outside[kernel.data[outside].argmax()]
@@ -67,6 +68,9 @@ class Support(PairByPair):
             f"{mdp.state_labels[kernel.indices[entry]]!r} with probability {kernel.data[entry]:.3g}, "
             f"and the mask forbids that move.{others}"
         )
+
+    def forbidden_moves(self, mdp: MDP) -> Bools:
+        return ~self.allows(mdp)
 
     def allows(self, mdp: MDP) -> Bools:
         """For each entry of `mdp.kernel`, whether the mask has that move."""
@@ -78,7 +82,7 @@ class Support(PairByPair):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Avoiding(PairByPair):
+class Avoiding(PairByPair, built_in=True):
     """The learner knows that the `dropped` states cannot be reached from the others."""
 
     dropped: Bools

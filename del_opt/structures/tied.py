@@ -15,7 +15,7 @@ from del_opt.structures.region import EQUAL, Region, differences, reward_coordin
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tied(Structure):
+class Tied(Structure, built_in=True):
     """Pairs with the same integer in `labels`, (S, A), have one reward law and one next-state law."""
 
     labels: Any

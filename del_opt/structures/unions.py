@@ -18,7 +18,7 @@ from del_opt.structures.region import AT_MOST, Region, differences, reward_coord
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Candidates(Structure):
+class Candidates(Structure, built_in=True):
     """The learner knows that the MDP is one of `models`, which must include the true one."""
 
     models: Sequence[MDP]
@@ -65,7 +65,7 @@ class Candidates(Structure):
 
 
 @dataclass(frozen=True, repr=False)
-class Unimodal(Structure):
+class Unimodal(Structure, built_in=True):
     """At each state the mean reward rises and then falls along the available actions; the peak is unknown."""
 
     couples_states = False

@@ -88,17 +88,13 @@ def _quiet_baseline(mdp: MDP | Episodic, options: dict[str, Any]) -> dict[str, A
 def _proved_saving(row: dict[str, Any], structure: Structure, baseline: dict[str, Any]) -> float:
     if not (baseline["lower"] > 0 and row["upper"] < inf):
         return nan
-    if _is_no_structure(structure):
+    if structure == Unstructured():
         return 0.0
     if row["upper"] < baseline["lower"]:
         return 1 - row["upper"] / baseline["lower"]
     # Inside an open bracket for no structure, even an exact K may be a saving.
     saves_nothing = row["kind"] == Kind.EXACT and baseline["kind"] != Kind.PARTIAL_BOUND
     return 0.0 if saves_nothing else nan
-
-
-def _is_no_structure(structure: Structure) -> bool:
-    return type(structure) is Unstructured
 
 
 def _named(structures: Any) -> dict[str, Structure]:
@@ -111,9 +107,9 @@ def _named(structures: Any) -> dict[str, Structure]:
     for _, structure in given:
         if not isinstance(structure, Structure):
             raise InputError(f"compare takes structures, in a list or by name in a dict, not {structure!r}")
-    if not any(_is_no_structure(structure) for _, structure in given):
+    if not any(structure == Unstructured() for _, structure in given):
         given.append(("unstructured", Unstructured()))
-    given.sort(key=lambda each: not _is_no_structure(each[1]))
+    given.sort(key=lambda each: each[1] != Unstructured())
 
     named: dict[str, Structure] = {}
     for name, structure in given:

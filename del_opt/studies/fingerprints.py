@@ -14,12 +14,13 @@ from del_opt.episodic.posing import Posed
 from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import DelOptError
 from del_opt.model.mdp import MDP
+from del_opt.model.rewards import REWARD_MODELS
 from del_opt.structures.base import Intersection, Structure, lazy_regions
 from del_opt.structures.convex import Convex, written_out
 from del_opt.structures.known import Unstructured
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.region import Region
-from del_opt.structures.subclasses import in_full, is_ours
+from del_opt.structures.subclasses import in_full
 from del_opt.studies.user_code import spelt_out
 
 _IDLE = ("restart_state", "_ends_are_meant")  # of an `Episodic`: K does not depend on them
@@ -66,7 +67,7 @@ def question_fingerprint(problem: MDP | Episodic, structures: dict[str, Structur
     details = {}
     opaque = set()
     for name, structure in structures.items():
-        unseen: list[Any] = [] if is_ours(type(mdp.reward_model)) else [mdp.reward_model]
+        unseen: list[Any] = [] if type(mdp.reward_model) in REWARD_MODELS.values() else [mdp.reward_model]
         contents.append(_content(structure, mdp, unseen))
         claims = [structure.methods, structure.splits, structure.couples_states, structure.takes_joint_rewards]
         details[name] = code_fingerprint([labels, mdp.row_error, mdp._rescaled, claims, unseen])
@@ -84,9 +85,9 @@ def _content(structure: Structure, mdp: MDP, unseen: list[Any]) -> Any:
         return [structure.problem, _content(structure.stated, structure.problem.mdp, unseen)]
     if not _is_settled_by_numbers(structure):
         unseen.append(structure)
-    if type(structure) is Parametric:
+    if structure.is_built_in and isinstance(structure, Parametric):
         return [structure.theta, structure.bounds, structure.affine, _built(structure, mdp)]
-    if is_ours(type(structure)) and not isinstance(structure, Convex):
+    if structure.is_built_in and not isinstance(structure, Convex):
         return structure
     # The user's code is known by the constraints that it gives.
     size = mdp.n_states, mdp.n_actions
@@ -103,16 +104,13 @@ def _content(structure: Structure, mdp: MDP, unseen: list[Any]) -> Any:
 
 def _is_settled_by_numbers(structure: Structure) -> bool:
     """They have one region and one pair's branches, and only a few readings of a `build` that is not affine."""
-    kind = type(structure)
-    if kind is Parametric:
-        return structure.affine  # type: ignore[attr-defined]
-    if is_ours(kind):
-        return dataclasses.is_dataclass(kind)
-    inherits_constraints = next(filter(is_ours, kind.__mro__)) not in (Structure, Unstructured, Convex)
-    has_own_region = kind.region not in (Structure.region, Convex.region)
-    has_two_forms = has_own_region and kind.cvxpy_constraints is not Structure.cvxpy_constraints
-    is_union = kind.branches is not Structure.branches or kind.members is not Structure.members
-    return not (inherits_constraints or has_two_forms or is_union)
+    if structure.is_built_in:
+        return structure.affine if isinstance(structure, Parametric) else dataclasses.is_dataclass(structure)
+    inherits_constraints = structure._built_in not in (Structure, Unstructured, Convex)
+    is_in_cvxpy = structure.defines("cvxpy_constraints") or isinstance(structure, Convex)
+    has_two_forms = structure.defines("region") and is_in_cvxpy
+    has_only_a_test = structure.defines("violation") and not (structure.defines("region") or is_in_cvxpy)
+    return not (inherits_constraints or has_two_forms or has_only_a_test or structure.defines("branches", "members"))
 
 
 def _built(structure: Parametric, mdp: MDP) -> list[Any]:
@@ -135,15 +133,14 @@ def _built(structure: Parametric, mdp: MDP) -> list[Any]:
 
 def _region(structure: Structure, mdp: MDP) -> Region:
     """Stores hold codes of this, so its form is part of their format, whatever form the solvers prefer."""
-    if type(structure).region is Convex.region:
+    if isinstance(structure, Convex) and not structure.defines("region"):
         written = written_out(structure, mdp)
         model = mdp.reward_model
         step = model.unit if model.bounded else float(np.ptp(mdp.rewards) or 1)
         return written.region_of(written.stated, step)
-    only_in_cvxpy = type(structure).region is Structure.region
-    if only_in_cvxpy:
-        structure = in_full(structure)
-    return structure.region(mdp)
+    region = structure.region(mdp)
+    is_only_in_cvxpy = not structure.defines("region") and not len(region.bound)
+    return in_full(structure).region(mdp) if is_only_in_cvxpy else region
 
 
 def _pieces(value: Any) -> list[bytes]:

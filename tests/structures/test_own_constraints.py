@@ -66,6 +66,52 @@ def test_a_subclass_keeps_what_it_inherits(hook):
     assert do.regret_constant(ARMS, listed).upper == 0
 
 
+class Cap:
+    def region(self, mdp):
+        return do.Region.linear(sparse.csr_array([[0, 0, 0, 1.0, 0, 0]]), do.Region.AT_MOST, 0.55)
+
+
+def assigned_to_the_class():
+    kind = type("Late", (do.Unstructured,), {})
+    kind.region = Cap.region
+    return kind()
+
+
+def assigned_to_the_object():
+    structure = type("Late", (do.Unstructured,), {})()
+    structure.region = Cap().region
+    return structure
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        type("Mixed", (Cap, do.Unstructured), {}),
+        type("Grandchild", (capped(do.Unstructured, "region", 0.55),), {}),
+        type("TwoParents", (do.KnownTransitions, capped(do.Structure, "region", 0.55)), {}),
+        assigned_to_the_class,
+        assigned_to_the_object,
+    ],
+)
+def test_a_hook_counts_wherever_it_comes_from(make):
+    assert_is(do.regret_constant(ARMS, make()), ONLY_THE_SECOND)
+
+
+def test_a_subclass_with_only_a_membership_test_does_not_get_the_closed_form():
+    class Tested(do.Unstructured):
+        def violation(self, mdp, rows, means):
+            return max(means[0] - 0.55, 0)
+
+    with pytest.warns(do.DelOptWarning, match="stalled"):
+        found = do.regret_constant(ARMS, Tested())
+    assert found.lower <= ONLY_THE_SECOND * (1 + 1e-9) <= found.upper
+
+
+def test_a_subclass_that_adds_nothing_keeps_the_closed_form():
+    found = do.regret_constant(ARMS, type("Renamed", (do.Unstructured,), {})())
+    assert found.value == pytest.approx(BOTH, rel=1e-12)
+
+
 def test_the_agent_and_compare_see_a_subclass():
     structure = capped(do.Unstructured, "region", 0.55)()
     assert do.Oracle(structure).knowledge.checked_route(ARMS.available, ARMS.reward_model).fits_estimates

@@ -20,7 +20,6 @@ from del_opt.errors import InputError, SolverError, StructureError
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Structure, require_applies, scope_of
-from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import WithParameters, is_curved
 from del_opt.structures.known import Unstructured
 from del_opt.structures.known_part import known_part, stand_in, unknown_entries
@@ -84,7 +83,7 @@ class Knowledge:
     @property
     def has_parameters(self) -> bool:
         """Whether some part is a `Parametric`, whose constraints can be written only around one of its members."""
-        return any(isinstance(part, Parametric) for part in parts_of(self.structure))
+        return any(isinstance(part, Parametric) for part in self.structure.as_parts())
 
     @property
     def is_pair_by_pair(self) -> bool:
@@ -92,7 +91,7 @@ class Knowledge:
         stated = self.structure.base if isinstance(self.structure, OnLoop) else self.structure
         # Parameters that an episodic problem carries as constraints are not fitted.
         in_parameters = stated is self.structure
-        parts = parts_of(stated)
+        parts = stated.as_parts()
         is_plain = all(part.splits or (in_parameters and isinstance(part, WithParameters)) for part in parts)
         return is_plain and self.method != "pinsker"
 
@@ -100,7 +99,7 @@ class Knowledge:
         """One for each affine family in the structure that sets something which is not known anyway."""
         freedom = self.structure.freedom
         found = []
-        for part in parts_of(self.structure):
+        for part in self.structure.as_parts():
             if not isinstance(part, WithParameters) or is_curved(part):
                 continue
             of_rewards = part.sets_rewards and freedom.rewards
