@@ -77,7 +77,8 @@ def flags_in(table: Table, name: str, *, unmarked: bool = False) -> Bools:
 
 def setting(table: Table, name: str) -> str | None:
     """The one value in a column of settings, whose other cells may be empty."""
-    values = sorted({cell.strip() for cell in set(table.columns.get(name, ()))} - {""})
+    cells = table.columns[name].tolist() if name in table.columns else []
+    values = sorted({cell.strip() for cell in set(cells)} - {""})
     if len(values) > 1:
         raise InputError(f"the column {name!r} must hold one value, but has {brief(values[0])} and {brief(values[1])}")
     return values[0] if values else None
@@ -158,25 +159,19 @@ def require_finite(table: Table, name: str, values: Floats) -> None:
 
 def labels_in(table: Table, *names: str) -> tuple[list[Label], list[Ints]]:
     """The labels that the named columns of text share, in order, and each column as positions among them."""
-    codes = []
-    texts = []
-    for name in names:
-        of_rows, cells = pd.factorize(table.columns[name])
-        distinct = [(cell if table.as_spelt else spelling(cell)).strip() for cell in cells]
-        if "" in distinct:
-            row = int(np.argmax(of_rows == distinct.index("")))
-            raise InputError(f"{table.place(row)}: the {name} is empty")
-        codes.append(of_rows)
-        texts.append(distinct)
+    codes, cells = pd.factorize(np.concatenate([table.columns[name] for name in names]))
+    by_column = np.split(codes, len(names))
+    texts = [cell.strip() for cell in (cells if table.as_spelt else map(spelling, cells))]
+    if "" in texts:
+        are_empty = np.array([not text for text in texts])[codes]
+        column, row = divmod(int(are_empty.argmax()), len(table.places))
+        raise InputError(f"{table.place(row)}: the {names[column]} is empty")
 
-    meant = labels_from(texts)
-    labels = in_order([label for column in meant for label in column])
+    meant = labels_from(texts, by_column)
+    labels = in_order(meant)
     position = {label: index for index, label in enumerate(labels)}
-    columns = []
-    for own_labels, of_rows in zip(meant, codes, strict=True):
-        positions = np.array([position[label] for label in own_labels])
-        columns.append(positions[of_rows])
-    return labels, columns
+    positions = np.array([position[label] for label in meant])
+    return labels, [positions[column] for column in by_column]
 
 
 def positions_in(table: Table, name: str, known: Sequence[Label], what: str) -> Ints:
@@ -197,17 +192,23 @@ def observations_in(table: Table) -> np.ndarray | None:
     if "observations" not in table.columns:
         return None
     codes, cells = pd.factorize(table.columns["observations"])
-    (labels,) = labels_from([[spelling(cell).strip() for cell in cells]])
+    labels = labels_from([spelling(cell).strip() for cell in cells])
     return np.array(labels)[codes]
 
 
-def labels_from(columns: list[list[str]]) -> Sequence[Sequence[Label]]:
-    """Integers if all the texts are whole numbers, such as 7 or 7.0, and no two in a column merge; else the texts."""
-    if all(_WHOLE.fullmatch(text) for column in columns for text in column):
-        whole = [[int(text.removesuffix(".0")) for text in column] for column in columns]
-        if all(len(set(numbers)) == len(set(texts)) for numbers, texts in zip(whole, columns, strict=True)):
-            return whole
-    return columns
+def labels_from(texts: list[str], columns: Sequence[Ints] = ()) -> Sequence[Label]:
+    """Integers if all the texts are whole numbers, such as 7 or 7.0, and no two in a column merge; else the texts.
+
+    Each of `columns` holds positions among the texts. By default all the texts are one column.
+    """
+    if not all(map(_WHOLE.fullmatch, texts)):
+        return texts
+    whole = [int(text.removesuffix(".0")) for text in texts]
+    if len(set(whole)) == len(set(texts)):
+        return whole
+    held = [pd.unique(column) for column in columns]
+    stay_apart = all(len({whole[at] for at in own}) == len({texts[at] for at in own}) for own in held)
+    return whole if held and stay_apart else texts
 
 
 def in_order(labels: Sequence[Label]) -> list[Label]:

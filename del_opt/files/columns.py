@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from reprlib import repr as brief
 from shlex import quote
@@ -112,13 +113,16 @@ class Wanted:
     def matches(self, header: Sequence[Any]) -> int:
         """How many of the required columns a line seems to name."""
         names = set(map(bare_name, header))
-        count = 0
+        return sum(not names.isdisjoint(spellings) for spellings in self._required_spellings)
+
+    @cached_property
+    def _required_spellings(self) -> list[set[str]]:
+        found = []
         for name in self.required:
             alike = _OBJECTIVES if name == "reward" else (name,)
             spellings = [spelt for each in alike for spelt in (each, self.chosen.get(each, each), *_names_for(each))]
-            if not names.isdisjoint(map(bare_name, spellings)):
-                count += 1
-        return count
+            found.append(set(map(bare_name, spellings)))
+        return found
 
     def positions(self, header: Sequence[Any]) -> dict[str, int]:
         """Where each column is, whatever the case, spaces and punctuation of its name."""

@@ -21,7 +21,7 @@ def require_whole(table: Table, pairs: Ints | None = None) -> None:
     """`pairs` numbers the rows that belong together, in a model."""
     if table.open_end not in ("probability", "reward", "cost"):
         return
-    column = table.columns[table.open_end]
+    column = table.as_written(table.open_end)
     last = column[-1].strip()
     others = [cell.strip() for cell in column[-_LOOKED_AT:-1]]
     if _stops_short(last, others) or (pairs is not None and _breaks_its_pair(column, pairs)):

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -48,13 +47,9 @@ def header_fit(text: str, wanted: Wanted) -> int:
     return max(map(wanted.matches, trials), default=0)
 
 
-def lines_of(text: str) -> Iterator[str]:
-    # Unlike splitlines, this copies one line at a time and leaves form feeds and the like in their cells.
-    return (match[0] for match in re.finditer(r".*\n|.+", text))
-
-
 def top_lines(text: str) -> list[str]:
-    return list(islice(lines_of(text), _MOST_TITLE_LINES))
+    # Unlike splitlines, this copies no more than it needs, and leaves form feeds and the like in their cells.
+    return [line[0] for line in islice(re.finditer(r".*\n|.+", text), _MOST_TITLE_LINES)]
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from del_opt._support.arrays import Bools
 from del_opt.errors import InputError
-from del_opt.files.cells import values_of
 from del_opt.files.doubtful_labels import ERROR_CODES, Doubt, Sign, doubts_about
 from del_opt.files.model_rows import Rows
 from del_opt.files.table_versions import WITH_LITERAL_LABELS, version_of
@@ -114,9 +113,8 @@ class LabelDoubts:
     def _is_as_saved(self) -> bool:
         """Whether the table is laid out as `save` wrote versions 1 and 2, whose labels are all real."""
         rows = self._rows
-        cells = rows.table.columns["probability"]
         has_our_header = rows.table.delimiter == "," and not rows.table.others and not rows.are_costs
         is_sorted = (np.diff(rows.pairs) >= 0).all()
-        if cells.dtype != object or not (has_our_header and is_sorted and self._listed[0].all()):
+        if not (has_our_header and is_sorted and self._listed[0].all()):
             return False
-        return list(map(repr, values_of(cells).tolist())) == cells.tolist()
+        return list(map(repr, rows.chances.tolist())) == rows.table.as_written("probability").tolist()

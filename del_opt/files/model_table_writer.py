@@ -96,7 +96,7 @@ def _columns(mdp: MDP, written: Callable[[object], object]) -> list[Iterable[obj
 def _require_readable_observations(observations: np.ndarray) -> None:
     labels = np.unique(observations).tolist()
     texts = [str(label).strip() for label in labels]
-    if labels_from([texts])[0] != labels or not all(map(str.isprintable, texts)):
+    if labels_from(texts) != labels or not all(map(str.isprintable, texts)):
         raise InputError(
             f"a CSV table cannot keep the observations {brief(labels)}: it trims spaces, and reads whole numbers as "
             "integers. Save as .json or .npz."
@@ -106,8 +106,7 @@ def _require_readable_observations(observations: np.ndarray) -> None:
 def _require_readable(kind: str, labels: Sequence[Label]) -> None:
     texts = [spelling(label).strip() for label in labels]
     printable = all(text and text.isprintable() for text in texts)
-    (read_back,) = labels_from([texts])
-    if not (printable and same_labels(in_order(read_back), labels)):
+    if not (printable and same_labels(in_order(labels_from(texts)), labels)):
         raise InputError(
             f"a CSV table cannot keep the {kind} labels {brief(labels)}: it trims spaces, reads whole numbers as "
             "integers only if all labels are, and sorts numbers. Save as .json or .npz."

@@ -12,9 +12,10 @@ import pandas as pd
 from del_opt.errors import InputError
 from del_opt.files.cells import texts_of
 from del_opt.files.columns import NUMERIC, Wanted
+from del_opt.files.csv_tables import parse_table
 from del_opt.files.documents import read_text, reading
 from del_opt.files.table_versions import in_current_version
-from del_opt.files.tables import Remark, Table, parse_table
+from del_opt.files.tables import Remark, Table
 from del_opt.files.workbooks import chosen_sheet
 
 

@@ -45,6 +45,8 @@ SAVED_AS = {
     "header case and spaces": lambda text: text.replace("next_state", " Next State ").replace("action", "ACTION"),
     "spaces": lambda text: text.replace(",", " , "),
     "extra columns": each_line(lambda line: f'x,{line},"a, b",,'),
+    "remarks of several lines": each_line(lambda line: f'{line},"see\n\n# 1,2,3,4,5,6\n1,2,3,4,5,6\n""so"""'),
+    "empty cells after the first row": lambda text: re.sub(r"(?<=\d)\n", "," * 40 + "\n", text, count=1),
     "remarks with no heading": each_line(lambda line: line + (",," if "state" in line else ",,see above")),
     "columns reversed": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "empty rows": lambda text: text.replace("\n", "\n\n,,,,\n , ,,\n"),
@@ -120,6 +122,11 @@ def test_printed_rounding_is_reported(written):
         (MODEL.replace("1,0.25", "0.25"), "line 4 has 4 cells"),
         (MODEL.replace("1,0.25", '1,"0,25"'), r"mix points and commas.*line 2.*line 4"),
         (MODEL.replace("push", '"push'), "line 4 is not valid CSV"),
+        (MODEL.replace("push", '"push').replace("2,wait,2", '2,"wait,2'), "line 4 is not valid CSV"),
+        (MODEL.replace("\n", ",x\n").replace("1,0.25,x", "1,0.25"), "line 4 has 5 cells, but the header has 6"),
+        (MODEL.replace("\n", ',"a\nb"\n#note\n').replace("1,push", ",push"), "line 10: the state is empty"),
+        (european(MODEL).replace("1;0,25", "1;0.25"), r"mix points and commas.*line 4.*line 2"),
+        (MODEL.replace("1,push,2,1,0.25", '"\n1,push,2,1,0.25\n"'), "line 4 has 1 cells"),
         (MODEL.replace("reward", "Reward,reward"), "'reward' appears 2 times"),
         (MODEL.replace("probability", "chance"), "'probability' is missing.*'chance'"),
         ("2,push,1,1,0\n" + MODEL, "line 1 looks like a row"),
@@ -138,6 +145,13 @@ def test_printed_rounding_is_reported(written):
 def test_refusals_name_the_line(written, text, message):
     with pytest.raises(do.InputError, match=f"table.csv: .*{message}"):
         do.load(written(text))
+
+
+@pytest.mark.parametrize("form", [str, european])
+def test_floats_are_read_to_the_last_bit(written, form):
+    rewards = np.random.default_rng(0).integers(2**63 - 2**52, size=2000).view(float).tolist()
+    text = "state,action,next_state,reward\n" + "".join(f"1,a,1,{reward!r}\n" for reward in rewards)
+    assert do.load_log(written(form(text))).reward.tolist() == rewards
 
 
 def test_another_number_settles_the_decimal_mark(written):
