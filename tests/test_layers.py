@@ -26,3 +26,9 @@ def test_imports_point_one_way():
             assert DEPTHS[imported] <= DEPTHS[own], f"{path.name} imports {imported}"
             checked += 1
     assert checked > 300
+
+
+def test_the_agent_reads_structures_only_through_its_oracle():
+    sources = {path: path.read_text(encoding="utf-8") for path in (PACKAGE / "agent").rglob("*.py")}
+    readers = {path.parent.name for path, text in sources.items() if re.search(r"del_opt\.structures", text)}
+    assert readers == {"knowledge", "oracles"}

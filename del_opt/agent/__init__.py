@@ -1,1 +1,1 @@
-"""The DEL learner, its allocation oracles, and the simulations that measure it."""
+"""The DEL learner. algorithm.py has the paper's steps, and learner.py the class that users hold."""

@@ -1,18 +1,23 @@
-"""Algorithm S1, DEL(γ), in the order of the paper's pseudo-code. At each step t, in the state x:
+"""Algorithm S1, DEL(γ). The functions follow the order of the paper's pseudo-code. At each step t, in the state x:
 
-    C_t(x) = {a : N(x, a) ≥ log² N(x)};  h′_t and δ_t come from φ_t restricted to C_t           `estimate_at`
-    test whether N / γ_t is in F_Φ, and if not, solve P(δ_t, F_t) for η_t                       `allocation`
+    C_t(x) = {a : N(x, a) ≥ log² N(x)}                                                  `well_sampled`
+    φ′_t = φ_t restricted to C_t, with its bias h′_t and the gaps δ_t                   `estimate_at`
 
-    if   every optimal action has N(x, a) < log² N(x) + 1:            monotonize                `choose`
+    if   every optimal action has N(x, a) < log² N(x) + 1:            monotonize        `choose`
     elif some action has N(x, a) < log N(x) / (1 + log log N(x)):     estimate
     elif N / γ_t is in F_Φ:                                           exploit
-    else:                                                             explore, where N(x, a) ≤ η_t(x, a) γ_t
+    else:
+        η_t solves P(δ_t, F_t), or is 0 if F_t is empty                                 `solved_rates`
+        η_t = ∞ where δ_t = 0                                                           `quotas_of`
+        explore, among the actions with N(x, a) ≤ η_t(x, a) γ_t
 
-    play the action, and count what follows                                                     `play`
+    play the action, observe the reward and the next state, and update φ_t              `play`
 
-`Settings` has ζ_t and γ_t. The first two steps are costly, so their result is kept as `Advice` until it is due.
-Three things here are not the paper's, and are neutral under its presets: `patience` is 1, `borrowed` is 0, and there
-are no `trips`.
+The structure Φ enters only through the oracle, which tests F_Φ and solves P. `Settings` has ζ_t and γ_t. Planning and
+solving are costly, so their results are kept as an `Allocation` until the next solve `is_due`.
+
+Three things here are not in the paper, and do nothing under its presets: `patience` is then 1, `borrowed` is 0, and
+there are no `travel_actions`.
 """
 
 import math
@@ -22,19 +27,19 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
+from del_opt.agent.estimation.counts import Statistics, record
 from del_opt.agent.estimation.replanning import replan
 from del_opt.agent.estimation.samples import Model, Samples
-from del_opt.agent.estimation.tally import Tally, record
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
 from del_opt.formulations.rounding import EstimateTolerances
 from del_opt.model.world import Path, World, draw, drawn_entry
 
 PHASES = ("monotonize", "estimate", "exploit", "explore")
 MONOTONIZE, ESTIMATE, EXPLOIT, EXPLORE = range(4)
-NO_TRIP = -1
+NO_ACTION = -1
 
 
-class Advice(NamedTuple):
+class Allocation(NamedTuple):
     """What the last solve found, and when the next one is due. Tables are (S, A)."""
 
     available: Bools
@@ -47,9 +52,10 @@ class Advice(NamedTuple):
     borrowed: Floats
     """The samples that each pair's estimate took from its neighbours."""
     patience: float
-    trips: Ints
-    """For each state, an action that leads towards states which lack samples, or NO_TRIP."""
+    travel_actions: Ints
+    """For each state, an action that leads towards states which lack samples, or NO_ACTION."""
     due_counts: Ints
+    """The next solve is due once a pair at the present state has this count, or at `due_step`."""
     due_step: int
 
 
@@ -92,7 +98,45 @@ def estimate_at(
     return Estimate(t, model, samples, attained, paid, bias, values, gaps, optimal, zeta, memory)
 
 
-def allocation(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
+@compiled()
+def choose(counts: Floats, allocation: Allocation, state: int) -> tuple[int, int]:
+    """A_t and its phase. Each phase plays the least played of the actions that it allows."""
+    if allocation.travel_actions[state] != NO_ACTION:
+        return allocation.travel_actions[state], EXPLORE
+
+    # One pass finds what the four phases ask for. Each arg min takes the first of several equal actions.
+    visits = 1.0  # N_t(x) counts the present visit.
+    most_on_optimal = 0.0
+    least_optimal = least_known = least_wanted = -1
+    fewest_optimal = fewest_known = fewest_wanted = np.inf
+    for action in range(counts.shape[1]):
+        if not allocation.available[state, action]:
+            continue
+        count = counts[state, action]
+        known = count + allocation.borrowed[state, action]
+        visits += count
+        if allocation.optimal[state, action]:
+            most_on_optimal = max(most_on_optimal, count)
+            if count < fewest_optimal:
+                least_optimal = action
+                fewest_optimal = count
+        if known < fewest_known:
+            least_known = action
+            fewest_known = known
+        if count <= allocation.quotas[state, action] and count < fewest_wanted:
+            least_wanted = action
+            fewest_wanted = count
+
+    if most_on_optimal < log(visits / allocation.patience) ** 2 + 1:
+        return least_optimal, MONOTONIZE
+    if fewest_known < log(visits) / (1 + log(log(visits))):
+        return least_known, ESTIMATE
+    if allocation.enough:
+        return least_optimal, EXPLOIT
+    return least_wanted, EXPLORE
+
+
+def solved_rates(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
     """None if N / γ_t is in F_Φ. Otherwise η_t, the solution of P(δ_t, F_t), which is 0 if F_t is empty."""
     if oracle.enough(estimate):
         return None
@@ -107,56 +151,27 @@ def quotas_of(estimate: Estimate, rates: Floats | None, threshold: Floats | floa
 
 
 @compiled()
-def choose(counts: Floats, advice: Advice, state: int) -> tuple[int, int]:
-    """A_t and its phase."""
-    if advice.trips[state] != NO_TRIP:
-        return advice.trips[state], EXPLORE
-
-    # One pass finds what the four phases ask for. Each arg min takes the first of several equal actions.
-    visits = 1.0  # N_t(x) counts the present visit.
-    most_on_optimal = 0.0
-    least_optimal = least_known = least_wanted = -1
-    fewest_optimal = fewest_known = fewest_wanted = np.inf
-    for action in range(counts.shape[1]):
-        if not advice.available[state, action]:
-            continue
-        count = counts[state, action]
-        known = count + advice.borrowed[state, action]
-        visits += count
-        if advice.optimal[state, action]:
-            most_on_optimal = max(most_on_optimal, count)
-            if count < fewest_optimal:
-                least_optimal = action
-                fewest_optimal = count
-        if known < fewest_known:
-            least_known = action
-            fewest_known = known
-        if count <= advice.quotas[state, action] and count < fewest_wanted:
-            least_wanted = action
-            fewest_wanted = count
-
-    if most_on_optimal < log(visits / advice.patience) ** 2 + 1:
-        return least_optimal, MONOTONIZE
-    if fewest_known < log(visits) / (1 + log(log(visits))):
-        return least_known, ESTIMATE
-    if advice.enough:
-        return least_optimal, EXPLOIT
-    return least_wanted, EXPLORE
-
-
-@compiled()
-def play(tally: Tally, advice: Advice, t: int, world: World, sights: Ints, chance: Floats, path: Path, at: int) -> int:
+def play(
+    stats: Statistics,
+    allocation: Allocation,
+    t: int,
+    world: World,
+    observations: Ints,
+    chance: Floats,
+    path: Path,
+    at: int,
+) -> int:
     """Fill `path` from position `at`, which is step `t`, until it is full or a solve is due. Returns the position."""
-    counts = tally.counts
+    counts = stats.counts
     for step in range(at, len(path.actions)):
         state = path.states[step]
-        if is_due(counts, advice, state, t + step - at):
+        if is_due(counts, allocation, state, t + step - at):
             return step
-        action, phase = choose(counts, advice, state)
+        action, phase = choose(counts, allocation, state)
         pair = state * counts.shape[1] + action
         reward, next_state = draw(world, pair, chance[step, 0], chance[step, 1])
-        sight = sights[drawn_entry(world, pair, chance[step, 0])] if len(sights) else 0
-        record(tally, state, action, reward, next_state, world.is_joint, sight)
+        observation_id = observations[drawn_entry(world, pair, chance[step, 0])] if len(observations) else 0
+        record(stats, state, action, reward, next_state, world.is_joint, observation_id)
 
         path.actions[step] = action
         path.phases[step] = phase
@@ -166,9 +181,9 @@ def play(tally: Tally, advice: Advice, t: int, world: World, sights: Ints, chanc
 
 
 @compiled(inline="always")
-def is_due(counts: Floats, advice: Advice, state: int, t: int) -> bool:
+def is_due(counts: Floats, allocation: Allocation, state: int, t: int) -> bool:
     """Whether the time, or a count at this state, has grown enough since the last solve. In the paper it always has."""
-    due = t >= advice.due_step
+    due = t >= allocation.due_step
     for action in range(counts.shape[1]):
-        due |= counts[state, action] >= advice.due_counts[state, action]
+        due |= counts[state, action] >= allocation.due_counts[state, action]
     return due

@@ -9,17 +9,16 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, integer, numeric
 from del_opt.agent import algorithm, storage
-from del_opt.agent.advising import Adviser, require_dense, steers_directly
 from del_opt.agent.algorithm import PHASES
-from del_opt.agent.estimation.tally import record
+from del_opt.agent.estimation.counts import record
 from del_opt.agent.oracles.library import Oracle
 from del_opt.agent.oracles.protocol import AllocationOracle
-from del_opt.agent.progress import Progress, first_advice
+from del_opt.agent.progress import Progress, first_allocation
 from del_opt.agent.settings import Settings, settings_of
-from del_opt.agent.travel import course
-from del_opt.agent.travel.potential import room_for_a_row
+from del_opt.agent.travel import epochs
+from del_opt.agent.travel.policy_iteration import row_buffer
+from del_opt.agent.updates import Updater, needs_dense_estimate, require_dense
 from del_opt.episodic import Episodic
-from del_opt.episodic.posing import problem_behind
 from del_opt.errors import InputError
 from del_opt.files.documents import FilePath
 from del_opt.model.mdp import MDP
@@ -74,25 +73,25 @@ class DEL:
         if literal:
             options["growth"] = 0.0
         self.settings = settings_of(preset, options)
-        if not steers_directly(self.oracle, self.oracle.knowledge, self.settings):
+        if needs_dense_estimate(self.oracle, self.oracle.knowledge, self.settings):
             require_dense(*shape)
         self.available = np.ones(shape, dtype=bool) if available is None else _checked_mask(available, shape)
         self.phase: str | None = None
         self._undeclared = {"reward_model": reward_model is None, "available": available is None}
         self._progress = Progress.none(*shape)
-        self._adviser: Adviser | None = None
-        self._sights: Ints = np.zeros(0, np.int64)
-        """The tally's number for the observation of each outcome of the MDP that is simulated."""
-        problem = problem_behind(self.oracle.knowledge.structure)
+        self._updater: Updater | None = None
+        self._observations: Ints = np.zeros(0, np.int64)
+        """The number of the observation of each outcome of the MDP that is simulated."""
+        problem = self.oracle.knowledge.problem
         if problem is not None:
             self._take_on(problem)
-        self.oracle.knowledge.structure.distances(*self.available.shape)  # refuses a structure of another size at once
+        self.oracle.knowledge.require_size(*self.available.shape)
 
     def act(self, state: int) -> int:
         """The action to take in `state`."""
         state = self._position(state, self.n_states, "state")
         action, phase = self._choice(state)
-        if action == course.WAIT:
+        if action == epochs.WAIT:
             self._solve(state)
             action, phase = self._choice(state)
         self.phase = PHASES[phase]
@@ -117,11 +116,11 @@ class DEL:
                 "DEL(..., reward_model=Bernoulli(low, high)), or use Gaussian(sigma)"
             )
         progress = self._progress
-        sight = 0 if observation is None else int(self._numbered([observation])[0])
-        progress.tally = progress.tally.with_room_for(1)
-        record(progress.tally, state, action, float(reward), next_state, model.is_joint, sight)
-        if progress.course is not None:
-            course.note_count(progress.tally, progress.course, state, action)
+        observation_id = 0 if observation is None else int(self._numbered([observation])[0])
+        progress.stats = progress.stats.with_room_for(1)
+        record(progress.stats, state, action, float(reward), next_state, model.is_joint, observation_id)
+        if progress.epoch is not None:
+            epochs.note_count(progress.stats, progress.epoch, state, action)
 
     @property
     def steps(self) -> int:
@@ -131,14 +130,14 @@ class DEL:
     @property
     def counts(self) -> Ints:
         """N(x, a)."""
-        return self._progress.tally.counts.astype(np.int64)
+        return self._progress.stats.counts.astype(np.int64)
 
     @property
     def policy(self) -> Ints:
         """For each state, an action that is optimal in the agent's estimate."""
-        if self._progress.is_on_course and self._adviser is not None:
-            return self._adviser.navigator.policy(self._progress)
-        return np.where(self._progress.advice.optimal & self.available, self.counts, -1).argmax(axis=1)
+        if self._progress.is_optimistic and self._updater is not None:
+            return self._updater.planner.policy(self._progress)
+        return np.where(self._progress.allocation.optimal & self.available, self.counts, -1).argmax(axis=1)
 
     @property
     def oracle_calls(self) -> int:
@@ -158,9 +157,9 @@ class DEL:
     def save(self, path: FilePath) -> None:
         """Write all that the agent has learnt to an NPZ file."""
         progress = self._progress
-        if progress.is_on_course:  # so that `policy` is the same after loading, before the agent has planned again
+        if progress.is_optimistic:  # so that `policy` is the same after loading, before the agent has planned again
             optimal = np.arange(self.n_actions) == self.policy[:, None]
-            progress = replace(progress, advice=first_advice(*optimal.shape)._replace(optimal=optimal))
+            progress = replace(progress, allocation=first_allocation(*optimal.shape)._replace(optimal=optimal))
         saved = storage.Saved(_name_of(self.oracle), self.settings, self.reward_model, self.available, progress)
         storage.write(path, saved)
 
@@ -184,30 +183,30 @@ class DEL:
     def _choice(self, state: int) -> tuple[int, int]:
         """The action and its phase, or WAIT for both if a solve is due."""
         progress = self._progress
-        tally = progress.tally
-        if progress.is_on_course and progress.course is not None:
-            givens = self._own_adviser().navigator.givens
-            return course.steer(tally, givens, progress.course, state, progress.t, room_for_a_row(tally, givens))
-        if algorithm.is_due(tally.counts, progress.advice, state, progress.t):
-            return course.WAIT, course.WAIT
-        return algorithm.choose(tally.counts, progress.advice, state)
+        stats = progress.stats
+        if progress.is_optimistic and progress.epoch is not None:
+            known = self._own_updater().planner.known
+            return epochs.choose(stats, known, progress.epoch, state, progress.t, row_buffer(stats, known))
+        if algorithm.is_due(stats.counts, progress.allocation, state, progress.t):
+            return epochs.WAIT, epochs.WAIT
+        return algorithm.choose(stats.counts, progress.allocation, state)
 
     def _solve(self, state: int) -> None:
-        self._own_adviser().solve(self._progress, state)
+        self._own_updater().solve(self._progress, state)
 
-    def _own_adviser(self) -> Adviser:
-        if self._adviser is None:
-            self._adviser = Adviser(
+    def _own_updater(self) -> Updater:
+        if self._updater is None:
+            self._updater = Updater(
                 self.oracle, self.oracle.knowledge, self.settings, self.available, self.reward_model
             )
-        return self._adviser
+        return self._updater
 
     def _numbered(self, observations: Any) -> Ints:
         labels = observation_labels(observations, len(observations))
-        return self._progress.sight_numbers([str(label) for label in labels.tolist()])
+        return self._progress.observation_ids([str(label) for label in labels.tolist()])
 
     def _take_on(self, problem: Episodic) -> None:
-        """An agent that has the size of the base MDP, and has not played yet, becomes one for the loop."""
+        """Turn an agent that has the size of the base MDP, and has not played yet, into one for the problem's loop."""
         loop = problem.loop
         if self.steps or self.available.shape != problem.mdp.available.shape:
             return
@@ -238,24 +237,24 @@ class DEL:
             raise InputError(f"the MDP's rewards ({mdp.reward_model}) go outside the agent's range ({model})")
         self.reward_model = model
         self.available = available
-        self._adviser = Adviser(self.oracle, self.oracle.knowledge.on(problem), self.settings, available, model)
+        self._updater = Updater(self.oracle, self.oracle.knowledge.on(problem), self.settings, available, model)
         if fresh:
             self._progress = Progress.none(*available.shape)
-        self._sights = self._numbered([] if mdp.observations is None else mdp.observations)
+        self._observations = self._numbered([] if mdp.observations is None else mdp.observations)
 
     def _follow(self, world: World, chance: Floats, path: Path) -> None:
-        """`act` and `observe` for a whole stretch, in compiled code between solves."""
+        """`act` and `observe` for a whole stretch of steps, in compiled code between solves."""
         progress = self._progress
-        tally = progress.tally = progress.tally.with_room_for(len(path.actions))
-        givens = self._own_adviser().navigator.givens
-        row = room_for_a_row(tally, givens)
+        stats = progress.stats = progress.stats.with_room_for(len(path.actions))
+        known = self._own_updater().planner.known
+        row = row_buffer(stats, known)
         at = 0
         while True:
-            stretch = (progress.t, world, self._sights, chance, path, at)
-            if progress.is_on_course:
-                at = course.follow(tally, givens, progress.course, row, *stretch)
+            stretch = (progress.t, world, self._observations, chance, path, at)
+            if progress.is_optimistic:
+                at = epochs.play(stats, known, progress.epoch, row, *stretch)
             else:
-                at = algorithm.play(tally, progress.advice, *stretch)
+                at = algorithm.play(stats, progress.allocation, *stretch)
             if at == len(path.actions):
                 self.phase = PHASES[path.phases[-1]]
                 return
@@ -273,7 +272,7 @@ class DEL:
 
 def _name_of(oracle: AllocationOracle) -> str:
     """A name for the oracle that is the same in every process."""
-    return f"{type(oracle).__name__}({oracle.knowledge.structure.name}, {oracle.knowledge.method})"
+    return f"{type(oracle).__name__}({oracle.knowledge.name}, {oracle.knowledge.method})"
 
 
 def _checked_model(reward_model: RewardModel | None) -> RewardModel:

@@ -5,63 +5,65 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from del_opt._support.arrays import Ints
-from del_opt.agent.algorithm import NO_TRIP, Advice
-from del_opt.agent.estimation.tally import END, Tally
-from del_opt.agent.travel.course import Course
+from del_opt.agent.algorithm import NO_ACTION, Allocation
+from del_opt.agent.estimation.counts import END, Statistics
+from del_opt.agent.travel.epochs import Epoch
 
 
 @dataclass
 class Progress:
-    tally: Tally
-    advice: Advice
+    stats: Statistics
+    allocation: Allocation
     policy: Ints
-    """Where the planner starts."""
-    course: Course | None = None
-    is_on_course: bool = False
-    """Whether the agent follows `course`, and not `advice`."""
-    sights: list[str] = field(default_factory=list)
-    """The observations that the tally numbers from 1."""
+    """Where the next policy iteration on the estimate starts."""
+    epoch: Epoch | None = None
+    is_optimistic: bool = False
+    """Whether the agent follows the optimistic plan of `epoch`, and not `allocation`."""
+    observations: list[str] = field(default_factory=list)
+    """The labels of the observations so far. `stats` numbers them from 1."""
     memory: dict[str, np.ndarray] = field(default_factory=dict)
     oracle_calls: int = 0
     oracle_failures: int = 0
     next_audit: int = 64
-    """The step at which the samples are next held against the structure."""
+    """The step at which the structure is next tested against the samples."""
     contradiction: str | None = None
 
     @classmethod
     def none(cls, n_states: int, n_actions: int) -> "Progress":
-        return cls(Tally.none(n_states, n_actions), first_advice(n_states, n_actions), np.zeros(n_states, np.int64))
+        return cls(
+            Statistics.none(n_states, n_actions), first_allocation(n_states, n_actions), np.zeros(n_states, np.int64)
+        )
 
     @property
     def t(self) -> int:
-        return int(self.tally.clock[0])
+        return int(self.stats.clock[0])
 
     @property
     def state(self) -> int | None:
         """Where the last step ended."""
-        state = int(self.tally.clock[1])
+        state = int(self.stats.clock[1])
         return None if state == END else state
 
-    def sight_numbers(self, labels: list[str]) -> Ints:
-        """The tally's number for each observation. New ones get the next numbers."""
-        numbers = {label: number for number, label in enumerate(self.sights, start=1)}
+    def observation_ids(self, labels: list[str]) -> Ints:
+        """The number of each observation. New ones get the next numbers."""
+        numbers = {label: number for number, label in enumerate(self.observations, start=1)}
         found = [numbers.setdefault(label, len(numbers) + 1) for label in labels]
-        self.sights = list(numbers)
+        self.observations = list(numbers)
         return np.array(found, dtype=np.int64)
 
 
-def first_advice(n_states: int, n_actions: int) -> Advice:
-    """Advice that is due at once, and so is never followed."""
+def first_allocation(n_states: int, n_actions: int) -> Allocation:
+    """An allocation that is due at once, and so is never followed."""
     every = np.ones((n_states, n_actions), dtype=bool)
     nothing = np.zeros((n_states, n_actions))
-    return Advice(
+    return Allocation(
         available=every,
         optimal=every,
         enough=True,
         quotas=nothing,
         borrowed=nothing,
         patience=1.0,
-        trips=np.full(n_states, NO_TRIP),
+        travel_actions=np.full(n_states, NO_ACTION),
         due_counts=nothing.astype(np.int64),
         due_step=0,
     )

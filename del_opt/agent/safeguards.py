@@ -5,18 +5,18 @@ import warnings
 import numpy as np
 
 from del_opt._support.arrays import Floats, numeric
-from del_opt.agent.algorithm import allocation
-from del_opt.agent.estimation.contradiction import RISK, against_constraints, against_givens
+from del_opt.agent.algorithm import solved_rates
+from del_opt.agent.knowledge.contradiction import RISK, against_constraints, against_known_entries
+from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, OracleFailure
 from del_opt.agent.progress import Progress
-from del_opt.agent.travel.navigator import Navigator
+from del_opt.agent.travel.planner import OptimisticPlanner
 from del_opt.errors import DelOptWarning, InputError
-from del_opt.structures.base import Structure
 
 
-def checked_allocation(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
-    """`allocation`, with a refusal of what are no rates."""
-    answer = allocation(oracle, estimate)
+def checked_rates(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
+    """`solved_rates`, which must be an array of the right shape with no negative entry."""
+    answer = solved_rates(oracle, estimate)
     if answer is None:
         return None
     name = f"the rates of {type(oracle).__name__}"
@@ -37,22 +37,20 @@ def count_failure(progress: Progress, failure: OracleFailure) -> None:
         )
 
 
-def audit(progress: Progress, structure: Structure, navigator: Navigator, seek_member: bool) -> None:
-    """Hold the samples against the structure, each time that they have grown by half."""
+def audit(progress: Progress, knowledge: Knowledge, planner: OptimisticPlanner, seek_member: bool) -> None:
+    """Test the structure against the samples, each time that they have grown by half."""
     if progress.t < progress.next_audit or progress.contradiction:
         return
     progress.next_audit = progress.t + progress.t // 2
-    tally = progress.tally
-    model = navigator.reward_model
-    found = None
-    if not all(structure.freedom) or structure.scope(*tally.counts.shape) is not None:
-        found = against_givens(navigator.givens, tally, model)
-    if found is None and any(fitter.refutes(tally, progress.sights, RISK) for fitter in navigator.fitters):
+    stats = progress.stats
+    model = planner.reward_model
+    found = against_known_entries(knowledge, planner.known, stats, model)
+    if found is None and any(fitter.refutes(stats, progress.observations, RISK) for fitter in planner.fitters):
         found = "no member makes them likely"
-    progress.contradiction = found or against_constraints(structure, tally, navigator.available, model, seek_member)
+    progress.contradiction = found or against_constraints(knowledge, stats, planner.available, model, seek_member)
     if progress.contradiction:
         warnings.warn(
-            f"The samples contradict {structure.name} at step {progress.t:,}: "
+            f"The samples contradict {knowledge.name} at step {progress.t:,}: "
             f"{progress.contradiction}. An agent that trusts a wrong structure can stop exploring too soon.",
             DelOptWarning,
             stacklevel=2,

@@ -22,7 +22,7 @@ class Settings:
         threshold: γ_t / (1 + γ). "printed" is 1 + log t; "share" is s² / (s + easing), s = log(1 + N(x) / N(x, a)).
         easing: see `threshold`.
         patience: an action is well sampled from log²(N(x) / patience) samples on.
-        optimism: how many made-up samples with the top reward each estimate starts from.
+        optimism: how many pseudo-samples with the top reward each estimate starts from.
         trust_leaders: whether an action with no gap counts as optimal before it is well sampled.
         pooling: whether estimates borrow the samples of pairs that the structure says are near.
         top_up: whether the rates start from the samples already taken, and not from none.
@@ -64,13 +64,13 @@ class Settings:
 
     def threshold_at(self, t: int, sizes: Floats) -> Floats | float:
         """γ_t, given how many samples stand behind each pair's estimate."""
-        return self.evidence_at(t, np.log1p((sizes.sum(axis=1, keepdims=True) + 1) / np.maximum(sizes, 1)))
+        return self.threshold_for(t, np.log1p((sizes.sum(axis=1, keepdims=True) + 1) / np.maximum(sizes, 1)))
 
-    def evidence_at(self, t: int, stakes: Floats | float) -> Floats | float:
-        """γ_t, given the s of `threshold`."""
+    def threshold_for(self, t: int, log_ratios: Floats | float) -> Floats | float:
+        """γ_t, given s = log(1 + N(x) / N(x, a))."""
         if self.threshold == "printed":
             return (1 + self.gamma) * (1 + log(float(t)))
-        return (1 + self.gamma) * stakes**2 / (stakes + self.easing)
+        return (1 + self.gamma) * log_ratios**2 / (log_ratios + self.easing)
 
 
 PRESETS = {

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, integer, number, totals_by
-from del_opt.agent.algorithm import NO_TRIP, Advice
-from del_opt.agent.estimation.tally import END, Seen, Tally
+from del_opt.agent.algorithm import NO_ACTION, Allocation
+from del_opt.agent.estimation.counts import END, SeenOutcomes, Statistics
 from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings, settings_of
-from del_opt.agent.travel.course import Course
-from del_opt.agent.travel.hopes import NOWHERE
-from del_opt.agent.travel.outlook import Outlook
-from del_opt.agent.travel.potential import Heading
+from del_opt.agent.travel.confidence import Confidence
+from del_opt.agent.travel.epochs import Epoch
+from del_opt.agent.travel.optimistic_laws import NOWHERE
+from del_opt.agent.travel.policy_iteration import OptimisticPlan
 from del_opt.errors import InputError
 from del_opt.files.archives import read_archive, write_archive
 from del_opt.files.documents import FilePath, as_path, check_format, check_keys, reading
@@ -33,6 +33,14 @@ _TABLES = {
     "due_counts": np.int64,
 }
 _OTHERS = ("t", "oracle", "settings", "reward_model", "policy", "outcomes", "memory", "state", "contradiction")
+# The fields of an epoch whose keys in a file differ from their names.
+_EPOCH_KEYS = {
+    "bias": "potential",
+    "best_successors": "tops",
+    "certainty": "quiet",
+    "rare_exits": "odd_doors",
+    "optimistic": "hopeful",
+}
 _SINCE_VERSION_2 = ("trips", "course", "is_on_course", "sights")
 
 
@@ -54,7 +62,9 @@ def write(path: FilePath, saved: Saved) -> None:
         )
     if callable(settings["zeta"]):
         settings["zeta"] = _FUNCTION
-    advice = {name: value for name, value in progress.advice._asdict().items() if name != "patience"}
+    allocation = progress.allocation._asdict()
+    allocation["trips"] = allocation.pop("travel_actions")
+    del allocation["patience"]
     document = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -62,14 +72,14 @@ def write(path: FilePath, saved: Saved) -> None:
         "settings": settings,
         "reward_model": reward_model_text(saved.reward_model),
         **{name: getattr(progress, name) for name in ("t", *_COUNTERS, "policy", "state", "contradiction")},
-        "counts": progress.tally.counts.astype(np.int64),
-        "reward_sums": progress.tally.reward_sums,
-        **advice,
+        "counts": progress.stats.counts.astype(np.int64),
+        "reward_sums": progress.stats.reward_sums,
+        **allocation,
         "available": saved.available,
-        "outcomes": np.column_stack(progress.tally.seen),
-        "sights": progress.sights,
-        "course": None if progress.course is None else _course_document(progress.course),
-        "is_on_course": progress.is_on_course,
+        "outcomes": np.column_stack(progress.stats.seen),
+        "sights": progress.observations,
+        "course": None if progress.epoch is None else _epoch_document(progress.epoch),
+        "is_on_course": progress.is_optimistic,
         "memory": memory,
     }
     write_archive(as_path(path), document)
@@ -91,12 +101,13 @@ def read(path: FilePath, options: dict[str, Any]) -> Saved:
         settings = settings_of(Settings(), document["settings"] | options)
         progress = _progress(document, settings)
         model = reward_model_from(str(document["reward_model"]))
-        return Saved(str(document["oracle"]), settings, model, progress.advice.available, progress)
+        return Saved(str(document["oracle"]), settings, model, progress.allocation.available, progress)
 
 
-def _course_document(course: Course) -> dict[str, Any]:
-    parts = course._asdict()
-    return {**parts.pop("heading")._asdict(), **parts.pop("outlook")._asdict(), **parts}
+def _epoch_document(epoch: Epoch) -> dict[str, Any]:
+    parts = epoch._asdict()
+    flat = {**parts.pop("plan")._asdict(), **parts.pop("confidence")._asdict(), **parts}
+    return {_EPOCH_KEYS.get(name, name): value for name, value in flat.items()}
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +120,7 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     settings = document["settings"]
     if isinstance(settings, dict):
         settings = settings | {"travel": settings.get("threshold") == "share"}
-    added: dict[str, Any] = {"trips": np.full(n_states, NO_TRIP), "course": None, "is_on_course": False, "sights": []}
+    added: dict[str, Any] = {"trips": np.full(n_states, NO_ACTION), "course": None, "is_on_course": False, "sights": []}
     changed = {"outcomes": np.insert(joint if len(joint) else plain, 3, 0.0, axis=1), "settings": settings}
     return {name: value for name, value in document.items() if name != "moves"} | added | changed
 
@@ -132,9 +143,9 @@ def _require_sound(*conditions: Any) -> None:
 
 
 def _require_actions(actions: np.ndarray, available: Bools) -> None:
-    """One for each state; NO_TRIP stands for none."""
-    _require_sound(actions >= NO_TRIP, actions < available.shape[1])
-    _require_sound(available[np.arange(len(actions)), actions] | (actions == NO_TRIP))
+    """One for each state; NO_ACTION stands for none."""
+    _require_sound(actions >= NO_ACTION, actions < available.shape[1])
+    _require_sound(available[np.arange(len(actions)), actions] | (actions == NO_ACTION))
 
 
 def _progress(document: dict[str, Any], settings: Settings) -> Progress:
@@ -142,70 +153,78 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
     shape = _shape_of(document)
     n_states, n_actions = shape
     tables = {name: _array(document, name, kind, shape) for name, kind in _TABLES.items()}
-    tally = _tally(document, tables.pop("counts"), tables.pop("reward_sums"))
+    stats = _statistics(document, tables.pop("counts"), tables.pop("reward_sums"))
     due_step = integer(document["due_step"], '"due_step"', least=0)
-    trips = _array(document, "trips", np.int64, (n_states,))
-    advice = Advice(
-        enough=bool(document["enough"]), patience=settings.patience, trips=trips, due_step=due_step, **tables
+    travel_actions = _array(document, "trips", np.int64, (n_states,))
+    allocation = Allocation(
+        enough=bool(document["enough"]),
+        patience=settings.patience,
+        travel_actions=travel_actions,
+        due_step=due_step,
+        **tables,
     )
     policy = _array(document, "policy", np.int64, (n_states,))
     counters = {name: integer(document[name], repr(name), least=0) for name in _COUNTERS}
-    playable = advice.available & advice.optimal & (np.isposinf(advice.quotas) | advice.enough)
-    _require_actions(trips, advice.available)
+    playable = allocation.available & allocation.optimal & (np.isposinf(allocation.quotas) | allocation.enough)
+    _require_actions(travel_actions, allocation.available)
     _require_sound(
         playable.any(axis=1),
         (policy >= 0) & (policy < n_actions),
         isinstance(document["memory"], dict),
     )
-    course = None if document["course"] is None else _course(document["course"], advice.available)
+    epoch = None if document["course"] is None else _epoch(document["course"], allocation.available)
     return Progress(
-        tally,
-        advice,
+        stats,
+        allocation,
         policy,
-        course=course,
-        is_on_course=bool(document["is_on_course"]) and course is not None,
-        sights=document["sights"],
+        epoch=epoch,
+        is_optimistic=bool(document["is_on_course"]) and epoch is not None,
+        observations=document["sights"],
         memory=document["memory"],
         contradiction=document["contradiction"],
         **counters,
     )
 
 
-def _tally(document: dict[str, Any], counts: np.ndarray, reward_sums: np.ndarray) -> Tally:
-    table = _array(document, "outcomes", np.float64, (*np.shape(document["outcomes"])[:1], len(Seen._fields)))
+def _statistics(document: dict[str, Any], counts: np.ndarray, reward_sums: np.ndarray) -> Statistics:
+    table = _array(document, "outcomes", np.float64, (*np.shape(document["outcomes"])[:1], len(SeenOutcomes._fields)))
     labels = document["sights"]
     _require_sound(isinstance(labels, list) and all(isinstance(label, str) for label in labels))
     numbers = table[:, [0, 1, 3]]
     _require_sound(np.isfinite(table), np.isfinite(reward_sums), table[:, 4] > 0)
     _require_sound(numbers >= 0, numbers < (counts.size, len(counts), len(labels) + 1))
-    pairs, next_states, sights = numbers.T.astype(np.int64, order="C")
-    seen = Seen(pairs, next_states, table[:, 2].copy(), sights, table[:, 4].copy())
+    pairs, next_states, observations = numbers.T.astype(np.int64, order="C")
+    seen = SeenOutcomes(pairs, next_states, table[:, 2].copy(), observations, table[:, 4].copy())
     _require_sound(totals_by(pairs, seen.weights, counts.size) == counts.ravel())
     t = integer(document["t"], '"t"', least=0)
     state = END if document["state"] is None else integer(document["state"], '"state"', least=0)
     _require_sound(counts.sum() == t - 1, state < len(counts))
-    return Tally.of(counts.astype(np.float64), reward_sums, seen, t, state)
+    return Statistics.of(counts.astype(np.float64), reward_sums, seen, t, state)
 
 
-def _course(document: Any, available: Bools) -> Course:
-    check_keys(document, [*Heading._fields, *Outlook._fields, *Course._fields[2:]], what='"course"')
+def _epoch(document: Any, available: Bools) -> Epoch:
+    names = [*OptimisticPlan._fields, *Confidence._fields, *Epoch._fields[2:]]
+    key_of = {name: _EPOCH_KEYS.get(name, name) for name in names}
+    check_keys(document, list(key_of.values()), what='"course"')
     n_states = len(available)
-    heading = Heading(
+    plan = OptimisticPlan(
         actions=_array(document, "actions", np.int64, (n_states,)),
-        potential=_array(document, "potential", np.float64, (n_states,)),
+        bias=_array(document, "potential", np.float64, (n_states,)),
         gain=number(document["gain"], '"gain"'),
-        tops=_array(document, "tops", np.int64, (available.size, 2)),
+        best_successors=_array(document, "tops", np.int64, (available.size, 2)),
     )
-    _require_actions(heading.actions, available)
+    _require_actions(plan.actions, available)
     _require_sound(
-        heading.actions >= 0, np.isfinite(heading.potential), heading.tops >= NOWHERE, heading.tops < n_states
+        plan.actions >= 0, np.isfinite(plan.bias), plan.best_successors >= NOWHERE, plan.best_successors < n_states
     )
-    kinds = Outlook.__annotations__
-    numbers: dict[str, Any] = {name: number(document[name], repr(name)) for name in kinds if kinds[name] is float}
+    kinds = Confidence.__annotations__
+    numbers: dict[str, Any] = {
+        name: number(document[key_of[name]], repr(key_of[name])) for name in kinds if kinds[name] is float
+    }
     flags: dict[str, Any] = {name: bool(document[name]) for name in kinds if kinds[name] is bool}
-    return Course(
-        heading=heading,
-        outlook=Outlook(hopeful=_array(document, "hopeful", bool, (n_states,)), **numbers, **flags),
+    return Epoch(
+        plan=plan,
+        confidence=Confidence(optimistic=_array(document, "hopeful", bool, (n_states,)), **numbers, **flags),
         growth=number(document["growth"], '"growth"', least=0, most=1e6),
         due_counts=_array(document, "due_counts", np.float64, available.shape),
         due_step=_array(document, "due_step", np.int64, (1,)),

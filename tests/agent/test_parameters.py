@@ -13,7 +13,7 @@ def learner(mdp, structure=None, **options):
 
 
 def fitted_theta(agent):
-    ((fitter, fit),) = agent._adviser.navigator.fits(agent._progress)
+    ((fitter, fit),) = agent._updater.planner.fits(agent._progress)
     return fitter.family.theta_at(fit.step)
 
 

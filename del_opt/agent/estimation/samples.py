@@ -8,15 +8,12 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt._support.compiled import compiled
 from del_opt._support.entropy import floored_log
-from del_opt.agent.estimation.tally import Seen, Tally
-from del_opt.divergences.laws import Laws
+from del_opt.agent.estimation.counts import SeenOutcomes, Statistics
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 from del_opt.model.rewards import RewardModel
-from del_opt.structures.base import Freedom
-from del_opt.structures.scope import Scope
 
-# How much of a made-up sample counts as a move. More makes a jump look like the way across a long chain.
+# The weight of a pseudo-sample in the transitions. With more, a random jump would seem the best way along a chain.
 _JUMP_SHARE = 0.05
 
 
@@ -31,17 +28,19 @@ class Samples(NamedTuple):
 
     @classmethod
     def none(cls, n_states: int, n_actions: int) -> "Samples":
-        return cls.of(Tally.none(n_states, n_actions))
+        return cls.of(Statistics.none(n_states, n_actions))
 
     @classmethod
-    def of(cls, tally: Tally) -> "Samples":
-        return cls(tally.counts.astype(np.int64), tally.reward_sums.copy(), tally.moves())
+    def of(cls, stats: Statistics) -> "Samples":
+        return cls(stats.counts.astype(np.int64), stats.reward_sums.copy(), stats.moves())
 
-    def as_tally(self) -> Tally:
-        """The same with no joint laws."""
+    def as_statistics(self) -> Statistics:
+        """The same samples in sparse form, with no joint laws."""
         pairs, next_states = map(np.ascontiguousarray, np.nonzero(self.moves))
-        seen = Seen(pairs, next_states, np.zeros(len(pairs)), np.zeros_like(pairs), self.moves[pairs, next_states])
-        return Tally.of(self.counts.astype(np.float64), self.reward_sums, seen)
+        seen = SeenOutcomes(
+            pairs, next_states, np.zeros(len(pairs)), np.zeros_like(pairs), self.moves[pairs, next_states]
+        )
+        return Statistics.of(self.counts.astype(np.float64), self.reward_sums, seen)
 
 
 def log_likelihoods(mdp: MDP, samples: Samples) -> Floats:
@@ -69,13 +68,12 @@ class Model:
         """The estimate before any sample. Structures read their sizes from it."""
         return estimate_model(Samples.none(*available.shape), None, available, reward_model, 0.0, None)
 
-    def laws(self, freedom: Freedom, scope: Scope | None = None) -> Laws:
-        """The form that `k_inf` reads."""
-        rows = self.outcomes
-        if rows is None:
-            indptr, next_states = _dense_layout(*self.transitions.shape)
-            rows = Outcomes(indptr, next_states, self.transitions.ravel(), np.zeros(0))
-        return Laws(rows, self.rewards.ravel(), self.reward_model, freedom, scope)
+    def as_outcomes(self) -> Outcomes:
+        """The laws as sparse rows. Unless they are joint, each row lists every next state."""
+        if self.outcomes is not None:
+            return self.outcomes
+        indptr, next_states = _dense_layout(*self.transitions.shape)
+        return Outcomes(indptr, next_states, self.transitions.ravel(), np.zeros(0))
 
     def to_mdp(self) -> MDP:
         n_states, n_actions = self.available.shape
@@ -95,16 +93,16 @@ def _dense_layout(n_pairs: int, n_states: int) -> tuple[Ints, Ints]:
 
 def estimate_model(
     samples: Samples,
-    seen: Seen | None,
+    seen: SeenOutcomes | None,
     available: Bools,
     reward_model: RewardModel,
     optimism: float,
     support: Bools | None,
 ) -> Model:
-    """Empirical means, after `optimism` made-up samples that pay the top reward and may lead anywhere.
+    """Empirical means, after `optimism` pseudo-samples that pay the top reward and may lead anywhere.
 
-    With none, an untried pair pays the least reward (0 if Gaussian) and leads anywhere, as in Algorithm S1.
-    "Anywhere" is within `support`, if that is known. Joint laws take their outcomes from `seen`.
+    With no optimism, an untried pair pays the least reward (0 if Gaussian) and leads anywhere, as in Algorithm S1.
+    "Anywhere" means within `support`, if that is known. Joint laws take their outcomes from `seen`.
     """
     sizes, reward_sums, moves = samples
     if optimism:
@@ -121,7 +119,7 @@ def estimate_model(
     outcomes = None
     if reward_model.is_joint:
         made_up_moves = np.maximum(transitions * totals.reshape(-1, 1) - moves, 0) * (made_up > 0).reshape(-1, 1)
-        outcomes = _joint_laws(seen or Tally.none(1, 1).seen, made_up_moves, made_up_reward, totals.ravel())
+        outcomes = _joint_laws(seen or Statistics.none(1, 1).seen, made_up_moves, made_up_reward, totals.ravel())
     return Model(rewards, transitions, sizes.astype(np.float64), available, reward_model, outcomes)
 
 
@@ -140,7 +138,7 @@ def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) ->
     return rows
 
 
-def _joint_laws(seen: Seen, made_up_moves: Floats, made_up_reward: float, totals: Floats) -> Outcomes:
+def _joint_laws(seen: SeenOutcomes, made_up_moves: Floats, made_up_reward: float, totals: Floats) -> Outcomes:
     padded, targets = np.nonzero(made_up_moves)
     pairs = np.concatenate([seen.pairs, padded])
     next_states = np.concatenate([seen.next_states, targets]).astype(np.int32)

@@ -1,17 +1,18 @@
 """The library's oracle: the routes of `regret_constant`, asked about the agent's estimate."""
 
 from copy import copy
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, choice
-from del_opt.agent.estimation.knowledge import Knowledge
 from del_opt.agent.estimation.samples import log_likelihoods
+from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, as_oracle_failure
 from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.standing import Standing
+from del_opt.divergences.laws import Laws
 from del_opt.episodic import Episodic
 from del_opt.formulations.rounding import EstimateTolerances, Rounding
 from del_opt.formulations.targets import Targets
@@ -20,10 +21,8 @@ from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import METHODS, Structure, require_applies, scope_of
 from del_opt.structures.known import Unstructured
 
-_QUESTIONS = ("enough", "rates")
 
-
-class Oracle(AllocationOracle):
+class Oracle(AllocationOracle, built_in=True):
     """The programme of `regret_constant`, asked about the agent's estimate.
 
     Args:
@@ -34,6 +33,8 @@ class Oracle(AllocationOracle):
         known: for `KnownRewards`, `KnownTransitions` and `KnownSupport`, an MDP of which only that part is
             read; or an `Episodic`, whose stages and restarts are known. `simulate` takes it from what it runs.
     """
+
+    _solves_lower_bound = True
 
     def __init__(
         self,
@@ -51,24 +52,19 @@ class Oracle(AllocationOracle):
 
     def enough(self, estimate: Estimate) -> bool:
         """Whether N / γ_t is in F_Φ."""
-        if estimate.undecided:
-            return False
-        with as_oracle_failure():
-            return self._route(estimate).is_met(self._standing(estimate))
+        return _answers_for(estimate, self).enough
 
     def rates(self, estimate: Estimate) -> Floats | None:
         """The solution of P(δ_t, F_t) as (S, A), or None if F_t is empty."""
-        if estimate.undecided:
-            return None
-        with as_oracle_failure():
-            return self._route(estimate).rates_for(self._standing(estimate)).reshape(estimate.gaps.shape)
+        return copy(_answers_for(estimate, self).rates)
 
-    @property
-    def is_unchanged(self) -> bool:
-        """Whether `enough` and `rates` are the library's own, and not those of a subclass."""
-        return all(getattr(getattr(self, name), "__func__", None) is getattr(Oracle, name) for name in _QUESTIONS)
+    def _is_standard(self, estimate: Estimate, rates: Floats | None) -> bool:
+        standard = _answers_for(estimate, self)
+        if rates is None or standard.enough:
+            return rates is None and standard.enough
+        return not rates.any() if standard.rates is None else np.array_equal(rates, standard.rates)
 
-    def knowing(self, knowledge: Knowledge) -> "Oracle":
+    def _knowing(self, knowledge: Knowledge) -> "Oracle":
         """This oracle, or a copy for the structure that an episodic problem has made of its own."""
         if knowledge.structure is self.knowledge.structure:
             return self
@@ -83,14 +79,39 @@ class Oracle(AllocationOracle):
             self._routes[shape] = route_for(self.knowledge.structure, self.knowledge.method, estimate.mdp)
         return self._routes[shape]
 
-    def _standing(self, estimate: Estimate) -> Standing:
-        return _standing_of(estimate, self)
-
     def __repr__(self) -> str:
-        return f"<Oracle: {self.knowledge.structure.name}, {self.knowledge.method}>"
+        return f"<Oracle: {self.knowledge.name}, {self.knowledge.method}>"
 
 
-@lru_cache(maxsize=1)  # `enough` and `rates` ask in turn
+class _Answers:
+    """The library's answers for one estimate. Each is computed when it is first asked for, and only once."""
+
+    def __init__(self, estimate: Estimate, oracle: Oracle) -> None:
+        self.estimate = estimate
+        self.oracle = oracle
+
+    @cached_property
+    def standing(self) -> Standing:
+        return _standing_of(self.estimate, self.oracle)
+
+    @cached_property
+    def enough(self) -> bool:
+        if self.estimate.undecided:
+            return False
+        with as_oracle_failure():
+            return self.oracle._route(self.estimate).is_met(self.standing)
+
+    @cached_property
+    def rates(self) -> Floats | None:
+        if self.estimate.undecided:
+            return None
+        with as_oracle_failure():
+            return self.oracle._route(self.estimate).rates_for(self.standing).reshape(self.estimate.gaps.shape)
+
+
+_answers_for = lru_cache(maxsize=1)(_Answers)
+
+
 def _standing_of(estimate: Estimate, oracle: Oracle) -> Standing:
     return Standing(
         targets=_targets_of(estimate, oracle.knowledge.structure),
@@ -106,18 +127,20 @@ def _standing_of(estimate: Estimate, oracle: Oracle) -> Standing:
 
 def _targets_of(estimate: Estimate, structure: Structure) -> Targets:
     """A gap of at most ζ is already confusing, so each target is lower by that."""
+    model = estimate.model
+    scope = scope_of(structure, model.available)
     span = estimate.span
     gaps = estimate.gaps.ravel()
     lifts = gaps - estimate.zeta
     return Targets(
-        laws=estimate.model.laws(structure.freedom, scope_of(structure, estimate.model.available)),
+        laws=Laws(model.as_outcomes(), model.rewards.ravel(), model.reward_model, structure.freedom, scope),
         bias=estimate.bias,
         span=span,
         gaps=gaps,
         levels=estimate.values.ravel() + lifts,
         lifts=lifts,
         liftable=estimate.suboptimal,
-        rounding=Rounding.uniform(EstimateTolerances.of(estimate.model.reward_model, span).room, len(gaps)),
+        rounding=Rounding.uniform(EstimateTolerances.of(model.reward_model, span).room, len(gaps)),
     )
 
 

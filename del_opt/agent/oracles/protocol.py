@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.agent.estimation.knowledge import Knowledge
+from del_opt._support.extensible import Extensible
 from del_opt.agent.estimation.samples import Model, Samples
+from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.errors import SolverError
 from del_opt.model.mdp import MDP
 
@@ -67,7 +68,7 @@ class Estimate:
         return self.model.to_mdp()
 
 
-class AllocationOracle(ABC):
+class AllocationOracle(Extensible, ABC, built_in=True):
     """The part of DEL that depends on the structure. Write your own by filling in the two methods.
 
     An error in either ends the run, and reaches the caller.
@@ -77,6 +78,8 @@ class AllocationOracle(ABC):
     """
 
     knowledge = Knowledge()
+    _solves_lower_bound = False
+    """Whether the inherited answers are those of the lower bound's programme, which optimistic planning also meets."""
 
     @abstractmethod
     def enough(self, estimate: Estimate) -> bool:
@@ -85,6 +88,14 @@ class AllocationOracle(ABC):
     @abstractmethod
     def rates(self, estimate: Estimate) -> Floats | None:
         """η as (S, A), or None if the feasible set is empty. The agent reads pairs with no gap as inf."""
+
+    def _knowing(self, knowledge: Knowledge) -> "AllocationOracle":
+        """The oracle for an agent that has this knowledge of the problem it plays."""
+        return self
+
+    def _is_standard(self, estimate: Estimate, rates: Floats | None) -> bool:
+        """Whether these are the lower bound's own rates. None stands for the answer that the samples are enough."""
+        return False
 
 
 class OracleFailure(SolverError):

@@ -1,1 +1,1 @@
-"""Exploration that travels: a potential that says where information is lacking, and the course that follows it."""
+"""Optimistic planning, by which the agent travels to the pairs that lack samples. It is a relative of KL-UCRL."""

@@ -23,7 +23,7 @@ def estimate_at_the_truth(mdp, oracle, **options):
     options |= {"reward_model": mdp.reward_model, "literal": True}
     agent = do.DEL(*mdp.rewards.shape, oracle, "experiment", **options)
     samples = Samples(np.full(mdp.rewards.shape, 10**9), 10**9 * mdp.rewards, 10**9 * mdp.dense_kernel())
-    agent._progress.tally = samples.as_tally()
+    agent._progress.stats = samples.as_statistics()
     agent.act(0)
     return oracle.estimate
 
@@ -166,6 +166,67 @@ def test_an_error_in_a_users_oracle_reaches_the_user(error, preset):
     with pytest.raises(type(error)) as caught:
         do.experiment(generators.two_cluster(4), do.DEL(4, 2, Broken(lambda: refuse(error)), preset), 100, seeds=1)
     assert caught.value is error
+
+
+class Unchanged(do.Oracle):
+    pass
+
+
+class Delegating(do.Oracle):
+    def enough(self, estimate):
+        return super().enough(estimate)
+
+    def rates(self, estimate):
+        return super().rates(estimate)
+
+
+@pytest.mark.parametrize("kind", [Unchanged, Delegating])
+@pytest.mark.parametrize("structure", [None, do.KnownSupport()], ids=repr)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_subclass_that_changes_no_answer_gives_the_same_run(kind, structure, seed):
+    mdp = generators.river_swim(4)
+    plain, own = (do.simulate(mdp, do.DEL(4, 2, each(structure)), 1000, seed) for each in (do.Oracle, kind))
+    assert np.array_equal(own.visits, plain.visits)
+    assert own.oracle_calls == plain.oracle_calls
+
+
+class AsksForMore(do.Oracle):
+    def enough(self, estimate):
+        return estimate.samples.counts.min() >= 500
+
+
+class ZeroedInPlace(do.Oracle):
+    def rates(self, estimate):
+        rates = super().rates(estimate)
+        rates *= 0
+        return rates
+
+
+class NeverEnough(do.Oracle):
+    def enough(self, estimate):
+        return False
+
+    def rates(self, estimate):
+        return np.full(estimate.gaps.shape, np.inf)
+
+
+def test_a_subclass_that_changes_an_answer_is_obeyed():
+    mdp = generators.bandit([0.6, 0.45])
+
+    def run(kind):
+        agent = do.DEL(1, 2, kind())
+        for _ in range(10):
+            for action, reward in ((0, 0.6), (1, 0.45)):
+                agent.observe(0, action, reward, 0)
+        return do.simulate(mdp, agent, 3000)
+
+    assert run(do.Oracle).phase_steps["exploit"] > 2900
+    assert run(AsksForMore).phase_steps["exploit"] == 0
+    assert run(NeverEnough).visits[-1].tolist() == [[1500, 1500]]
+    # Rates of 0 never become enough, and never lead to the arm that seems worse.
+    unexplored = run(ZeroedInPlace)
+    assert unexplored.phase_steps["explore"] > 2900
+    assert unexplored.visits[-1].min() < 10
 
 
 def test_so_does_one_in_a_subclass_or_in_a_structure():

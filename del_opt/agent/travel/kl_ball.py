@@ -1,4 +1,4 @@
-"""The inverse of K_inf: how far a given divergence can lift a reward and a row together.
+"""The greatest value of a reward and a row within a ball of KL divergence. It is the inverse of K_inf.
 
 One multiplier β tilts both, as in divergences/tilts.py. A learner asks this millions of times, and needs few digits.
 """
@@ -14,37 +14,37 @@ _ACCURACY = 0.01  # of the divergence that is spent
 
 
 @inner()
-def spend(
+def maximise_in_ball(
     budget: float,
     mean: float,
     count: float,
     is_normal: bool,
     chances: Floats,
-    depths: Floats,
+    shortfalls: Floats,
     moves: float,
     mass: float,
 ) -> float:
-    """Maximise r′ − mass q·depths, with count KL(r ‖ r′) + moves KL(p ‖ q) ≤ budget. Returns r′.
+    """Maximise r′ − mass q·shortfalls, with count KL(r ‖ r′) + moves KL(p ‖ q) ≤ budget. Returns r′.
 
-    q overwrites p in `chances`, and what it lacks of 1 goes to depth 0. The reward is a coin on {0, 1}, or normal with
-    σ = 1, or fixed if `mean` is NaN.
+    q overwrites p in `chances`. If it sums to less than 1, the rest goes to an outcome with no shortfall. The reward is
+    Bernoulli on {0, 1}, or normal with σ = 1, or fixed if `mean` is NaN.
     """
-    depth = 0.0
+    shortfall = 0.0
     square = 0.0
     for place in range(len(chances)):
-        depth += chances[place] * depths[place]
-        square += chances[place] * depths[place] ** 2
-    row_moves = depth > 1e-12
+        shortfall += chances[place] * shortfalls[place]
+        square += chances[place] * shortfalls[place] ** 2
+    row_moves = shortfall > 1e-12
     reward_moves = not np.isnan(mean) and (is_normal or mean < 1)
     if not (row_moves or reward_moves):
         return mean
 
-    # Start where small changes would spend the budget, unless a jump to the ceiling spends it sooner.
+    # Start where small changes would use up the budget, unless a jump to the best outcome does so sooner.
     curvature = 1e-30
     multiplier = np.inf
     if row_moves:
-        curvature += mass**2 * max(square - depth**2, 0.0) / moves
-        multiplier = math.exp(min(budget / moves, 30.0)) * moves / (mass * depth)
+        curvature += mass**2 * max(square - shortfall**2, 0.0) / moves
+        multiplier = math.exp(min(budget / moves, 30.0)) * moves / (mass * shortfall)
     if reward_moves and is_normal:
         curvature += 1 / count
     elif reward_moves:
@@ -65,7 +65,7 @@ def spend(
             slope += count * growth
         if row_moves:
             on_row = multiplier * mass / moves
-            floor, divergence, growth = _tilted_row(chances, depths, depth, on_row)
+            floor, divergence, growth = _tilted_row(chances, shortfalls, shortfall, on_row)
             cost += moves * divergence
             slope += moves * growth
         if abs(cost - budget) <= _ACCURACY * budget or (cost < budget and multiplier > 1e12 * count):
@@ -75,7 +75,7 @@ def spend(
     if row_moves:
         total = 0.0
         for place in range(len(chances)):
-            chances[place] /= floor + on_row * depths[place]
+            chances[place] /= floor + on_row * shortfalls[place]
             total += chances[place]
         if floor > 0 or total > 1:
             for place in range(len(chances)):
@@ -100,18 +100,18 @@ def _tilted_reward(mean: float, multiplier: float, is_normal: bool) -> tuple[flo
 
 
 @inner(fastmath={"reassoc", "contract"})
-def _tilted_row(chances: Floats, depths: Floats, depth: float, multiplier: float) -> tuple[float, float, float]:
+def _tilted_row(chances: Floats, shortfalls: Floats, shortfall: float, multiplier: float) -> tuple[float, float, float]:
     """t in q = p / (t + λ d), the KL, and its slope in log λ."""
-    floor = max(1 - multiplier * depth, 0.0)
+    floor = max(1 - multiplier * shortfall, 0.0)
     for place in range(len(chances)):
-        floor = max(floor, chances[place] - multiplier * depths[place])
+        floor = max(floor, chances[place] - multiplier * shortfalls[place])
     total = 1.0
     weight = 1.0
     for _ in range(50):
         total = 0.0
         weight = 0.0
         for place in range(len(chances)):
-            ratio = 1 / (floor + multiplier * depths[place])
+            ratio = 1 / (floor + multiplier * shortfalls[place])
             total += chances[place] * ratio
             weight += chances[place] * ratio * ratio
         if total < 1 + 1e-4:
@@ -120,7 +120,7 @@ def _tilted_row(chances: Floats, depths: Floats, depth: float, multiplier: float
 
     divergence = 0.0
     for place in range(len(chances)):
-        divergence += chances[place] * math.log(floor + multiplier * depths[place])
+        divergence += chances[place] * math.log(floor + multiplier * shortfalls[place])
     if floor == 0 and total <= 1:
         return floor, divergence, 1.0
     return floor, divergence + math.log(total), 1 - total**2 / weight

@@ -12,9 +12,11 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt.agent.estimation.givens import Givens
+from del_opt.agent.estimation.counts import Statistics
+from del_opt.agent.estimation.known_entries import KnownEntries
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model
-from del_opt.agent.estimation.tally import Tally
+from del_opt.agent.knowledge.entries import successor_sets
+from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.structures.base import Distances, Structure
@@ -32,24 +34,28 @@ class _Radii(NamedTuple):
     """In the L1 norm."""
 
 
-def against_givens(givens: Givens, tally: Tally, reward_model: RewardModel) -> str | None:
-    """What the samples show to be untrue of the known rewards, moves and sets of next states, if anything."""
-    n_states, n_actions = tally.counts.shape
-    counts = tally.counts.ravel()
-    seen = tally.seen
-    radii = _radii(tally.counts, reward_model)
-    means = tally.reward_sums.ravel() / np.maximum(counts, 1)
-    faults = {"rewards": np.abs(means - givens.means) > radii.reward}
+def against_known_entries(
+    knowledge: Knowledge, known: KnownEntries, stats: Statistics, reward_model: RewardModel
+) -> str | None:
+    """Which known reward, transition or support the samples rule out, in words; or None."""
+    n_states, n_actions = stats.counts.shape
+    if all(knowledge.structure.freedom) and knowledge.structure.scope(n_states, n_actions) is None:
+        return None
+    counts = stats.counts.ravel()
+    seen = stats.seen
+    radii = _radii(stats.counts, reward_model)
+    means = stats.reward_sums.ravel() / np.maximum(counts, 1)
+    faults = {"rewards": np.abs(means - known.means) > radii.reward}
 
-    known = givens.known_moves(n_states)
-    rows = sparse.csr_array((seen.weights / counts[seen.pairs], (seen.pairs, seen.next_states)), known.shape)
-    apart = abs(rows.multiply(known > 0) - known)
+    fixed = known.known_moves(n_states)
+    rows = sparse.csr_array((seen.weights / counts[seen.pairs], (seen.pairs, seen.next_states)), fixed.shape)
+    apart = abs(rows.multiply(fixed > 0) - fixed)
     faults["transitions"] = (apart.max(axis=1).toarray().ravel() > radii.chance) | (apart.sum(axis=1) > radii.row)
 
-    strays = (rows - rows.multiply(known > 0)).tocoo()
-    is_outside = (strays.data > 0) & ~givens.sets(n_states).holds(strays.row, strays.col)
+    strays = (rows - rows.multiply(fixed > 0)).tocoo()
+    is_outside = (strays.data > 0) & ~successor_sets(known, n_states).holds(strays.row, strays.col)
     outside = np.isin(np.arange(len(counts)), strays.row[is_outside])
-    has_set = np.diff(givens.set_starts)[givens.set_of] > 0
+    has_set = np.diff(known.set_starts)[known.set_of] > 0
     faults["transitions"] |= outside & ~has_set
     faults["support"] = outside & has_set
     for kind, wrong in faults.items():
@@ -59,14 +65,15 @@ def against_givens(givens: Givens, tally: Tally, reward_model: RewardModel) -> s
 
 
 def against_constraints(
-    structure: Structure, tally: Tally, available: Bools, reward_model: RewardModel, seek_member: bool
+    knowledge: Knowledge, stats: Statistics, available: Bools, reward_model: RewardModel, seek_member: bool
 ) -> str | None:
-    """The same for what links the pairs. It is slow to `seek_member`."""
+    """The same for the constraints that link pairs. `seek_member` adds a slow search for a member near the samples."""
+    structure = knowledge.structure
     distances = structure.distances(*available.shape)
     if distances is None and not seek_member:
         return None
-    model = estimate_model(Samples.of(tally), None, available, reward_model, 0.0, None)
-    radii = _radii(tally.counts, reward_model)
+    model = estimate_model(Samples.of(stats), None, available, reward_model, 0.0, None)
+    radii = _radii(stats.counts, reward_model)
     found = None if distances is None else _against_distances(distances, model, radii)
     if found is None and seek_member and not _has_member(structure, model, radii):
         found = "no member lies within their confidence intervals"

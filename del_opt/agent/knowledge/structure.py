@@ -1,14 +1,16 @@
-"""What a structure tells the agent about its estimates: which pairs are alike, and which parts are known."""
+"""The agent's view of a structure: which entries are known, which pairs are alike, and which parameters to fit."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from del_opt._support.arrays import Bools, Floats
-from del_opt.agent.estimation.fitting import Fitter
-from del_opt.agent.estimation.givens import Givens
+from del_opt._support.arrays import Bools
+from del_opt.agent.estimation.known_entries import KnownEntries, where_available, with_known_parts
 from del_opt.agent.estimation.pooling import Neighbours
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model, log_likelihoods
+from del_opt.agent.knowledge.entries import known_entries, successor_sets
+from del_opt.agent.knowledge.fitting import Fitter
+from del_opt.agent.knowledge.sharing import Sharing
 from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.episodic import Episodic, posed
@@ -66,8 +68,21 @@ class Knowledge:
 
     def _agrees_with(self, told: "Knowledge", base: MDP) -> bool:
         if isinstance(self.structure, Posed):
-            return self.structure.problem == problem_behind(told.structure)
+            return self.structure.problem == told.problem
         return self.known == Knowledge.of(self.structure, self.method, base).known
+
+    @property
+    def name(self) -> str:
+        return self.structure.name
+
+    @property
+    def problem(self) -> Episodic | None:
+        """The episodic problem whose loop the structure describes, if there is one."""
+        return problem_behind(self.structure)
+
+    def require_size(self, n_states: int, n_actions: int) -> None:
+        """Refuse a structure that places another number of states or actions."""
+        self.structure.distances(n_states, n_actions)
 
     def require_fits(self, available: Bools, reward_model: RewardModel) -> None:
         """Refuse a structure that cannot describe this agent's MDP."""
@@ -87,7 +102,7 @@ class Knowledge:
 
     @property
     def is_pair_by_pair(self) -> bool:
-        """Whether each row is on one pair's law, once tied pairs share their samples and parameters are fitted."""
+        """Whether each constraint on the rates concerns one pair, once tied pairs share samples and θ is fitted."""
         stated = self.structure.base if isinstance(self.structure, OnLoop) else self.structure
         # Parameters that an episodic problem carries as constraints are not fitted.
         in_parameters = stated is self.structure
@@ -95,8 +110,14 @@ class Knowledge:
         is_plain = all(part.splits or (in_parameters and isinstance(part, WithParameters)) for part in parts)
         return is_plain and self.method != "pinsker"
 
+    def known_entries(self, available: Bools) -> KnownEntries:
+        return known_entries(self.structure, available, self.known)
+
+    def sharing(self, available: Bools) -> Sharing | None:
+        return Sharing.of(self.structure, available)
+
     def fitters(self, available: Bools, reward_model: RewardModel) -> list[Fitter]:
-        """One for each affine family in the structure that sets something which is not known anyway."""
+        """One for each affine family in the structure, unless all that it determines is known anyway."""
         freedom = self.structure.freedom
         found = []
         for part in self.structure.as_parts():
@@ -114,19 +135,18 @@ class Knowledge:
         blank = Model.blank(available, reward_model).to_mdp()
         route = route_for(self.structure, self.method, blank)
         route.require(reward_model)
-        # These refuse a structure of another size.
-        self.structure.distances(*available.shape)
+        self.require_size(*available.shape)
         if route.fits_estimates and not self.has_parameters:
-            self.structure.region(blank)
+            self.structure.region(blank)  # refuses a structure of another size
         return route
 
     def support(self, available: Bools) -> Bools | None:
         """The next states that each pair may have, as (S*A, S), if anything is known of them."""
         if self.structure.freedom.support and scope_of(self.structure, available) is None:
             return None
-        givens = Givens.of(self.structure, available, self.known)
-        is_known = givens.known_moves(len(available)).toarray() > 0
-        return is_known | givens.sets(len(available)).free_entries() | ~available.reshape(-1, 1)
+        known = self.known_entries(available)
+        is_known = known.known_moves(len(available)).toarray() > 0
+        return is_known | successor_sets(known, len(available)).free_entries() | ~available.reshape(-1, 1)
 
     def neighbours(self, available: Bools, reward_model: RewardModel) -> Neighbours | None:
         """The pairs by distance, in units in which a sample is as noisy as a fair coin on {0, 1}."""
@@ -136,7 +156,7 @@ class Knowledge:
         scale = reward_model.sample_width / reward_model.unit
         return Neighbours.sorted_by(np.maximum(distances.rewards / scale, distances.transitions / 2))
 
-    def most_likely_member(self, route: Route, model: Model, samples: Samples, givens: Givens) -> Model:
+    def most_likely_member(self, route: Route, model: Model, samples: Samples, known: KnownEntries) -> Model:
         """The maximum-likelihood fit of Φ."""
 
         def log_likelihood(member: MDP) -> float:
@@ -146,32 +166,17 @@ class Knowledge:
         try:
             rows, means = route.most_likely(model.to_mdp(), counts + 0.5, log_likelihood)
         except SolverError:
-            # A made-up sample may be one that no member allows, which puts them all infinitely far away.
+            # If no member allows a pseudo-sample, every likelihood is 0. So fit the real samples alone.
             seen = estimate_model(
                 samples, None, model.available, model.reward_model, 0.0, self.support(model.available)
             )
-            rows, means = route.most_likely(with_known_parts(seen, givens).to_mdp(), counts + 1e-3, log_likelihood)
+            rows, means = route.most_likely(with_known_parts(seen, known).to_mdp(), counts + 1e-3, log_likelihood)
 
         means = means.reshape(model.rewards.shape).clip(model.reward_model.low, model.reward_model.high)
-        rows = _where_available(model, np.maximum(rows, 0), model.transitions)
+        rows = where_available(model, np.maximum(rows, 0), model.transitions)
         rows /= rows.sum(axis=1, keepdims=True)
-        return replace(model, rewards=_where_available(model, means, model.rewards), transitions=rows)
-
-
-def with_known_parts(model: Model, givens: Givens) -> Model:
-    rewards = np.where(np.isnan(givens.means), model.rewards.ravel(), givens.means).reshape(model.rewards.shape)
-    model = replace(model, rewards=_where_available(model, rewards, model.rewards))
-    if not len(givens.chances):
-        return model
-    known = givens.known_moves(len(model.available)).toarray()
-    free = model.transitions * (known == 0)
-    free *= (givens.free_mass / np.maximum(free.sum(axis=1), 1e-300))[:, None]
-    return replace(model, transitions=_where_available(model, known + free, model.transitions))
+        return replace(model, rewards=where_available(model, means, model.rewards), transitions=rows)
 
 
 def _covers(known: Bools, available: Bools) -> bool:
     return known.shape == available.shape and not (available & ~known).any()
-
-
-def _where_available(model: Model, new: Floats, old: Floats) -> Floats:
-    return np.where(model.available.reshape(len(old), -1), new, old)

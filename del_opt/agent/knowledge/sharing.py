@@ -5,23 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Ints, entry_rows, totals_by
-from del_opt.agent.estimation.tally import Seen, Tally
+from del_opt.agent.estimation.counts import SeenOutcomes, Statistics
 from del_opt.episodic.knowledge import OnLoop
 from del_opt.episodic.layout import NONE
 from del_opt.structures.base import Structure
 
 
 class Sharing(NamedTuple):
-    """The pairs of a group have one law, once each next state is read as its place in its layer."""
+    """The pairs of a group have one law, once each next state of a loop is read as its state in the base MDP."""
 
     groups: Ints
     shows_row: Bools
     next_layers: Ints
     """These three are flat over pairs."""
     places: Ints
-    """For each state."""
+    """For each state, its state in the base MDP."""
     states: Ints
-    """For each layer and place."""
+    """For each stage and base state, the state of the loop."""
 
     @classmethod
     def of(cls, structure: Structure, available: Bools) -> "Sharing | None":
@@ -36,13 +36,13 @@ class Sharing(NamedTuple):
         states = np.arange(len(available))
         return cls(classes, available.ravel(), np.zeros(available.size, np.int64), states, states[None])
 
-    def shared(self, tally: Tally, available: Bools) -> Tally:
-        """The tally in which each pair has all the samples of its group."""
+    def shared(self, stats: Statistics, available: Bools) -> Statistics:
+        """The statistics in which each pair has all the samples of its group."""
         counts, reward_sums = (
             totals_by(self.groups, table.ravel())[self.groups].reshape(table.shape) * available
-            for table in (tally.counts, tally.reward_sums)
+            for table in (stats.counts, stats.reward_sums)
         )
-        own = tally.seen.taken(self.shows_row[tally.seen.pairs])
+        own = stats.seen.taken(self.shows_row[stats.seen.pairs])
         rewards, reward_numbers = np.unique(own.rewards, return_inverse=True)
         sizes = (self.groups.max() + 1, self.states.shape[1], max(len(rewards), 1))
         keys = np.ravel_multi_index((self.groups[own.pairs], self.places[own.next_states], reward_numbers), sizes)
@@ -57,5 +57,7 @@ class Sharing(NamedTuple):
         pairs = entry_rows(indptr).astype(np.int64)
         sources = starts[pairs] + np.arange(len(pairs)) - indptr[pairs]
         next_states = self.states[self.next_layers[pairs], places[sources]]
-        copies = Seen(pairs, next_states, rewards[reward_numbers[sources]], np.zeros_like(pairs), weights[sources])
-        return Tally.of(counts, reward_sums, copies.taken(next_states != NONE))
+        copies = SeenOutcomes(
+            pairs, next_states, rewards[reward_numbers[sources]], np.zeros_like(pairs), weights[sources]
+        )
+        return Statistics.of(counts, reward_sums, copies.taken(next_states != NONE))

@@ -1,7 +1,7 @@
-"""The likeliest θ of an affine family, and how well the samples pin it down.
+"""The maximum-likelihood θ of an affine family, and its standard errors.
 
-The log-likelihood is concave in θ. A light logarithmic barrier on the family's limits keeps the fit inside them, and
-makes it unique, so that it does not depend on the member from which the family was read.
+The log-likelihood is concave in θ. A light logarithmic barrier keeps the fit within the family's limits. It also makes
+the fit unique, so that it does not depend on the member from which the family was read.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, totals_by
-from del_opt.agent.estimation.tally import Tally
+from del_opt.agent.estimation.counts import Statistics
 from del_opt.model.mdp import MDP
 from del_opt.structures.family import SLACK, Family, Limits
 
-_FAINT = 1e-8  # the share of all samples that made-up ones have, for normal rewards that were never sampled
+_FAINT = 1e-8  # the share of all samples that pseudo-samples have, for normal rewards that were never sampled
 
 
 class Fit(NamedTuple):
@@ -40,7 +40,7 @@ class _Terms(NamedTuple):
 
 
 class Fitter:
-    """Fits one family, which may describe only the rewards or only the moves, to a growing tally."""
+    """Fits one family, which may describe only the rewards or only the transitions, to a growing set of samples."""
 
     def __init__(self, family: Family, like: MDP, of_rewards: bool, of_moves: bool) -> None:
         self.family = family
@@ -54,8 +54,8 @@ class Fitter:
         n_limits = max(len(self._barrier.offsets), 1)
         self._barrier_weights = np.full(len(self._barrier.offsets), min(0.5, (family.n_directions + 1) / n_limits))
         labels = [] if family.observations is None else family.observations.tolist()
-        self._sights = np.array([str(label) for label in labels if label is not None])
-        # The chance of each of the tally's outcomes, as its value at the centre and then its slopes.
+        self._observations = np.array([str(label) for label in labels if label is not None])
+        # The chance of each outcome seen, as its value at the centre and then its slopes.
         self._chances = np.zeros((0, 1 + family.n_directions))
 
     def _limits(self) -> Limits:
@@ -67,7 +67,7 @@ class Fitter:
         return Limits.joined(*parts)
 
     def _sides(self, counts: Floats, sums: Floats) -> list[tuple[Floats, Floats, Floats]]:
-        """For each side of a coin: how often it came up at the paying pairs, its chance, and that chance's slopes."""
+        """For the rewards' successes and failures: their counts at each pair, their probability, and its slopes."""
         means = self.family.means[self._paying]
         slopes = self.family.mean_slopes[self._paying]
         return [
@@ -75,9 +75,9 @@ class Fitter:
             for side in self.model.form_for("The agent").sides
         ]
 
-    def fit(self, tally: Tally, sights: list[str], start: Floats | None) -> Fit:
-        """By Newton's method from `start`. `sights` has the observation behind each of the tally's numbers."""
-        terms = self._terms(tally, sights)
+    def fit(self, stats: Statistics, observations: list[str], start: Floats | None) -> Fit:
+        """By Newton's method from `start`. `observations` has the label of each numbered observation in `stats`."""
+        terms = self._terms(stats, observations)
         step = self._member
         if start is not None and start.shape == step.shape and np.isfinite(terms.value(start)):
             step = start
@@ -99,14 +99,14 @@ class Fitter:
             value = reached
         return Fit(step, spread)
 
-    def _terms(self, tally: Tally, sights: list[str]) -> _Terms:
+    def _terms(self, stats: Statistics, observations: list[str]) -> _Terms:
         family = self.family
-        counts = tally.counts.ravel()[self._paying]
-        sums = tally.reward_sums.ravel()[self._paying]
+        counts = stats.counts.ravel()[self._paying]
+        sums = stats.reward_sums.ravel()[self._paying]
         parts = [(self._barrier_weights, *self._barrier), *self._sides(counts, sums)]
         if self.of_moves:
-            self._match_new_outcomes(tally, sights)
-            parts.append((tally.seen.weights, self._chances[:, 0], self._chances[:, 1:]))
+            self._match_new_outcomes(stats, observations)
+            parts.append((stats.seen.weights, self._chances[:, 0], self._chances[:, 1:]))
         weights, offsets, matrix = map(np.concatenate, zip(*parts, strict=True))
         matters = (weights > 0) & matrix.any(axis=1)
         offsets = offsets + SLACK * np.abs(matrix).max(axis=1, initial=0)
@@ -121,38 +121,38 @@ class Fitter:
             normal = roots[:, None] * family.mean_slopes[self._paying]
         return _Terms(weights[matters], offsets[matters], matrix[matters], targets, normal)
 
-    def _match_new_outcomes(self, tally: Tally, sights: list[str]) -> None:
-        """An outcome whose observation was not given has the chance of all that it may have been."""
+    def _match_new_outcomes(self, stats: Statistics, observations: list[str]) -> None:
+        """Find each new outcome's probability. If its observation is missing, sum over all that it may be."""
         laws = self.family.laws
-        new = [column[len(self._chances) :].tolist() for column in tally.seen[:4]]
+        new = [column[len(self._chances) :].tolist() for column in stats.seen[:4]]
         rows = [self._chances]
-        for pair, next_state, reward, sight in zip(*new, strict=True):
+        for pair, next_state, reward, observation_id in zip(*new, strict=True):
             own = slice(laws.indptr[pair], laws.indptr[pair + 1])
             matches: Bools = laws.next_states[own] == next_state
             if self.model.is_joint:
                 matches &= np.abs(laws.rewards[own] - reward) <= 1e-6 * self.model.scale
-            if sight and len(self._sights):
-                matches &= self._sights[own] == sights[sight - 1]
+            if observation_id and len(self._observations):
+                matches &= self._observations[own] == observations[observation_id - 1]
             rows.append(np.append(matches @ laws.probabilities[own], matches @ self.family.slopes[own])[None])
             self._has_stray |= not rows[-1].any()
         self._chances = np.concatenate(rows)
 
-    def refutes(self, tally: Tally, sights: list[str], risk: float) -> bool:
-        """Whether the samples are far likelier under laws with no structure than under any member.
+    def refutes(self, stats: Statistics, observations: list[str], risk: float) -> bool:
+        """A likelihood-ratio test: whether the samples are far likelier with no structure than under any member.
 
-        A mixture over those laws falls short of the best of them by at most the allowance, and beats the truth by
-        log(1 / risk) with at most the chance `risk`.
+        The likelihood of a mixture over all laws is within `allowance` of the greatest. It exceeds that of the true law
+        by the factor 1 / `risk` with a probability of at most `risk`.
         """
-        step = self.fit(tally, sights, None).step
+        step = self.fit(stats, observations, None).step
         if self._has_stray:
             return True
-        counts = tally.counts.ravel()
+        counts = stats.counts.ravel()
         deviance = 0.0
         kinds = np.zeros(len(counts))
         if self.of_moves:
-            seen = tally.seen
+            seen = stats.seen
             # Outcomes that differ in whether their observation was given are draws from different laws.
-            draws = 2 * seen.pairs + (seen.sights > 0)
+            draws = 2 * seen.pairs + (seen.observations > 0)
             expected = totals_by(draws, seen.weights)[draws] * (self._chances @ np.append(1, step))
             deviance += seen.weights @ np.log(seen.weights / np.maximum(expected, 1e-300))
             kinds += 2 * np.diff(self.family.laws.indptr)
@@ -161,7 +161,7 @@ class Fitter:
             inside = 1e-12 * self.model.scale
             fitted = self.family.means[tried] + self.family.mean_slopes[tried] @ step
             fitted = fitted.clip(self.model.low + inside, self.model.high - inside)
-            means = (tally.reward_sums.ravel()[tried] / counts[tried]).clip(self.model.low, self.model.high)
+            means = (stats.reward_sums.ravel()[tried] / counts[tried]).clip(self.model.low, self.model.high)
             deviance += float(counts[tried] @ self.model.divergence(means, fitted))
             kinds[tried] += 2
         allowance = kinds @ np.log1p(counts) + self._barrier_weights.sum()

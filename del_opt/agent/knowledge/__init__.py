@@ -1,0 +1,1 @@
+"""What a structure tells the agent. Only this folder and the library's oracle read structures."""
