@@ -31,7 +31,7 @@ from del_opt.agent.estimation.counts import Statistics, record
 from del_opt.agent.estimation.replanning import replan
 from del_opt.agent.estimation.samples import Model, Samples
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
-from del_opt.formulations.rounding import EstimateTolerances
+from del_opt.divergences.rounding import EstimateTolerances
 from del_opt.model.world import Path, World, draw, drawn_entry
 
 PHASES = ("monotonize", "estimate", "exploit", "explore")

@@ -10,9 +10,9 @@ from scipy import sparse
 from del_opt._support.arrays import Floats, entry_rows
 from del_opt._support.deadlines import ShouldStop, never, soon_after
 from del_opt.constants.claims import Status
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.model.validation import FLOAT64
 
 _ARITHMETIC = 256 * FLOAT64  # relative: what rounding can do to a divergence and to the sums over pairs

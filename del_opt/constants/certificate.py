@@ -9,11 +9,11 @@ from scipy import sparse
 from del_opt._support.arrays import Floats, entry_rows, read_only
 from del_opt.constants.figures import outwards
 from del_opt.constants.proofs.forms import FlowProof
+from del_opt.divergences.witness import Witness
+from del_opt.divergences.witness_table import HeldWitnesses, information_of, weighted, weights_of
 from del_opt.episodic.problem import Episodic
 from del_opt.files.documents import FilePath
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
-from del_opt.formulations.witness_table import HeldWitnesses, information_of, weighted, weights_of
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
 

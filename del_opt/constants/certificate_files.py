@@ -26,6 +26,8 @@ from del_opt.constants.proofs.forms import (
     UpperProof,
 )
 from del_opt.constants.witness_files import needs_table, read_witnesses, table_document, witness_document
+from del_opt.divergences.held_rows import MOST_DENSE
+from del_opt.divergences.witness_table import with_extras
 from del_opt.episodic.posing import Posed, posed, problem_behind
 from del_opt.errors import InputError
 from del_opt.files.dicts import (
@@ -39,8 +41,6 @@ from del_opt.files.dicts import (
 )
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
 from del_opt.files.lists import indices, listed, shaped, sparse_rows
-from del_opt.formulations.held_rows import MOST_DENSE
-from del_opt.formulations.witness_table import with_extras
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import indices_below
 

@@ -103,7 +103,9 @@ class NearestModelProgramme:
         witness = nearest_witness(question, self.pair, rates, number(tol, "tol", above=0))
         if witness is None:
             return NearestModel(np.inf, None)
-        return NearestModel(float(witness.information(question) @ rates), witness.to_mdp(question.mdp))
+        return NearestModel(
+            float(witness.information(question.mdp, question.suboptimal) @ rates), witness.to_mdp(question.mdp)
+        )
 
     def to_cvxpy(self, part: int = 0) -> Any:
         """A `Problem` in `P` (S*A, S) and `R` (S*A,), with the constraints "target", "pinned" and "laws" first."""

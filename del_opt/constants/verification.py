@@ -15,16 +15,18 @@ from del_opt._support.arrays import Floats, number
 from del_opt.constants.certificate import Certificate, loads
 from del_opt.constants.figures import outwards
 from del_opt.constants.proofs.flow import lower_flaws, upper_flaws
+from del_opt.constants.proofs.membership import WITNESS_TOL
+from del_opt.constants.proofs.witnesses import sound_single_lifts
 from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Information
 from del_opt.constants.statement import statement_of
 from del_opt.constants.terms import terms_of
+from del_opt.constants.vetting import lift_flaw, restated
+from del_opt.divergences.witness_table import information_of, weights_of
 from del_opt.errors import GainError, InputError, SolverError, StructureError
 from del_opt.files.documents import FilePath
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import WITNESS_TOL
-from del_opt.formulations.witness_table import information_of, sound_single_lifts, weights_of
 from del_opt.planning.homes import Homes
 from del_opt.structures.base import Structure
 
@@ -163,9 +165,11 @@ class _Check:
         witnesses = self.certificate._held
         n_flawed = 0
         weights = weights_of(witnesses)
-        for at in np.flatnonzero(~(sound_single_lifts(self.exact, witnesses) & (weights >= 0))).tolist():
+        for at in np.flatnonzero(
+            ~(sound_single_lifts(restated(self.exact).setting, witnesses) & (weights >= 0))
+        ).tolist():
             witness = witnesses[at]
-            flaw = self.route.flaw(self.exact, witness) if witness.weight >= 0 else "its weight is negative"
+            flaw = lift_flaw(self.exact, witness) if witness.weight >= 0 else "its weight is negative"
             if flaw:
                 n_flawed += 1
                 yield f"witness {at} proves nothing: {flaw}"

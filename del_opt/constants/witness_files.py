@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import integer, number
+from del_opt.divergences.held_rows import MOST_DENSE, Entries
+from del_opt.divergences.witness import Witness
+from del_opt.divergences.witness_table import WitnessTable, weighted, weights_of, with_extras
 from del_opt.errors import InputError
 from del_opt.files.documents import check_keys, located
 from del_opt.files.lists import indices, listed, shaped, sparse_rows
-from del_opt.formulations.held_rows import MOST_DENSE, Entries
-from del_opt.formulations.witness import Witness
-from del_opt.formulations.witness_table import WitnessTable, weighted, weights_of, with_extras
 from del_opt.model.mdp import MDP
 from del_opt.model.observations import observation_labels
 from del_opt.model.outcomes import Outcomes

@@ -15,8 +15,8 @@ from del_opt._support.arrays import Bools, Floats, Ints, rows_at, totals_by
 from del_opt._support.cutoff import check_time
 from del_opt._support.entropy import kl_terms
 from del_opt._support.thin_matrices import null_space
+from del_opt.divergences.witness import Witness
 from del_opt.errors import MethodError
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 from del_opt.model.validation import FLOAT64

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, ranks_within
 from del_opt._support.cutoff import check_time
-from del_opt.formulations.held_rows import mean_steps
+from del_opt.divergences.held_rows import mean_steps
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP, precision_of_numbers
 from del_opt.model.rewards import Gaussian
 from del_opt.planning.planner import plan
@@ -54,7 +54,7 @@ def confusing_members(network: Network, members: list[MDP]) -> Iterator[Witness]
         rows = member.kernel[network.columns]
         if network.homes.dropped[rows.indices].any():
             continue
-        divergences = Witness(0, *changes).information(network.question, network.columns)
+        divergences = Witness(0, *changes).information(network.question.mdp, network.columns)
         if not (np.isfinite(divergences).all() and divergences.any()):
             continue
         policy = _better_policy(network, rows, member.rewards.ravel()[network.columns])

@@ -5,6 +5,7 @@ balance between nodes. A *potential* v has one number for each node, and stands 
 it, a pair at the node n has the gap δ + v(n) − p·v, and Σ η δ is the same for every v if η is a flow.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, read_only, totals_by
+from del_opt.divergences.witness import Witness
+from del_opt.divergences.witness_table import information_of
 from del_opt.formulations.programme import Flow, LinearProgramme, Shape
 from del_opt.formulations.question import Question
 from del_opt.formulations.summits import Summits
@@ -109,6 +112,12 @@ class Network:
     def flat(self, rates: Floats) -> Floats:
         """The columns' rates among all pairs."""
         return totals_by(self.columns, rates, self.question.mdp.available.size)
+
+    def information(self, witnesses: Sequence[Witness]) -> sparse.csr_array:
+        """The KL of each witness at each column, with no stored zeros."""
+        information = information_of(self.question.mdp, witnesses)[:, self.columns]
+        information.eliminate_zeros()
+        return information
 
     def graph(self, allowed: Bools | None = None) -> sparse.csr_array:
         """The nodes, with an edge wherever one of these columns can lead; by default, any."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, choice
 from del_opt.divergences.laws import Laws
+from del_opt.divergences.rounding import Rounding
 from del_opt.errors import InputError
-from del_opt.formulations.rounding import Rounding
 from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.validation import Label
@@ -118,11 +118,6 @@ class Question:
 
     def classes(self) -> Ints | None:
         return self.structure.classes(self.mdp.n_states, self.mdp.n_actions)
-
-    @cached_property
-    def own_violation(self) -> float:
-        """How far rounding puts φ itself outside Φ."""
-        return max(0.0, self.structure.violation(self.mdp, self.mdp.dense_kernel(), self.mdp.rewards.ravel()))
 
     def suboptimal_pair(self, state: Label, action: Label) -> int:
         return self.checked_suboptimal(self.mdp.pair_index(state, action))

@@ -12,7 +12,7 @@ import numpy as np
 from del_opt._support.arrays import Floats, Ints
 from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.divergences.laws import Laws
-from del_opt.formulations.rounding import Rounding
+from del_opt.divergences.rounding import Rounding
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, totals_by
+from del_opt.divergences.held_rows import Entries, mean_steps
 from del_opt.divergences.k_inf import Lifted
 from del_opt.divergences.laws import Laws
-from del_opt.formulations.held_rows import Entries, mean_steps
+from del_opt.divergences.witness import Witness
+from del_opt.divergences.witness_table import WitnessTable
+from del_opt.formulations.excesses import excesses
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
-from del_opt.formulations.witness_table import WitnessTable
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 
@@ -49,7 +50,7 @@ def strict_table(question: Question, pairs: Ints) -> WitnessTable:
     first = table = tilted_table(question, pairs, beyond)
     short = np.arange(len(pairs))
     while True:
-        short = short[~(table.excesses(question) > errors[short])]
+        short = short[~(excesses(question, table) > errors[short])]
         short = short[np.isfinite(targets.lift(pairs[short], 2 * beyond[short]).cost) & (beyond[short] > 0)]
         if not len(short):
             return first if table is first else tilted_table(question, pairs, beyond)

@@ -11,10 +11,10 @@ from del_opt._support.arrays import Bools, Floats
 from del_opt.constants.claims import Kind
 from del_opt.constants.figures import Answer
 from del_opt.constants.result import RegretConstant
+from del_opt.divergences.witness import Witness
 from del_opt.episodic.problem import Episodic
 from del_opt.episodic.wording import state_columns
 from del_opt.errors import InputError
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.planning.homes import Homes
 from del_opt.plots.diagram import Diagram, shortened

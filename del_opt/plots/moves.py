@@ -5,8 +5,8 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats
 from del_opt.constants.result import RegretConstant
+from del_opt.divergences.witness import Witness
 from del_opt.episodic.problem import Episodic
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.planning.graphs import closed_classes
 

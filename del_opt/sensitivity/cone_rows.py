@@ -9,9 +9,9 @@ from del_opt.constants.result import RegretConstant
 from del_opt.constants.separators.cones.nearby import NearbySubproblem
 from del_opt.constants.separators.cones.subproblem import Subproblem
 from del_opt.constants.separators.cones.subproblems import AnySubproblem, positive_weights, subproblems_of
+from del_opt.divergences.witness import Witness
 from del_opt.errors import SolverError
 from del_opt.formulations.envelope import envelope_rows
-from del_opt.formulations.witness import Witness
 from del_opt.model.rewards.base import Form
 from del_opt.sensitivity.partials import Partials
 from del_opt.structures.lipschitz_edges import Edges, RewardEdges
@@ -47,7 +47,7 @@ def add_cone_rows(partials: Partials, result: RegretConstant, tol: float) -> Non
         if witness is not None and dual:
             _add_subproblem(partials, subproblem, witness, weights, dual)
         if witness is not None and upper <= tight:
-            rows.append(witness.information(question) * rates)
+            rows.append(witness.information(question.mdp, question.suboptimal) * rates)
     # The duals are unique if the binding rows are independent on the pairs that are explored.
     if rows and np.linalg.matrix_rank(np.array(rows), tol=10 * tol) < len(rows):
         partials.kinks.append("the programme is degenerate, so its duals may not be unique")

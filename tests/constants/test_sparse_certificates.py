@@ -12,8 +12,9 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 import del_opt as do
-from del_opt.formulations.known_parts import Changes, distances_outside
-from del_opt.formulations.witness_table import sound_single_lifts
+from del_opt.constants.proofs.known_parts import Changes, distances_outside
+from del_opt.constants.proofs.witnesses import sound_single_lifts
+from del_opt.constants.vetting import lift_flaw, restated
 
 pytestmark = pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
 
@@ -176,8 +177,8 @@ def test_a_table_passes_just_what_passes_alone(structure):
     found = do.regret_constant(MDP, structure, "partial")
     question = found.programme.question
     witnesses = [damaged(each, random) for each in found.certificate().witnesses for _ in range(10)]
-    alone = [not each.flaw(question) for each in witnesses]
-    assert sound_single_lifts(question, witnesses).tolist() == alone
+    alone = [not lift_flaw(question, each) for each in witnesses]
+    assert sound_single_lifts(restated(question).setting, witnesses).tolist() == alone
     assert 0 < sum(alone) < len(alone)
 
 
@@ -191,5 +192,5 @@ def test_shared_stages_are_checked_from_the_changed_rows(structure):
         if len(set(each.pairs)) == len(each.pairs):
             changes = Changes(np.zeros(len(each.pairs), int), each.pairs, each.sparse_rows, each.means)
             verdicts.append(question.structure.violation(found.mdp, *each.arrays(found.mdp)) < 1e-12)
-            assert (distances_outside(question, changes, 1)[0] < 1e-12) == verdicts[-1]
+            assert (distances_outside(restated(question).setting, changes, 1)[0] < 1e-12) == verdicts[-1]
     assert 0 < sum(verdicts) < len(verdicts)

@@ -13,8 +13,8 @@ from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.divergences.laws import Laws
+from del_opt.divergences.rounding import EstimateTolerances, Rounding
 from del_opt.episodic import Episodic
-from del_opt.formulations.rounding import EstimateTolerances, Rounding
 from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP
 from del_opt.solvers.backends import BACKENDS

@@ -6,14 +6,14 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, entry_rows, totals_by
 from del_opt.constants.proofs.forms import BoxTree, FlowProof, OnePotential, ShareTrees
-from del_opt.constants.proofs.witnesses import column_information, policy_flaws
 from del_opt.constants.separators.travel.flows import balancing_cost
+from del_opt.constants.vetting import policy_flaws
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.envelope import envelope_programme
 from del_opt.formulations.members import confusing_members
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.structures.in_parameters import is_in_parameters
 
 _ROUNDING = 1e-9
@@ -35,7 +35,7 @@ def lower_flaws(network: Network, witnesses: Sequence[Witness], proof: FlowProof
     yield from (f"witness {at} proves nothing: {flaw}" for at, flaw in enumerate(flaws) if flaw)
     sound = [each for each, flaw in zip(witnesses, flaws, strict=True) if not flaw]
     weights = np.array([each.weight for each in sound])
-    information = column_information(network, sound)
+    information = network.information(sound)
     loads = information.T @ weights
 
     # A witness counts for a region if it changes nothing outside it.
@@ -129,6 +129,6 @@ def _member_flaws(network: Network, rates: Floats, tol: float) -> Iterator[str]:
         yield from cycle_flaws(network, rates, tol)
         return
     for member in confusing_members(network, members):
-        given = member.information(question, network.columns) @ rates
+        given = member.information(question.mdp, network.columns) @ rates
         if not given >= 1 - tol:
             yield f"against one member, the rates give {given:.9g} where 1 is needed"

@@ -17,10 +17,10 @@ from del_opt.constants.certificate import Certificate, certificate_of
 from del_opt.constants.claims import Claim, Kind, Status, kind_of
 from del_opt.constants.notes import stalled_doubts
 from del_opt.constants.routes.standing import Standing
+from del_opt.divergences.witness import Witness
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.planning.diagnosis import partial_explanation
@@ -165,10 +165,6 @@ class Route(ABC):
     def evidence(self, question: Question, witnesses: Sequence[Witness]) -> Sequence[Witness]:
         """`witnesses` as a certificate needs them: strictly confusing."""
         return witnesses
-
-    def flaw(self, question: Question, witness: Witness) -> str:
-        """Why `witness` proves nothing, or ""."""
-        return witness.flaw(question)
 
     def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
         """What `rates`, flat over all pairs, give against each lift. Lifts shown to get 1 − tol may be left out."""

@@ -10,13 +10,13 @@ from del_opt._support.size_limits import require_within
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.routes.base import Effort, Information
 from del_opt.constants.routes.envelope import Envelope
+from del_opt.divergences.witness import Witness
+from del_opt.divergences.witness_table import WitnessTable, weighted, weights_of
 from del_opt.errors import MethodError
 from del_opt.formulations.closed_form import movable_lifts
 from del_opt.formulations.question import Question
 from del_opt.formulations.targets import Targets
 from del_opt.formulations.tilted import strict_table, tilted_table, tilted_witness
-from del_opt.formulations.witness import Witness
-from del_opt.formulations.witness_table import WitnessTable, weighted, weights_of
 from del_opt.model.mdp import MDP
 
 

@@ -19,18 +19,18 @@ from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import Claim, Kind, Status
 from del_opt.constants.proofs.forms import FlowProof, UpperProof
-from del_opt.constants.proofs.witnesses import column_information, policy_flaws
 from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.separators.travel.doors import door_witnesses
 from del_opt.constants.separators.travel.ends import Ends, Lower, least_over_regions, written_out
 from del_opt.constants.separators.travel.flows import Duals, balancing_cost, within_gaps
 from del_opt.constants.separators.travel.search import search
+from del_opt.constants.vetting import policy_flaws
+from del_opt.divergences.witness import Witness
+from del_opt.divergences.witness_table import weighted, weights_of
 from del_opt.formulations.network import Network
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
-from del_opt.formulations.witness_table import weighted, weights_of
 from del_opt.model.mdp import MDP
 
 
@@ -120,7 +120,7 @@ class Communicating(Travelling):
         """Written out, the witnesses pass their targets by a margin, so their weights must shrink a little."""
         network, lower, upper_proof = found.findings
         sound = [each for each, flaw in zip(witnesses, policy_flaws(network, witnesses), strict=True) if not flaw]
-        weights = column_information(network, sound)
+        weights = network.information(sound)
         duals = within_gaps(network, weights, Duals(weights_of(sound), lower.duals.potential))
         assert duals is not None  # The search has used this potential.
         evidence = weighted(sound, duals.weights)

@@ -13,13 +13,14 @@ from del_opt.constants.bracket import Bracket, master_programme
 from del_opt.constants.claims import Status
 from del_opt.constants.routes.base import Effort, Information, Route
 from del_opt.constants.routes.standing import Standing
+from del_opt.divergences.held_rows import mean_steps
 from del_opt.divergences.laws import pair_divergences
+from del_opt.divergences.witness import Witness
 from del_opt.errors import MethodError
-from del_opt.formulations.held_rows import mean_steps
+from del_opt.formulations.excesses import excess
 from del_opt.formulations.members import changes_in
 from del_opt.formulations.question import Question
 from del_opt.formulations.targets import Targets
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 
 _MOST_DIVERGENCE = 10.0  # for a learner, in place of inf: a sample that can refute a model may still fail to
@@ -50,7 +51,7 @@ class Finite(Route):
             cut_off_at(_FOR_THE_MODELS * effort.cutoff + _FOR_THE_LP * CLOCK.now(), at_least=_MOMENT),
         ):
             for cut in self._confusing(question):
-                rows.append(cut.information(question))
+                rows.append(cut.information(question.mdp, question.suboptimal))
                 cuts.append(cut)
             is_whole = True
 
@@ -69,7 +70,7 @@ class Finite(Route):
         if pair not in question.liftable:
             return None
         members = [replace(cut, lifted=pair) for cut in self._confusing(question)]
-        lifting = [member for member in members if member.excess(question) > question.rounding.tolerances[pair]]
+        lifting = [member for member in members if excess(question, member) > question.rounding.tolerances[pair]]
         if not lifting:
             return None
         return min(lifting, key=lambda member: _information(question, member, rates)).to_mdp(question.mdp)
@@ -147,4 +148,4 @@ def _confuses(standing: Standing, member: MDP) -> bool:
 
 
 def _information(question: Question, member: Witness, rates: Floats) -> float:
-    return float(member.information(question) @ rates[question.suboptimal])
+    return float(member.information(question.mdp, question.suboptimal) @ rates[question.suboptimal])

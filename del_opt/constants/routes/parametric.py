@@ -19,11 +19,11 @@ from del_opt.constants.separators.parameters.lifts import Lifts
 from del_opt.constants.separators.parameters.remarks import confirm_affine, doubts_on, why_zero
 from del_opt.constants.separators.parameters.shared import SharedCut
 from del_opt.constants.separators.parameters.shared_guard import SharedGuard
+from del_opt.divergences.witness import Witness
 from del_opt.errors import SolverError
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 from del_opt.solvers import highs

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt.divergences.rounding import EstimateTolerances
 from del_opt.formulations.question import Question
-from del_opt.formulations.rounding import EstimateTolerances
 from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP
 from del_opt.planning.planner import Plan

@@ -9,9 +9,9 @@ from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
 from del_opt.constants.proofs.forms import FlowProof
 from del_opt.constants.routes.base import Route
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.model.rewards import RewardModel
 from del_opt.planning.diagnosis import restart_hints
 from del_opt.planning.homes import Homes

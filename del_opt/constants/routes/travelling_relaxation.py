@@ -18,11 +18,11 @@ from del_opt.constants.separators.travel.budget import DEFAULT_WORK, lp_work
 from del_opt.constants.separators.travel.ends import cost_of
 from del_opt.constants.separators.travel.flows import FlowProgrammes, balancing_cost
 from del_opt.constants.separators.travel.one_potential import best_potential, cheap_cover, flow_programmes
+from del_opt.divergences.witness import Witness
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 
 
 class _Findings(NamedTuple):

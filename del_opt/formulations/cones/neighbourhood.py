@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.cones.half_space import HalfSpace, reward_laws, row_laws
 from del_opt.formulations.cones.surroundings import DraggedRewards, Lumps, Surroundings
-from del_opt.formulations.witness import Witness
 from del_opt.model.validation import FLOAT64
 from del_opt.solvers.drags.path import Iterate
 from del_opt.solvers.drags.problem import Problem

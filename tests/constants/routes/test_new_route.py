@@ -10,8 +10,8 @@ import del_opt as do
 from del_opt.constants import routes
 from del_opt.constants.bracket import Bracket, master_programme
 from del_opt.constants.routes.base import Information, Route
+from del_opt.divergences.witness import Witness
 from del_opt.files import dicts
-from del_opt.formulations.witness import Witness
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +43,9 @@ class CappedBandit(Route):
 
     def solve(self, question, effort):
         cuts = self.cuts(question)
-        programme = master_programme(question, cuts, [cut.information(question) for cut in cuts])
+        programme = master_programme(
+            question, cuts, [cut.information(question.mdp, question.suboptimal) for cut in cuts]
+        )
         return Bracket.of(programme, effort.backend, tuple(cuts))
 
     def nearest(self, question, pair, rates):
@@ -51,7 +53,7 @@ class CappedBandit(Route):
 
     def information(self, question, rates, tol):
         for cut in self.cuts(question):
-            given = cut.information(question) @ rates[question.suboptimal]
+            given = cut.information(question.mdp, question.suboptimal) @ rates[question.suboptimal]
             yield Information(cut.lifted, given, given)
 
 

@@ -28,11 +28,11 @@ from del_opt.constants.claims import Status
 from del_opt.constants.figures import outwards
 from del_opt.constants.separators.cones.subproblem import Nearest
 from del_opt.constants.separators.cones.subproblems import positive_weights, subproblems_of
+from del_opt.divergences.witness import Witness
 from del_opt.errors import SolverError
 from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.solvers.covering import solve_covering
 
 _VERTEX_SHARE = 0.7

@@ -7,9 +7,11 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.separators.cones.subproblem import Nearest, Subproblem
+from del_opt.constants.vetting import lift_flaw
 from del_opt.formulations.cones.half_space import HalfSpace
 from del_opt.formulations.cones.neighbourhood import REACH, Change, Multipliers, Neighbourhood
 from del_opt.formulations.cones.surroundings import DraggedRewards, Surroundings
+from del_opt.formulations.excesses import excess
 from del_opt.solvers.drags import path
 from del_opt.structures.lipschitz_nearby import BROKEN
 from del_opt.structures.stretches import stretches
@@ -132,7 +134,7 @@ class NearbySubproblem:
         question = self.question
         compact = change.witness(self.space.means)
         witness = replace(compact, rows=compact.rows)
-        if witness.flaw(question) or not (self._has_room or witness.excess(question) > self._room_tol):
+        if lift_flaw(question, witness) or not (self._has_room or excess(question, witness) > self._room_tol):
             return Nearest(0.0)
         self._has_room = True
         divergences = witness.divergences(question.mdp)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt.constants.vetting import lift_flaw
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.half_space import HalfSpace
 from del_opt.formulations.cones.nearest import Lift, NearestProgramme
+from del_opt.formulations.excesses import excess
 from del_opt.formulations.question import Question
 from del_opt.formulations.tilted import strict_witness, tilted_witness
-from del_opt.formulations.witness import Witness
 from del_opt.solvers import conic
 from del_opt.structures.region import Region, coordinates
 
@@ -116,13 +118,13 @@ class Subproblem:
             error = programme.error(solution)
 
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
-            if self.room is None and (witness is None or witness.excess(self.question) <= self.room_tol):
+            if self.room is None and (witness is None or excess(self.question, witness) <= self.room_tol):
                 self._measure_room(programme, should_stop)
                 witness = witness if self.room else None
             elif witness is None:
                 margin *= 8
             if witness is not None:
-                self._greatest_excess = max(self._greatest_excess, witness.excess(self.question))
+                self._greatest_excess = max(self._greatest_excess, excess(self.question, witness))
                 cost = self._cost(witness, weights)
                 if cost < upper:
                     upper = cost
@@ -141,7 +143,7 @@ class Subproblem:
             # Where the cone solver fails, as beside a penalty, the model that ignores the constraints may meet them.
             alone = strict_witness(self.question, self.pair)
             cost = self._cost(alone, weights)
-            if cost < upper and not alone.flaw(self.question):
+            if cost < upper and not lift_flaw(self.question, alone):
                 upper = cost
                 nearest = alone
         if self._guess is not None and nearest is not None:
@@ -231,12 +233,12 @@ class Subproblem:
         space = self.space
         old = (self.space.rows, self.space.means)
         moved = coordinates(*space.arrays(deviation)) - space.origin
-        excess = Witness.between(self.pair, old, *space.arrays(moved)).excess(self.question)
-        if not excess > 0:
+        reached = excess(self.question, Witness.between(self.pair, old, *space.arrays(moved)))
+        if not reached > 0:
             return None
         # Giving back half the excess steps towards φ: inside the constraints, and off zero probabilities.
-        for retreat in (excess / 2 / (excess + self.lift.gap), 1e-14):
+        for retreat in (reached / 2 / (reached + self.lift.gap), 1e-14):
             witness = Witness.between(self.pair, old, *space.arrays(moved * (1 - retreat)))
-            if not witness.flaw(self.question):
+            if not lift_flaw(self.question, witness):
                 return witness
         return None

@@ -8,12 +8,12 @@ from del_opt._support.arrays import Floats, Ints
 from del_opt._support.deadlines import ShouldStop, never
 from del_opt.constants.separators.cones.nearby import NearbySubproblem
 from del_opt.constants.separators.cones.subproblem import Nearest, Subproblem
+from del_opt.divergences.witness import Witness
 from del_opt.errors import LimitError, SolverError
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.surroundings import Surroundings
 from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.structures.lipschitz_nearby import has_only_edges
 from del_opt.structures.region import Region
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import optimize
 
 from del_opt._support.arrays import Floats
-from del_opt.constants.proofs.witnesses import policy_flaw
 from del_opt.constants.separators.parameters.chart import UNSEEN, Chart, Member
 from del_opt.constants.separators.parameters.cuts import Cut
 from del_opt.constants.separators.parameters.descent import cut_at, loop_at, way_home
@@ -17,6 +16,7 @@ from del_opt.constants.separators.parameters.traffic import Traffic
 from del_opt.constants.separators.travel.budget import Budget
 from del_opt.constants.separators.travel.ends import Ends
 from del_opt.constants.separators.travel.flows import FlowProgrammes
+from del_opt.constants.vetting import policy_flaw
 from del_opt.errors import DelOptError
 from del_opt.formulations.directions import Directions
 from del_opt.structures.parametric import Parametric

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.network import Network
-from del_opt.formulations.witness import Witness
 
 
 class Cut(NamedTuple):

@@ -17,10 +17,10 @@ from del_opt._support.arrays import Floats, Ints, entry_rows, totals_by
 from del_opt.constants.separators.parameters.lifts import OFF_THE_EDGE, nearest_in, rounding_margins, step_margins
 from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.divergences.laws import Laws
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.question import Question
 from del_opt.formulations.tilted import witness_of_lifts
-from del_opt.formulations.witness import Witness
 from del_opt.model.validation import FLOAT64
 from del_opt.solvers.centres import Least, Objective
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
 from del_opt.formulations.stages import LawRates, Stages
-from del_opt.formulations.witness import Witness
 
 
 class Change(NamedTuple):

@@ -11,14 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt.constants.proofs.witnesses import column_information, policy_flaw
 from del_opt.constants.separators.travel.budget import Budget, lp_work
 from del_opt.constants.separators.travel.ends import Ends, Lower
 from del_opt.constants.separators.travel.flows import FlowProgrammes
 from del_opt.constants.separators.travel.loops import Loops, needs_under, rows_of, witness_of
+from del_opt.constants.vetting import policy_flaw
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.nearest import Lift, NearestProgramme
-from del_opt.formulations.witness import Witness
 from del_opt.solvers import conic
 from del_opt.structures.region import AT_MOST, Region, coordinates, reward_coordinates, row_coordinates
 
@@ -95,7 +95,9 @@ class CoupledCuts:
                 for branch in self._branches(seeds[number])
                 for each in self._nearest(seeds[number], branch, weights)
             ]
-            self.cuts += [each for each in found if each.information(network.question, network.columns) @ query < 1.1]
+            self.cuts += [
+                each for each in found if each.information(network.question.mdp, network.columns) @ query < 1.1
+            ]
             if not found:
                 barren.add(number)
         return [seed for number, seed in enumerate(seeds) if number not in barren]
@@ -160,7 +162,7 @@ class CoupledCuts:
 
 def offer_witnesses(flows: FlowProgrammes, ends: Ends, witnesses: list[Witness]) -> Floats:
     """Offer the lower end that they prove, and return the flow LP's solution."""
-    weights = column_information(flows.network, witnesses)
+    weights = flows.network.information(witnesses)
     vertex, duals = flows.solve(weights)
     ends.offer_lower(Lower(tuple(witnesses), weights, duals))
     return vertex

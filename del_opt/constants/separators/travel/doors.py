@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from del_opt.constants.proofs.witnesses import sound_doors
 from del_opt.constants.separators.travel.ends import Lower
 from del_opt.constants.separators.travel.loops import Loops, lifts_past_targets
+from del_opt.constants.vetting import need_no_policy
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
 from del_opt.formulations.tilted import table_of_lifts
-from del_opt.formulations.witness import Witness
 
 _MOST_POLICY_ENTRIES = 50_000
 
@@ -33,5 +33,5 @@ def door_witnesses(network: Network, lower: Lower, rows: list[int]) -> dict[int,
     within = np.flatnonzero(np.isfinite(lifts.cost))
     doors = doors[within]
     witnesses = table_of_lifts(question, bias, pairs[doors], lifts.at(within))
-    sound = np.flatnonzero(sound_doors(network, witnesses)).tolist()
+    sound = np.flatnonzero(need_no_policy(network, witnesses)).tolist()
     return {int(doors[at]): witnesses[at] for at in sound}

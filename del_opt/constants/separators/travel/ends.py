@@ -13,8 +13,8 @@ from del_opt.constants.separators.parameters.cuts import Cut as Step
 from del_opt.constants.separators.stages.cuts import Cut as StageCut
 from del_opt.constants.separators.travel.flows import Duals
 from del_opt.constants.separators.travel.loops import Loops, witness_of
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
-from del_opt.formulations.witness import Witness
 
 Cut = Loops | Witness | Step | StageCut
 

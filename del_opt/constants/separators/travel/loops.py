@@ -12,9 +12,9 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.divergences.k_inf import Lifted, k_inf
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
 from del_opt.formulations.tilted import witness_of_lifts
-from del_opt.formulations.witness import Witness
 from del_opt.model.validation import FLOAT64
 
 _MARGIN = 1e-9  # of each divergence: by how much a witness passes its target

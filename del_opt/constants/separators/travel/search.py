@@ -15,7 +15,6 @@ from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
 from del_opt.constants.figures import outwards
 from del_opt.constants.proofs.forms import Enumeration, OnePotential
-from del_opt.constants.proofs.witnesses import policy_flaw, policy_flaws
 from del_opt.constants.separators.travel.budget import Budget
 from del_opt.constants.separators.travel.coupled import CoupledCuts, offer_witnesses
 from del_opt.constants.separators.travel.ends import Ends, Lower, Upper, least_over_regions, written_out
@@ -23,13 +22,14 @@ from del_opt.constants.separators.travel.flows import FlowProgrammes
 from del_opt.constants.separators.travel.loops import Loops
 from del_opt.constants.separators.travel.one_potential import best_potential, flow_programmes
 from del_opt.constants.separators.travel.split_search import MOST_NODES, SplitSearch, gapless_way_to, offer_doors
+from del_opt.constants.vetting import policy_flaw, policy_flaws
+from del_opt.divergences.witness import Witness
 from del_opt.errors import LimitError, SolverError
 from del_opt.formulations.envelope import envelope_programme
 from del_opt.formulations.members import confusing_members
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
 from del_opt.formulations.stages import has_shared_stages
-from del_opt.formulations.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.structures.in_parameters import is_partly_in_parameters
 
@@ -152,7 +152,7 @@ class _Search:
         # Even a small MDP may have very many members. The LP needs some of the time.
         with suppress(OutOfTime), cut_off_at(0.7 * cutoff + 0.3 * CLOCK.now(), at_least=0.2):
             for member in confusing_members(network, listed):
-                row = member.information(network.question, network.columns)
+                row = member.information(network.question.mdp, network.columns)
                 found.append((member, row, not policy_flaw(network, member)))
             is_whole = True
 

@@ -7,8 +7,8 @@ import pytest
 
 import del_opt as do
 from del_opt.constants.separators.cones.subproblem import Subproblem
+from del_opt.divergences.witness import Witness
 from del_opt.formulations.question import Question
-from del_opt.formulations.witness import Witness
 from del_opt.solvers.drags import path
 from del_opt.structures import lipschitz_nearby
 from tests.constants.separators.cones.test_cutting_planes import assert_holds

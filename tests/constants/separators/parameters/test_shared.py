@@ -8,6 +8,7 @@ from del_opt.constants.routes import partly_parametric
 from del_opt.constants.routes.parametric import directions_of
 from del_opt.constants.separators.parameters.screening import screened
 from del_opt.constants.separators.parameters.shared import SharedLifts
+from del_opt.constants.vetting import lift_flaw
 from tests.constants.separators.parameters.test_affine import assert_certified, through_cones
 from tests.parametric_cases import hidden_family, hidden_span
 from tests.random_questions import question
@@ -109,5 +110,5 @@ def test_a_cut_at_the_edge_of_the_rewards_range_has_a_finite_witness():
     lifts = SharedLifts(asked, directions_of(asked))
     for number, slopes in enumerate(lifts.slopes):
         cut, row = lifts.cut(number, slopes * lifts.directions.polytope.limits.reach(slopes))
-        assert not cut.witness().flaw(asked)
-        assert cut.witness().information(asked, asked.suboptimal) == pytest.approx(row, rel=1e-4)
+        assert not lift_flaw(asked, cut.witness())
+        assert cut.witness().information(asked.mdp, asked.suboptimal) == pytest.approx(row, rel=1e-4)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
+from del_opt.constants.proofs.setting import Setting
 from del_opt.episodic.knowledge import OnLoop
-from del_opt.formulations.question import Question
 from del_opt.structures.base import Structure
 from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import Identified
@@ -38,10 +38,10 @@ def is_plain(structure: Structure) -> bool:
     return all(type(part) in _PLAIN for part in parts_of(base))
 
 
-def distances_outside(question: Question, changes: Changes, count: int) -> Floats:
+def distances_outside(setting: Setting, changes: Changes, count: int) -> Floats:
     """For each of `count` MDPs, in a structure that `is_plain`. What rounding does to φ's own ties is not forgiven."""
-    mdp = question.mdp
-    freedom = question.structure.freedom
+    mdp = setting.mdp
+    freedom = setting.structure.freedom
     pairs = changes.pairs
     old = mdp.kernel[pairs]
     moved = abs(changes.rows - old).tocsr()
@@ -51,22 +51,22 @@ def distances_outside(question: Question, changes: Changes, count: int) -> Float
     is_free = np.full(moved.nnz, freedom.transitions)
     if not freedom.support and moved.nnz:
         is_free &= old[laws, moved.indices] > 0
-    if question.scope is not None:
-        is_free &= question.scope.holds(pairs[laws], moved.indices)
-    by_law = np.where(question.laws.free_rewards[pairs], 0, lifts)
+    if setting.scope is not None:
+        is_free &= setting.scope.holds(pairs[laws], moved.indices)
+    by_law = np.where(setting.laws.free_rewards[pairs], 0, lifts)
     np.maximum.at(by_law, laws[~is_free], moved.data[~is_free])
-    by_law = np.maximum(by_law, _broken_ties(question, changes, lifts > 0, moved.sum(axis=1) > 0))
+    by_law = np.maximum(by_law, _broken_ties(setting, changes, lifts > 0, moved.sum(axis=1) > 0))
 
     distances = np.zeros(count)
     np.maximum.at(distances, changes.owners, by_law)
     return distances
 
 
-def _broken_ties(question: Question, changes: Changes, has_new_mean: Bools, has_new_row: Bools) -> Floats:
+def _broken_ties(setting: Setting, changes: Changes, has_new_mean: Bools, has_new_row: Bools) -> Floats:
     """For each law, how far it is from the first of its group in the same MDP; inf if another was left as it was."""
-    mdp = question.mdp
-    structure = question.structure
-    groups = question.classes()
+    mdp = setting.mdp
+    structure = setting.structure
+    groups = setting.classes
     shows_reward = shows_row = mdp.available.ravel()
     rows = changes.rows
     if isinstance(structure, OnLoop):

@@ -9,15 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt.divergences.held_rows import MOST_DENSE, Entries, row_divergences
 from del_opt.divergences.laws import joint_divergences
-from del_opt.formulations.held_rows import MOST_DENSE, Entries, mean_steps, row_divergences
-from del_opt.formulations.known_parts import Changes, distances_outside, is_plain
-from del_opt.formulations.question import Question
-from del_opt.formulations.witness import ROW_SUM_TOL, Witness, follow_from
+from del_opt.divergences.witness import Witness
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
-from del_opt.structures.in_parameters import is_partly_in_parameters
 
 _LAWS_AT_ONCE = 4_000  # Their rows may be long.
 
@@ -111,44 +108,6 @@ class WitnessTable(Sequence[Witness]):
         of_means = mdp.reward_model.divergence(mdp.rewards.ravel()[self.pairs], self.means)
         return row_divergences(mdp.kernel[self.pairs], self.rows) + of_means
 
-    def excesses(self, question: Question) -> Floats:
-        """`Witness.excess` of each."""
-        mdp = question.mdp
-        heights = question.plan.heights
-        pairs = self.pairs
-        states = pairs // mdp.n_actions
-        lifts = self.means - mdp.rewards.ravel()[pairs] + mean_steps(self.rows - mdp.kernel[pairs], heights, states)
-        outright = self.means - question.plan.gain + mean_steps(self.rows, heights, states)
-        by_law = np.where(question.rounding.penalised[pairs], outright, lifts - question.gaps[pairs])
-        own = pairs == self.lifted[self.owners]
-        excesses = -question.gaps[self.lifted]
-        excesses[self.owners[own]] = by_law[own]
-        return excesses
-
-    def surely_sound(self, question: Question) -> Bools:
-        """Those in which `Witness.flaw` would find nothing, and that are exactly inside a structure that `is_plain`."""
-        mdp = question.mdp
-        model = mdp.reward_model
-        count = len(self.lifted)
-        rows = self.rows
-        is_suboptimal = question.plan.suboptimal.ravel()[self.pairs]
-        _, firsts = np.unique(self.owners * mdp.available.size + self.pairs, return_index=True)
-        is_law = _none_in(rows.indptr, ~(rows.data >= 0)) & (np.abs(rows.sum(axis=1) - 1) <= ROW_SUM_TOL)
-        if self.outcomes is None:
-            is_law &= (self.means >= model.low) & (self.means <= model.high)
-        else:
-            indptr, _, chances, paid = self.outcomes
-            is_law &= _none_in(indptr, ~((chances >= 0) & (paid >= model.low) & (paid <= model.high)))
-            is_law &= follow_from(self.outcomes, rows, self.means, mdp)
-        with np.errstate(all="ignore"):
-            return (
-                np.isin(self.lifted, question.liftable)
-                & (np.bincount(self.owners[firsts], minlength=count) == np.diff(self.starts))
-                & _none_in(self.starts, ~(is_suboptimal & is_law & np.isfinite(self.divergences(mdp))))
-                & (distances_outside(question, Changes(self.owners, self.pairs, rows, self.means), count) == 0)
-                & (self.excesses(question) > question.rounding.target_errors[self.lifted])
-            )
-
 
 def weights_of(witnesses: Sequence[Witness]) -> Floats:
     if isinstance(witnesses, WitnessTable):
@@ -188,27 +147,6 @@ class HeldWitnesses:
         owner.__dict__["witnesses"] = witnesses
 
 
-def sound_single_lifts(question: Question, witnesses: Sequence[Witness]) -> Bools:
-    """Those with no policy that surely have no flaw. The others must be asked one by one."""
-    if is_partly_in_parameters(question.structure, question.mdp):
-        question = question.with_theta_known  # Most of its witnesses leave θ as it is.
-    is_joint = question.mdp.reward_model.is_joint
-    sound = np.zeros(len(witnesses), dtype=bool)
-    if not (witnesses and is_plain(question.structure)):
-        return sound
-    if isinstance(witnesses, WitnessTable) and (witnesses.outcomes is not None) == is_joint:
-        return witnesses.surely_sound(question)
-    asked = [
-        at
-        for at, each in enumerate(witnesses)
-        if each.policy is None and each.theta is None and each.observations is None
-        if (each.outcomes is not None) == is_joint
-    ]
-    if asked:
-        sound[asked] = WitnessTable.of([witnesses[at] for at in asked]).surely_sound(question)
-    return sound
-
-
 def information_of(mdp: MDP, witnesses: Sequence[Witness]) -> sparse.csr_array:
     """The KL of each witness at each pair."""
     shape = (len(witnesses), mdp.available.size)
@@ -224,10 +162,6 @@ def information_of(mdp: MDP, witnesses: Sequence[Witness]) -> sparse.csr_array:
     else:
         divergences = table.divergences(mdp)
     return sparse.csr_array((divergences, table.pairs, table.starts), shape=shape)
-
-
-def _none_in(starts: Ints, marks: Bools) -> Bools:
-    return np.bincount(entry_rows(starts), marks, len(starts) - 1) == 0
 
 
 def _laws_in(outcomes: Outcomes, span: slice) -> Outcomes:
