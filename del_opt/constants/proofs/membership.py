@@ -14,7 +14,6 @@ from del_opt.constants.proofs.setting import Setting
 from del_opt.divergences.held_rows import MOST_DENSE
 from del_opt.divergences.witness import Witness
 from del_opt.structures.base import Intersection, scope_violation
-from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import is_partly_in_parameters, parametric_in
 from del_opt.structures.known import Unstructured
 from del_opt.structures.linear import LinearRewards
@@ -56,7 +55,7 @@ def _distance_by_changes(setting: Setting, witness: Witness) -> float:
 def _distance_by_span(setting: Setting, witness: Witness) -> float:
     """With no dense arrays, for linear rewards or for a mixture whose θ stays. It may overstate, even as inf."""
     mdp = setting.mdp
-    parts = parts_of(setting.structure)
+    parts = setting.structure.as_parts()
     spans = [part for part in parts if isinstance(part, LinearRewards)]
     if spans:
         others = [part for part in parts if not isinstance(part, LinearRewards)]
@@ -74,7 +73,7 @@ def _distance_by_edges(setting: Setting, witness: Witness) -> float:
     """From the edges at `pairs` alone. It forgives each edge only φ's own excess there, so it may overstate."""
     mdp = setting.mdp
     limits = DistanceRows(setting.structure, mdp.n_states, mdp.n_actions)(witness.pairs)
-    others = [part for part in parts_of(setting.structure) if part.splits]
+    others = [part for part in setting.structure.as_parts() if part.splits]
     of_others = [part.violation(mdp, *witness.arrays(mdp)) for part in others]
     return max([edge_violation(mdp, limits, witness.pairs, witness.rows, witness.means), *of_others])
 
@@ -85,7 +84,7 @@ def _distance_by_theta(setting: Setting, witness: Witness, parametric: Parametri
     if witness.theta is None:
         return np.inf
     distances = [parametric.distance(mdp, witness.to_mdp(mdp), witness.theta)]
-    others = [part for part in parts_of(setting.structure) if part is not parametric]
+    others = [part for part in setting.structure.as_parts() if part is not parametric]
     if others or setting.scope is not None:
         arrays = witness.arrays(mdp)
         distances.append(scope_violation(setting.structure, mdp, *arrays))
