@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import iterparse
@@ -58,12 +57,16 @@ def _refuse_matrices(texts: dict[str, str]) -> None:
 
 def _sheet_texts(path: Path) -> dict[str, str]:
     try:
-        from openpyxl import load_workbook
+        from openpyxl.reader.excel import ExcelReader
 
         with ZipFile(path) as archive:
             require_within("text_bytes", sum(entry.file_size for entry in archive.infolist()))
-        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            return {sheet.title: _as_csv(_rows_of(sheet)) for sheet in book.worksheets}
+        reader = ExcelReader(path, read_only=True, data_only=True)
+        with reader.archive as archive:
+            reader.read()
+            parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+            sheets = {sheet.title: sheet for sheet in reader.wb.worksheets}
+            return {name: _as_csv(_rows_of(sheet, archive, parts[name])) for name, sheet in sheets.items()}
     except ImportError as error:
         raise DelOptError("reading .xlsx needs the extra `xlsx`: pip install openpyxl") from error
     except (DelOptError, MemoryError, OSError):
@@ -72,14 +75,14 @@ def _sheet_texts(path: Path) -> dict[str, str]:
         raise InputError(f"not a valid .xlsx workbook ({error}); save it again, or save as CSV UTF-8") from error
 
 
-def _rows_of(sheet: Any) -> list[list[str]]:
+def _rows_of(sheet: Any, archive: ZipFile, part: str) -> list[list[str]]:
     """Rows of one length. A merged cell fills each of its rows, and an error keeps its code."""
     from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
     sheet.reset_dimensions()  # some programs write wrong ones
     rows = [_without_empty_end(list(map(_text, row))) for row in sheet.iter_rows(values_only=True)]
-    # The quick mode of openpyxl shows neither merged cells nor formulas that have no value.
-    with sheet._get_source() as source:
+    # The quick mode of openpyxl shows neither merged cells nor formulas that have no value, so we read its XML.
+    with archive.open(part) as source:
         marks = list(_merges_and_bare_formulas(source))
     for row, column in (coordinate_to_tuple(place) for kind, place in marks if kind == "c"):
         cells = rows[row - 1]
