@@ -8,10 +8,10 @@ from del_opt._support.arrays import Bools
 from del_opt.errors import InputError
 from del_opt.files.doubtful_labels import ERROR_CODES, Doubt, Sign, doubts_about
 from del_opt.files.model_rows import Rows
-from del_opt.files.table_versions import WITH_LITERAL_LABELS, version_of
+from del_opt.files.table_versions import WITH_APOSTROPHES, has_literal_labels
 from del_opt.model.validation import Label
 
-_IF_REAL = ". If the label is meant as it stands, rename it, or add a column del_opt_version that holds 3"
+_IF_REAL = ". If the label is meant as it stands, rename it, or add a column del_opt_labels that holds 'literal'"
 
 
 class LabelDoubts:
@@ -19,7 +19,7 @@ class LabelDoubts:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
-        self._are_literal = version_of(rows.table) >= WITH_LITERAL_LABELS
+        self._are_literal = has_literal_labels(rows.table)
         self._of_states = self._doubts("state", rows.state_labels)
         self._of_actions = self._doubts("action", rows.action_labels)
 
@@ -113,8 +113,9 @@ class LabelDoubts:
     def _is_as_saved(self) -> bool:
         """Whether the table is laid out as `save` wrote versions 1 and 2, whose labels are all real."""
         rows = self._rows
+        is_old = rows.table.version < WITH_APOSTROPHES
         has_our_header = rows.table.delimiter == "," and not rows.table.others and not rows.are_costs
         is_sorted = (np.diff(rows.pairs) >= 0).all()
-        if not (has_our_header and is_sorted and self._listed[0].all()):
+        if not (is_old and has_our_header and is_sorted and self._listed[0].all()):
             return False
         return list(map(repr, rows.chances.tolist())) == rows.table.as_written("probability").tolist()

@@ -1,12 +1,13 @@
 """Writing a model as a long CSV table."""
 
-import csv
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 from pathlib import Path
 from reprlib import repr as brief
 
 import numpy as np
+import pandas as pd
 
 from del_opt._support.atomic import replacing
 from del_opt.errors import InputError
@@ -14,83 +15,77 @@ from del_opt.files.cells import in_order, labels_from
 from del_opt.files.dicts import needs_precision
 from del_opt.files.doubtful_labels import doubts_about
 from del_opt.files.model_tables import BETWEEN_NOTES, COLUMNS
-from del_opt.files.table_versions import WITH_LITERAL_LABELS, WITH_OBSERVATIONS, as_text, could_run
+from del_opt.files.table_versions import LITERAL, VERSION, with_apostrophe
 from del_opt.model.labels import same_labels, spelling
 from del_opt.model.mdp import MDP, outcome_columns
 from del_opt.model.rewards import Bernoulli, reward_model_text
 from del_opt.model.validation import Label
 
+_NEEDS_QUOTES = re.compile(r'[",\n\r]')
+
 
 def write_model_table(path: Path, mdp: MDP) -> None:
     _require_readable("state", mdp.state_labels)
     _require_readable("action", mdp.action_labels)
-    version = _least_version(mdp)
-    written = as_text if version >= WITH_LITERAL_LABELS else _as_it_is
-    settings = _settings(mdp, version, written)
-    columns = _columns(mdp, written)
-    optional = {"del_opt_observations": mdp.observations, "del_opt_rescaled": mdp._rescaled}
-    headings = [*COLUMNS, *(heading for heading, held in optional.items() if held is not None), *settings]
+    columns = _outcomes(mdp) | _settings(mdp)
+    # Both csv.writer and DataFrame.to_csv take several times as long as this join.
+    rows = map(",".join, chain([columns.keys()], zip(*columns.values(), strict=False)))
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(headings)
-        writer.writerows(zip(*columns, *settings.values(), strict=False))
+        stream.writelines(f"{row}\n" for row in rows)
 
 
-def _least_version(mdp: MDP) -> int:
-    observations = [] if mdp.observations is None else np.unique(mdp.observations).tolist()
-    texts = chain(mdp.state_labels, mdp.action_labels, observations, mdp.notes[:1])
-    in_doubt = doubts_about("state", mdp.state_labels) or doubts_about("action", mdp.action_labels)
-    if in_doubt or mdp._rescaled is not None or any(map(could_run, texts)):
-        return WITH_LITERAL_LABELS
-    return 1 if mdp.observations is None else WITH_OBSERVATIONS
-
-
-def _as_it_is(cell: object) -> object:
-    return cell
-
-
-def _settings(mdp: MDP, version: int, written: Callable[[object], object]) -> dict[str, Iterator[object]]:
-    """An endless column for each setting that a reader would not assume."""
-    settings: dict[str, Iterator[object]] = {}
+def _settings(mdp: MDP) -> dict[str, Iterable[str]]:
+    """An endless column for each setting that a reader would not assume, and for the version."""
+    settings: dict[str, Iterable[str]] = {}
     if mdp.reward_model != Bernoulli():
-        settings["reward_model"] = repeat(reward_model_text(mdp.reward_model))
-    if version > 1:
-        settings["del_opt_version"] = repeat(version)
+        settings["reward_model"] = repeat(_cell(reward_model_text(mdp.reward_model)))
+    if doubts_about("state", mdp.state_labels) or doubts_about("action", mdp.action_labels):
+        settings["del_opt_labels"] = repeat(LITERAL)
     if needs_precision(mdp):
-        settings["del_opt_precision"] = repeat(mdp.precision)
+        settings["del_opt_precision"] = repeat(str(mdp.precision))
     if mdp.row_error:
-        settings["del_opt_row_error"] = repeat(mdp.row_error)
+        settings["del_opt_row_error"] = repeat(str(mdp.row_error))
     if mdp.notes:
-        settings["del_opt_notes"] = chain([written(BETWEEN_NOTES.join(mdp.notes))], repeat(""))
-    return settings
+        settings["del_opt_notes"] = chain([_cell(BETWEEN_NOTES.join(mdp.notes))], repeat(""))
+    # With the version last, a file that is cut off in any other cell has a short row.
+    return settings | {"del_opt_version": repeat(str(VERSION))}
 
 
-def _columns(mdp: MDP, written: Callable[[object], object]) -> list[Iterable[object]]:
-    """The cells under `COLUMNS` and the optional headings, sorted by state and then by action."""
+def _outcomes(mdp: MDP) -> dict[str, Iterable[str]]:
+    """The columns that have a cell for each outcome, sorted by state and then by action."""
     # Zero rows for the first state's unavailable actions put every action on record, in its place.
     absent = np.flatnonzero(~mdp.available[0])
     zeros = np.zeros_like(absent)
     zero_rows = (zeros, absent, zeros, zeros, zeros)
-    columns = [np.concatenate(both) for both in zip(zero_rows, outcome_columns(mdp), strict=True)]
-    states, actions, next_states, chances, rewards = columns
+    unsorted = [np.concatenate(both) for both in zip(zero_rows, outcome_columns(mdp), strict=True)]
+    order = np.lexsort((unsorted[1], unsorted[0]))
+    states, actions, next_states, chances, rewards = (column[order] for column in unsorted)
 
-    order = np.lexsort((actions, states))
-    state_labels = np.array(list(map(written, mdp.state_labels)), dtype=object)
-    action_labels = np.array(list(map(written, mdp.action_labels)), dtype=object)
-    cells: list[Iterable[object]] = [
-        state_labels[states[order]],
-        action_labels[actions[order]],
-        state_labels[next_states[order]],
-        chances[order].tolist(),
-        rewards[order].tolist(),
-    ]
+    state_cells = np.array(list(map(_cell, mdp.state_labels)), dtype=object)
+    action_cells = np.array(list(map(_cell, mdp.action_labels)), dtype=object)
+    labels = (state_cells[states], action_cells[actions], state_cells[next_states])
+    columns = dict(zip(COLUMNS, (*labels, _printed(chances), _printed(rewards)), strict=True))
     if mdp.observations is not None:
         _require_readable_observations(mdp.observations)
-        cells.append(map(written, np.concatenate([mdp.observations[zeros], mdp.observations])[order].tolist()))
+        observations = np.concatenate([mdp.observations[zeros], mdp.observations])[order]
+        columns["del_opt_observations"] = list(map(_cell, observations.tolist()))
     if mdp._rescaled is not None:
         is_rescaled = np.isin(states * mdp.n_actions + actions, mdp._rescaled.pairs)
-        cells.append(np.where(is_rescaled[order], repr(mdp._rescaled.precision), "").tolist())
-    return cells
+        columns["del_opt_rescaled"] = np.where(is_rescaled, repr(mdp._rescaled.precision), "").tolist()
+    return columns
+
+
+def _printed(values: np.ndarray) -> np.ndarray:
+    """Printing a float is slow, so each distinct one is printed once. Its bits tell 0.0 from -0.0."""
+    codes, bits = pd.factorize(values.view(np.int64))
+    return np.array(list(map(repr, bits.view(np.float64).tolist())), dtype=object)[codes]
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    text = with_apostrophe(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _require_readable_observations(observations: np.ndarray) -> None:
@@ -104,6 +99,8 @@ def _require_readable_observations(observations: np.ndarray) -> None:
 
 
 def _require_readable(kind: str, labels: Sequence[Label]) -> None:
+    if labels == range(len(labels)):
+        return
     texts = [spelling(label).strip() for label in labels]
     printable = all(text and text.isprintable() for text in texts)
     if not (printable and same_labels(in_order(labels_from(texts)), labels)):

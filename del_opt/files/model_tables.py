@@ -28,7 +28,14 @@ from del_opt.model.validation import RowSumError
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
 # Settings are columns, not comments, so that they outlive sorting, spreadsheets and pandas.
-_SETTINGS = ("reward_model", "del_opt_precision", "del_opt_row_error", "del_opt_rescaled", "del_opt_notes")
+_SETTINGS = (
+    "reward_model",
+    "del_opt_labels",
+    "del_opt_precision",
+    "del_opt_row_error",
+    "del_opt_rescaled",
+    "del_opt_notes",
+)
 BETWEEN_NOTES = " | "
 
 

@@ -14,7 +14,6 @@ from del_opt.files.dicts import (
     MODEL_KEYS,
     episode_fields,
     episodic_from_dict,
-    least_version,
     mdp_fields,
     mdp_from_dict,
     structure_fields,
@@ -131,8 +130,7 @@ def save(mdp: MDP | Episodic, path: FilePath, *, structures: Mapping[str, Struct
         write_model_table(target, mdp)
         return
 
-    version = max(map(least_version, [mdp, *structures.values()]))
-    document: dict[str, Any] = {"format": _FORMAT, "version": version}
+    document: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
     if isinstance(mdp, Episodic):
         document["episodes"] = episode_fields(mdp)
     if structures:

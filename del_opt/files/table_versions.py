@@ -1,47 +1,51 @@
-"""The versions of the CSV format. From version 3 on, an apostrophe keeps a spreadsheet from running a text."""
+"""The versions of the CSV format.
+
+Version 2 adds observations. From version 3 on, an apostrophe keeps a spreadsheet from running a text. In version 3
+every label is real, however doubtful it looks; in version 4, only if the column `del_opt_labels` says "literal".
+"""
 
 import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from del_opt.files.cells import numeric_setting
+from del_opt.files.cells import numeric_setting, setting
 from del_opt.files.documents import check_format
 from del_opt.files.tables import Table
 
-WITH_OBSERVATIONS = 2
-WITH_LITERAL_LABELS = 3
+VERSION = 4
+WITH_APOSTROPHES = 3
+LITERAL = "literal"
 _TEXTS = ("state", "action", "next_state", "observations", "del_opt_notes")
-_NEEDS_APOSTROPHE = re.compile(r"(?!-\d+(\.\d+)?$)\s*['=+\-@＝＋－＠]")
-
-
-def version_of(table: Table) -> float:
-    version = numeric_setting(table, "del_opt_version")
-    return 1 if version is None else version
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
 
 
 def in_current_version(table: Table) -> Table:
-    """The table with its texts as they were meant. A newer version is refused."""
-    version = version_of(table)
-    written = int(version) if version % 1 == 0 else version
-    check_format({"format": "csv", "version": written}, "csv", WITH_LITERAL_LABELS)
-    if version < WITH_LITERAL_LABELS:
-        return table
-    meant = {name: _without_apostrophes(table.columns[name]) for name in _TEXTS if name in table.columns}
-    return replace(table, columns=table.columns | meant)
+    """The table with its version, and its texts as they were meant. A newer version is refused."""
+    stated = numeric_setting(table, "del_opt_version")
+    version = 1 if stated is None else stated
+    check_format({"format": "csv", "version": int(version) if version % 1 == 0 else version}, "csv", VERSION)
+    escaped = table.columns.keys() & _TEXTS if version >= WITH_APOSTROPHES else ()
+    meant = {name: _without_apostrophes(table.columns[name]) for name in escaped}
+    return replace(table, columns=table.columns | meant, version=int(version))
+
+
+def has_literal_labels(table: Table) -> bool:
+    return table.version == WITH_APOSTROPHES or setting(table, "del_opt_labels") == LITERAL
 
 
 def _without_apostrophes(cells: np.ndarray) -> np.ndarray:
-    codes, texts = pd.factorize(cells)
-    return np.array([text.strip().removeprefix("'") for text in texts], dtype=object)[codes]
+    texts = cells.tolist()
+    if "'" not in "".join(texts):
+        return cells
+    return np.array([text.strip().removeprefix("'") for text in texts], dtype=object)
 
 
-def could_run(cell: object) -> bool:
-    """Whether a spreadsheet would take the cell for a formula. A negative number is none."""
-    return as_text(cell) != cell and not str(cell).startswith("'")
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run this cell. A signed number is no formula."""
+    return bool(_FORMULA.match(text))
 
 
-def as_text(cell: object) -> object:
-    """The cell as version 3 writes it."""
-    return f"'{cell}" if isinstance(cell, str) and _NEEDS_APOSTROPHE.match(cell) else cell
+def with_apostrophe(text: str) -> str:
+    """The text as a model's table holds it. A spreadsheet would also drop the sign of +1."""
+    return f"'{text}" if is_formula(text) or text.lstrip().startswith(("'", "+")) else text

@@ -31,6 +31,7 @@ class Table:
     others: tuple[pd.Series, ...] = ()
     """The columns that were neither wanted nor switched off, each named by its heading."""
     remarks: tuple[Remark, ...] = ()
+    version: int = 1
     unit: str = "line"
     delimiter: str = ","
     open_end: str | None = None

@@ -18,10 +18,10 @@ from del_opt._support.arrays import choice, integer
 from del_opt._support.atomic import replacing
 from del_opt.constants.figures import Ends, Figure
 from del_opt.errors import InputError
+from del_opt.files.table_versions import is_formula
 from del_opt.studies.marking import marked_cells
 
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".md": "markdown", ".tex": "latex"}
-_FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@]|[\t\r])")
 # An underscore inside a word is not emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 # As in Pandoc, a formula has no space just inside its dollar signs, and no digit just after them.
@@ -118,7 +118,7 @@ def _csv(table: pd.DataFrame, cells: np.ndarray) -> str:
             return f"[{float(cell.lower)}, {float(cell.upper)}]"
         if pd.isna(cell) is True:
             return ""
-        return f"'{cell}" if not isinstance(cell, Number) and _FORMULA.match(str(cell)) else cell
+        return f"'{cell}" if not isinstance(cell, Number) and is_formula(str(cell)) else cell
 
     def line(row: Iterable[Any]) -> str:
         # With both signs in its line ending, the writer quotes a text that holds either.

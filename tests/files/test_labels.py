@@ -71,6 +71,18 @@ def test_labels_are_saved_as_text_and_come_back(labels, tmp_path):
     assert read_support(path, mdp).mask.nnz == mdp.kernel.nnz
 
 
-def test_ordinary_labels_are_saved_as_version_1(tmp_path):
+@pytest.mark.parametrize(("heading", "cell"), [("del_opt_version", 3), ("del_opt_labels", "literal")])
+def test_a_table_can_say_that_its_labels_are_real(heading, cell):
+    assert do.load(with_row("*", "reset", "good", 1, 0).assign(**{heading: cell})).state_labels[-1] == "*"
+
+
+def test_a_table_is_saved_in_the_current_version(tmp_path):
     do.save(machine().replace(state_labels=[-1, 2], action_labels=["'tis", "-0.5"]), path := tmp_path / "m.csv")
-    assert path.read_text().splitlines()[:2] == [",".join(TABLE), "-1,'tis,-1,0.75,0.1"]
+    assert path.read_text().splitlines()[:2] == [",".join([*TABLE, "del_opt_version"]), "-1,''tis,-1,0.75,0.1,4"]
+
+
+def test_a_wildcard_typed_into_a_saved_table_is_refused(tmp_path):
+    do.save(machine(), path := tmp_path / "m.csv")
+    path.write_text(path.read_text() + "*,run,good,1.0,0.0,4\n")
+    with pytest.raises(do.InputError, match=r"line 9: the state '\*' may be a wildcard.*del_opt_labels"):
+        do.load(path)

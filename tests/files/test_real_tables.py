@@ -208,7 +208,10 @@ def test_percentages_are_named():
 @pytest.mark.parametrize("mdp", [MDP, do.generators.random_mdp(3, 2), do.generators.random_mdp(1, 5)])
 def test_a_file_cut_in_its_last_row(written, tmp_path, mdp):
     do.save(mdp, tmp_path / "whole.csv")
-    text = (tmp_path / "whole.csv").read_text().rstrip()
+    saved = (tmp_path / "whole.csv").read_text()
+    with pytest.raises(do.InputError, match="cut off"):
+        do.load(written(saved[: saved.rindex(",") - 1]))
+    text = "\n".join(line.rpartition(",")[0] for line in saved.splitlines())  # with no version, it ends in a reward
     assert do.load(written(text)) == mdp
     last_cell = text.rindex(",") + 1
     for length in range(text.rindex("\n") + 2, min(len(text), last_cell + 10)):

@@ -133,7 +133,7 @@ def test_printed_rounding_is_reported(written):
         (european(HEADER) + "1;a;1;1;1.250\n", "'1.250' .line 2. may have a decimal mark or a thousands"),
         (HEADER + '1,a,1,1,"1,250"\n', "'1,250' .line 2. may have a decimal mark or a thousands"),
         (HEADER + '1,a,1,1,"1,250.5"\n', "without thousands separators"),
-        (HEADER.strip() + ",del_opt_version\n1,a,1,1,0,4\n", "version 4 is newer"),
+        (HEADER.strip() + ",del_opt_version\n1,a,1,1,0,5\n", "version 5 is newer"),
         (HEADER.strip() + ",reward_model\n1,a,1,1,0,joint\n1,b,1,1,0,gaussian\n", "must hold one value"),
         (MODEL + "2 push 1 1 0\n", "line 7 has 1 cells"),
         (MODEL + "2;push it;1;1;0\n", "line 7 has 1 cells"),
