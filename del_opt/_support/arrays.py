@@ -99,3 +99,11 @@ def ranks_within(groups: Ints) -> Ints:
     ranks = np.empty(len(groups), dtype=int)
     ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return ranks
+
+
+def repeats_in_groups(groups: Ints, entries: Ints) -> tuple[Ints, Ints]:
+    """Those of `entries` that are not the first of their group, and for each of them the one that is."""
+    _, firsts, numbers = np.unique(groups[entries], return_index=True, return_inverse=True)
+    leaders = entries[firsts[numbers]]
+    follows = entries != leaders
+    return entries[follows], leaders[follows]

@@ -32,7 +32,7 @@ from del_opt.agent.estimation.replanning import replan
 from del_opt.agent.estimation.samples import Model, Samples
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
 from del_opt.divergences.rounding import EstimateTolerances
-from del_opt.model.world import Path, World, draw, drawn_entry
+from del_opt.model.simulator import Path, Simulator, draw, drawn_entry
 
 PHASES = ("monotonize", "estimate", "exploit", "explore")
 MONOTONIZE, ESTIMATE, EXPLOIT, EXPLORE = range(4)
@@ -155,7 +155,7 @@ def play(
     stats: Statistics,
     allocation: Allocation,
     t: int,
-    world: World,
+    simulator: Simulator,
     observations: Ints,
     chance: Floats,
     path: Path,
@@ -169,9 +169,9 @@ def play(
             return step
         action, phase = choose(counts, allocation, state)
         pair = state * counts.shape[1] + action
-        reward, next_state = draw(world, pair, chance[step, 0], chance[step, 1])
-        observation_id = observations[drawn_entry(world, pair, chance[step, 0])] if len(observations) else 0
-        record(stats, state, action, reward, next_state, world.is_joint, observation_id)
+        reward, next_state = draw(simulator, pair, chance[step, 0], chance[step, 1])
+        observation_id = observations[drawn_entry(simulator, pair, chance[step, 0])] if len(observations) else 0
+        record(stats, state, action, reward, next_state, simulator.is_joint, observation_id)
 
         path.actions[step] = action
         path.phases[step] = phase

@@ -24,8 +24,8 @@ from del_opt.files.documents import FilePath
 from del_opt.model.mdp import MDP
 from del_opt.model.observations import observation_labels
 from del_opt.model.rewards import RewardModel, checked_reward_model
+from del_opt.model.simulator import Path, Simulator
 from del_opt.model.validation import require_size
-from del_opt.model.world import Path, World
 
 
 class DEL:
@@ -242,7 +242,7 @@ class DEL:
             self._progress = Progress.none(*available.shape)
         self._observations = self._numbered([] if mdp.observations is None else mdp.observations)
 
-    def _follow(self, world: World, chance: Floats, path: Path) -> None:
+    def _follow(self, simulator: Simulator, chance: Floats, path: Path) -> None:
         """`act` and `observe` for a whole stretch of steps, in compiled code between solves."""
         progress = self._progress
         stats = progress.stats = progress.stats.with_room_for(len(path.actions))
@@ -250,7 +250,7 @@ class DEL:
         row = row_buffer(stats, known)
         at = 0
         while True:
-            stretch = (progress.t, world, self._observations, chance, path, at)
+            stretch = (progress.t, simulator, self._observations, chance, path, at)
             if progress.is_optimistic:
                 at = epochs.play(stats, known, progress.epoch, row, *stretch)
             else:

@@ -77,6 +77,7 @@ _TIME_LIMIT_HELP = (
     "behind, this replaces the default effort of a few seconds, so a longer time gives a narrower bracket."
 )
 TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help=_TIME_LIMIT_HELP)]
+TieTol = Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")]
 _PLAIN_STRUCTURES = {
     "unstructured": "Unstructured",
     "known-rewards": "KnownRewards",

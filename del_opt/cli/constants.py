@@ -24,6 +24,7 @@ from del_opt.cli.common import (
     StartOption,
     StationaryOption,
     SupportOption,
+    TieTol,
     TimeLimit,
     all_with_support,
     model_files,
@@ -36,7 +37,6 @@ from del_opt.cli.outputs import figure_saved_to, json_records, require_writable
 
 Tol = Annotated[float, typer.Option(help="The relative width at which the exact search stops.")]
 Backend = Annotated[str, typer.Option(help="How LPs reach HiGHS: highs, pyomo or cvxpy.")]
-TieTol = Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print strict JSON, in which null stands for infinity.")]
 Table = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table: .csv, .md or .tex.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the table: .png, .pdf or .svg.")]
@@ -124,7 +124,9 @@ def _require_drawable(mdp: "do.MDP | do.Episodic", shape: tuple[int, int] | None
 
 
 def _draw_flow(result: "do.RegretConstant", shape: tuple[int, int] | None, path: Path) -> None:
-    witnesses = result.witnesses if result.method in ("exact", "partial") else ()
+    from del_opt.structures.base import BRACKETING_METHODS
+
+    witnesses = result.witnesses if result.method in BRACKETING_METHODS else ()
     with figure_saved_to(path, 2 if witnesses else 1) as axes:
         do.plots.flow(result, shape, ax=axes[0])
         if witnesses:

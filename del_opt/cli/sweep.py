@@ -4,7 +4,8 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import and_
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +26,7 @@ from del_opt.cli.common import (
     StartOption,
     StationaryOption,
     SupportOption,
+    TieTol,
     TimeLimit,
     all_with_support,
     model_files,
@@ -90,7 +92,7 @@ def sweep(
     encoding: EncodingOption = None,
     tol: Annotated[float, typer.Option(help="The relative width of the exact method's bracket.")] = 1e-4,
     time_limit: TimeLimit = None,
-    tie_tol: Annotated[float | None, typer.Option(help="Gaps at or below this are ties.")] = None,
+    tie_tol: TieTol = None,
     store: Annotated[Path | None, typer.Option(help="Keep results here as they come; a rerun resumes.")] = None,
     workers: Annotated[int, typer.Option(help="Processes; -1 uses every core.")] = 1,
     output: Annotated[Path | None, typer.Option(help="Write the whole table: .csv, .md or .tex.")] = None,
@@ -325,10 +327,8 @@ def _build(
 
 def _with_constants(structure: "do.Structure", constants: dict[str, Any]) -> "do.Structure":
     """The structure with these constants in each Lipschitz part; the same object if it has none."""
-    from del_opt.structures.base import Intersection
-
-    if isinstance(structure, do.Lipschitz):
-        return dataclasses.replace(structure, **constants)
-    if isinstance(structure, Intersection) and any(isinstance(part, do.Lipschitz) for part in structure.parts):
-        return Intersection(tuple(_with_constants(part, constants) for part in structure.parts))
-    return structure
+    parts = structure.as_parts()
+    changed = tuple(
+        dataclasses.replace(part, **constants) if isinstance(part, do.Lipschitz) else part for part in parts
+    )
+    return structure if changed == parts else reduce(and_, changed)

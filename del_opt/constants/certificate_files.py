@@ -28,7 +28,7 @@ from del_opt.constants.proofs.forms import (
 from del_opt.constants.witness_files import needs_table, read_witnesses, table_document, witness_document
 from del_opt.divergences.held_rows import MOST_DENSE
 from del_opt.divergences.witness_table import with_extras
-from del_opt.episodic.posing import Posed, posed, problem_behind
+from del_opt.episodic.reduction import Posed, posed, problem_behind
 from del_opt.errors import InputError
 from del_opt.files.dicts import (
     episode_fields,

@@ -8,8 +8,8 @@ import numpy as np
 from del_opt._support.arrays import Floats, choice, integer, number, numeric
 from del_opt.constants.routes import route_of, single_lift_route
 from del_opt.constants.separators.cones.subproblems import nearest_witness
-from del_opt.episodic.posing import posed
 from del_opt.episodic.problem import Episodic, state_in
+from del_opt.episodic.reduction import posed
 from del_opt.errors import InputError, MethodError
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.nearest import Lift

@@ -18,8 +18,8 @@ from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Route
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import weighted
-from del_opt.episodic.posing import problem_behind
 from del_opt.episodic.problem import Episodic, state_in
+from del_opt.episodic.reduction import problem_behind
 from del_opt.episodic.wording import plain_description, state_columns
 from del_opt.errors import SolverError
 from del_opt.formulations.programme import LinearProgramme

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.episodic.posing import as_stated
 from del_opt.episodic.problem import Episodic, base_of
+from del_opt.episodic.reduction import as_stated
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
 from del_opt.planning.homes import Homes
 from del_opt.structures.base import Structure
-from del_opt.structures.family import parts_of
 
 _MOST_LISTED = 8
 
@@ -21,7 +20,7 @@ def statement_of(question: Question) -> str:
     problem, structure = as_stated(question.mdp, question.stated or question.structure)
     mdp = base_of(problem)
     clauses = [
-        " & ".join(map(_with_constants, parts_of(structure))),
+        " & ".join(map(_with_constants, structure.as_parts())),
         f"rewards {mdp.reward_model}",
         f"on an MDP with {mdp.n_states} state(s) and {mdp.n_actions} action(s)",
         *_criterion(problem),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt.constants.certificate import Certificate
-from del_opt.episodic.posing import posed
+from del_opt.episodic.reduction import posed
 from del_opt.errors import GainError, SolverError, StructureError
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP

@@ -40,6 +40,12 @@ class EpisodicTable:
     ends: Bools
     observations: np.ndarray | None = None
 
+    def reachable(self, start: Floats, entries: Bools) -> Bools:
+        """The states that can be reached from the `start` law through these entries."""
+        arrows = (self.next_states[entries], self.states[entries])
+        backwards = sparse.csr_array((np.ones(len(arrows[0])), arrows), shape=(len(start), len(start)))
+        return np.isfinite(steps_to(backwards, start > 0))
+
 
 def read_episodic_table(table: Any, read: OutcomeReader, form: str) -> EpisodicTable:
     """`form` says, for messages, what `read` expects of an outcome."""
@@ -118,11 +124,7 @@ def continuing_mdp(
     require_within("dense_entries", len(starts) * len(ending), "An `initial` law on fewer states needs fewer.")
     onward = np.flatnonzero(~table.ends)
 
-    # A state can be reached if the moves, taken backwards, lead from it to a start.
-    n_states = len(start)
-    arrows = (table.next_states[onward], table.states[onward])
-    backwards = sparse.csr_array((np.ones(len(onward)), arrows), shape=(n_states, n_states))
-    reachable = np.isfinite(steps_to(backwards, start > 0))
+    reachable = table.reachable(start, ~table.ends)
     onward = onward[reachable[table.states[onward]]]
     ending = ending[reachable[table.states[ending]]]
 

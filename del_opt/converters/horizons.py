@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.converters.episodes import EpisodicTable, absorbing_mdp
@@ -17,7 +16,6 @@ from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.rewards import RewardModel, checked_reward_model
 from del_opt.model.validation import Label
-from del_opt.planning.graphs import steps_to
 
 
 class Episodes(NamedTuple):
@@ -112,11 +110,7 @@ def _only_reached_by_ends(table: EpisodicTable, start: Floats) -> Bools:
     possible = table.probabilities > 0
     reached = np.zeros(len(start), dtype=bool)
     reached[table.next_states[possible & table.ends]] = True
-    goes_on = possible & ~table.ends
-    # A state can be reached if the moves, taken backwards, lead from it to a start.
-    arrows = (table.next_states[goes_on], table.states[goes_on])
-    backwards = sparse.csr_array((np.ones(len(arrows[0])), arrows), shape=(len(start), len(start)))
-    return reached & np.isinf(steps_to(backwards, start > 0))
+    return reached & ~table.reachable(start, possible & ~table.ends)
 
 
 def _new_label(labels: list[Any]) -> Label:

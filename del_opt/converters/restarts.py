@@ -7,8 +7,8 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, number
 from del_opt.converters.episodes import EpisodicTable, bonus_note, continuing_mdp, degeneracy_notes
-from del_opt.episodic.ends import has_own_reward
 from del_opt.episodic.start import distinct_positions, require_named_alike, start_law, states_named
+from del_opt.episodic.terminal_states import has_own_reward
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, annotated, outcome_columns, require_mdp, rescaled_by_label
 from del_opt.model.restarted import restart_note
@@ -54,7 +54,7 @@ def restart(
     bonuses[list(stated)] = list(stated.values())
 
     unstated = np.setdiff1d(ends, list(stated)).astype(int)
-    _require_no_prizes(mdp, unstated, ends)
+    _require_no_own_rewards(mdp, unstated, ends)
     return restarted(mdp, start, ends, bonuses=bonuses, reward_model=reward_model)
 
 
@@ -128,13 +128,13 @@ def _bonuses(bonus: Any, mdp: MDP, terminal: Ints) -> dict[int, float]:
     return dict.fromkeys(terminal[agrees[terminal]].tolist(), paid)
 
 
-def _require_no_prizes(mdp: MDP, unstated: Ints, terminal: Ints) -> None:
-    has_prize = has_own_reward(mdp)
-    if has_prize[unstated].any():
-        paying = terminal[has_prize[terminal]]
+def _require_no_own_rewards(mdp: MDP, unstated: Ints, terminal: Ints) -> None:
+    pays = has_own_reward(mdp)
+    if pays[unstated].any():
+        paying = terminal[pays[terminal]]
         highest = mdp.rewards.max(axis=1, where=mdp.available, initial=-np.inf)
-        prizes = {mdp.state_labels[state]: float(highest[state]) for state in paying[:_MOST_NAMED]}
+        bonuses = {mdp.state_labels[state]: float(highest[state]) for state in paying[:_MOST_NAMED]}
         raise InputError(
             f"episodes end at the terminal states {mdp.state_names(paying)}, whose own rewards would never be "
-            f"collected. To pay each once, on arrival, pass bonus={prizes} to `restart`; a bonus of 0 pays nothing."
+            f"collected. To pay each once, on arrival, pass bonus={bonuses} to `restart`; a bonus of 0 pays nothing."
         )

@@ -31,8 +31,7 @@ class Layout:
     """(layers, S): the states that some policy can be at."""
     discount: float | None
     restart_reward: float | None
-    """What the restart state pays; None if there is none. Every policy visits it equally often, so no gap depends on
-    this."""
+    """What the restart state pays, or None. No gap depends on it, since all policies visit that state as often."""
 
     @classmethod
     def of(
@@ -51,7 +50,7 @@ class Layout:
         return cls(mdp.available, start, is_terminal, reached, discount, paid)
 
     def unpaid(self, mdp: MDP) -> "Layout":
-        """The same for a learner, to whom a restart must not give the gain away."""
+        """The layout that a learner sees. Its restart state does not pay the gain, which would reveal it."""
         return replace(self, restart_reward=nearest_to_zero(mdp.reward_model)) if self.has_restart_state else self
 
     @property

@@ -12,20 +12,20 @@ from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, read_only
 from del_opt._support.cutoff import check_time
 from del_opt._support.size_limits import require_within
 from del_opt._support.thin_matrices import product_of
-from del_opt.episodic.knowledge import OnLoop
 from del_opt.episodic.layout import NONE
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.problem import Episodic
 from del_opt.episodic.unrolling import Entries, loop_entries, loop_means, shown_observations, unrolled
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
 from del_opt.structures.base import Intersection, Structure, scope_of
+from del_opt.structures.evaluations import Evaluation, Evaluator, keys_in_either
 from del_opt.structures.family import Family, Limits
 from del_opt.structures.known import Unstructured
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.parametric import Parametric, _Probed
 from del_opt.structures.probing import Prober
-from del_opt.structures.readings import Reader, Reading, keys_in_either
 from del_opt.structures.scope import Scope
 from del_opt.structures.subclasses import in_full
 
@@ -44,7 +44,7 @@ def _others(structure: Structure) -> list[Structure]:
 @dataclass(frozen=True, eq=False)
 class _LoopFamily(Family):
     hidden: Limits
-    """That the base MDPs are MDPs also where the loop does not show them."""
+    """The limits that keep the base MDPs valid also in the entries that the loop does not show."""
 
     def moved(self, step: Floats) -> Family:
         hidden = self.hidden._replace(offsets=self.hidden.offsets + self.hidden.matrix @ step)
@@ -80,13 +80,13 @@ class LoopedParametric(Parametric, built_in=True):
     problem: Episodic
     stated: Structure
     of_base: Parametric
-    _known: OnLoop
+    _known: LoopStructure
 
     def __init__(self, problem: Episodic, stated: Structure) -> None:
         base = in_full(stated)
         of_base = next(part for part in base.as_parts() if isinstance(part, Parametric))
         n_copies = 1 if problem.stationary else problem.layout.n_layers
-        known = OnLoop(problem, Intersection((Unstructured(), *_others(base))))
+        known = LoopStructure(problem, Intersection((Unstructured(), *_others(base))))
         self.__dict__.update(
             build=partial(_loop_at, problem, of_base, n_copies),
             theta=read_only(np.tile(of_base.theta, n_copies)),
@@ -105,7 +105,7 @@ class LoopedParametric(Parametric, built_in=True):
         return self.stated.name
 
     def scope(self, n_states: int, n_actions: int) -> Scope | None:
-        """A joint law pays as it restarts, so θ moves outcomes whose next states are known. `held` keeps the rest."""
+        """None for joint rewards, where θ also moves the outcomes that restart. `held` then says what is known."""
         return None if self.problem.mdp.reward_model.is_joint else self._known.scope(n_states, n_actions)
 
     def on_base(self, slopes: Floats) -> Floats:
@@ -121,13 +121,13 @@ class LoopedParametric(Parametric, built_in=True):
             self.of_base.confirm(self.problem.mdp, each)
 
     def survey(self, mdp: MDP, thetas: list[Floats]) -> None:
-        """Each θ of the loop lends that of one stage, in turn."""
+        """Each of these θ of the loop is tested at one stage, and the stages take turns."""
         by_stage = [np.reshape(theta, (self.n_copies, -1)) for theta in thetas]
         self.of_base.survey(self.problem.mdp, [each[at % self.n_copies] for at, each in enumerate(by_stage)])
 
     def prober(self, mdp: MDP) -> Prober:
         theta = np.tile(self._base_family.theta, self.n_copies) if self.affine else self.theta
-        return Prober(_LoopReader(self, mdp), theta, *self.bounds.T)
+        return Prober(_LoopEvaluator(self, mdp), theta, *self.bounds.T)
 
     def _probed(self, mdp: MDP) -> _Probed:
         if "_last" not in self.__dict__:
@@ -142,16 +142,16 @@ class LoopedParametric(Parametric, built_in=True):
 
     def _lifted(self, prober: Prober) -> _Probed:
         """The loop's family from that of the base MDP, with no further call of `build`."""
-        reader = prober.reader
-        assert isinstance(reader, _LoopReader)
+        evaluator = prober.evaluator
+        assert isinstance(evaluator, _LoopEvaluator)
         base = self._base_family
         mdp = self.problem.mdp
         families = [base.keeping(mdp, *self.held(copy, base.laws))[0] for copy in range(self.n_copies)]
         directions = linalg.block_diag(*(family.directions for family in families))
 
-        def reading(chances: Sequence[Floats], means: Sequence[Floats]) -> Reading:
+        def evaluation(chances: Sequence[Floats], means: Sequence[Floats]) -> Evaluation:
             check_time()
-            return reader.unrolled(
+            return evaluator.unrolled(
                 [
                     _Base(base.laws._replace(probabilities=own), base.observations, paid, base.precision)
                     for own, paid in zip(chances, means, strict=True)
@@ -160,24 +160,24 @@ class LoopedParametric(Parametric, built_in=True):
 
         chances = [base.laws.probabilities] * self.n_copies
         means = [base.means] * self.n_copies
-        centre = reading(chances, means)
-        keys = reading([(each.laws.probabilities != 0) | each.slopes.any(axis=1) for each in families], means).keys
+        centre = evaluation(chances, means)
+        keys = evaluation([(each.laws.probabilities != 0) | each.slopes.any(axis=1) for each in families], means).keys
         remedy = "With separate stages each has its own θ; stationary=True has no such cost."
         require_within("dense_entries", len(keys) * directions.shape[1], remedy)
 
         # The loop is affine in the base MDPs, so its slope is the image of theirs, less the image of 0.
         nothing = [np.zeros_like(each) for each in chances]
         unpaid = [np.zeros_like(each) for each in means]
-        offset = reading(nothing, unpaid)
+        offset = evaluation(nothing, unpaid)
         slopes = []
         mean_slopes = []
         for copy, family in enumerate(families):
             for of_chances, of_means in zip(family.slopes.T, family.mean_slopes.T, strict=True):
-                image = reading(_with(nothing, copy, of_chances), _with(unpaid, copy, of_means))
+                image = evaluation(_with(nothing, copy, of_chances), _with(unpaid, copy, of_means))
                 slopes.append(image.chances_at(keys) - offset.chances_at(keys))
                 mean_slopes.append(image.means - offset.means)
 
-        laws, observations = reader.laws(keys, centre.chances_at(keys))
+        laws, observations = evaluator.laws(keys, centre.chances_at(keys))
         hidden = [self._hidden_limits(copy, family) for copy, family in enumerate(families)]
         lifted = _LoopFamily(
             prober.theta,
@@ -236,41 +236,41 @@ class LoopedParametric(Parametric, built_in=True):
         return Limits.joined(*parts)
 
 
-class _LoopReader(Reader):
+class _LoopEvaluator(Evaluator):
     def __init__(self, structure: LoopedParametric, mdp: MDP) -> None:
         super().__init__(structure.build, mdp)
         self.structure = structure
-        self.base = Reader(structure.of_base.build, structure.problem.mdp)
+        self.base = Evaluator(structure.of_base.build, structure.problem.mdp)
 
-    def at(self, theta: Floats) -> Reading:
+    def at(self, theta: Floats) -> Evaluation:
         distinct, copies = np.unique(np.reshape(theta, (self.structure.n_copies, -1)), axis=0, return_inverse=True)
-        readings = [self.base.at(each) for each in distinct]
-        return self.unrolled([self._checked(copy, readings[number]) for copy, number in enumerate(copies.ravel())])
+        evaluations = [self.base.at(each) for each in distinct]
+        return self.unrolled([self._checked(copy, evaluations[number]) for copy, number in enumerate(copies.ravel())])
 
-    def _checked(self, copy: int, reading: Reading) -> _Base:
-        """The loop would hide these faults."""
+    def _checked(self, copy: int, evaluation: Evaluation) -> _Base:
+        """Refuse a base MDP that is invalid or that changes what is known, since its loop might not show that."""
         check_time()
         mdp = self.base.mdp
         model = mdp.reward_model
         tol = membership_tol(mdp)
         truth = self.base.of_mdp(mdp)
-        keys = keys_in_either(reading.keys, truth.keys)
-        laws, observations = self.base.laws(keys, reading.chances_at(keys))
+        keys = keys_in_either(evaluation.keys, truth.keys)
+        laws, observations = self.base.laws(keys, evaluation.chances_at(keys))
         units = reward_units(mdp, truth.means)
         available = mdp.available.ravel()
 
         sums = np.bincount(self.base.owners(keys), laws.probabilities, len(available))
-        beyond = np.maximum(model.low - reading.means, reading.means - model.high) / units
+        beyond = np.maximum(model.low - evaluation.means, evaluation.means - model.high) / units
         if max(-laws.probabilities.min(), np.abs(sums - 1)[available].max(), beyond[available].max()) > tol:
             raise InputError("it gives no MDP")
         outcomes, rewards = self.structure.held(copy, laws)
         of_outcomes = np.abs(laws.probabilities - truth.chances_at(keys))[outcomes]
-        of_rewards = (np.abs(reading.means - truth.means) / units)[rewards]
+        of_rewards = (np.abs(evaluation.means - truth.means) / units)[rewards]
         if max(of_outcomes.max(initial=0), of_rewards.max(initial=0)) > tol:
             raise InputError("it changes what the learner knows, such as the states that can be reached")
-        return _Base(laws, observations, reading.means, reading.precision)
+        return _Base(laws, observations, evaluation.means, evaluation.precision)
 
-    def unrolled(self, bases: Sequence[_Base]) -> Reading:
+    def unrolled(self, bases: Sequence[_Base]) -> Evaluation:
         layout = self.structure.problem.layout
         model = self.mdp.reward_model
         n_pairs = layout.base_available.size
@@ -294,7 +294,7 @@ class _LoopReader(Reader):
         seen = [each.observations for each in bases if each.observations is not None]
         observations = shown_observations(self.structure.problem.mdp, seen, sources)
         if not laws.probabilities.any():  # A slope may be 0 everywhere.
-            return Reading(np.zeros(1, dtype=np.int64), np.zeros(1), means, 0.0)
+            return Evaluation(np.zeros(1, dtype=np.int64), np.zeros(1), means, 0.0)
         return self.of_laws(laws, means, max(each.precision for each in bases), observations)
 
 

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, integer, number, read_only, totals_by
 from del_opt._support.size_limits import require_within
-from del_opt.episodic.ends import require_plain_ends
 from del_opt.episodic.layout import NONE, Layout
 from del_opt.episodic.start import require_named_alike, start_law, states_named
+from del_opt.episodic.terminal_states import require_plain_ends
 from del_opt.episodic.unrolling import unrolled
 from del_opt.errors import InputError
 from del_opt.model.labels import position_of
@@ -56,7 +56,7 @@ class Episodic(Looped):
     terminal: Any = ()
     restart_state: bool | None = None
     _ends_are_meant: bool = False
-    """Set by readers that have vetted the ends themselves, and for a problem that was saved."""
+    """Set by readers that have checked the ends themselves, and for a problem that was saved."""
 
     def __post_init__(self) -> None:
         require_mdp(self.mdp)

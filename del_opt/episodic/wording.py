@@ -3,14 +3,14 @@
 from typing import Any
 
 from del_opt.episodic.layout import NONE
-from del_opt.episodic.posing import problem_behind
 from del_opt.episodic.problem import Episodic
+from del_opt.episodic.reduction import problem_behind
 from del_opt.model.restarted import is_restarted
 from del_opt.structures.base import Structure
 
 
 def remarks_on_problem(structure: Structure | None) -> tuple[str, ...]:
-    """What the learner is taken to know of a loop, and what the numbers count."""
+    """Notes on what the learner is taken to know of a loop, and on what the numbers count."""
     problem = problem_behind(structure)
     if problem is None:
         return ()

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import entry_rows, finite, integer, number
-from del_opt.episodic.posing import Posed, posed
 from del_opt.episodic.problem import Episodic
+from del_opt.episodic.reduction import Posed, posed
 from del_opt.errors import InputError
 from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
 from del_opt.model.mdp import MDP, Rescaled, annotated, outcome_columns, with_rescaled

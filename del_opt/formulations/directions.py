@@ -26,8 +26,8 @@ from del_opt.solvers.polytope import Polytope
 from del_opt.structures.base import Structure, scope_of
 from del_opt.structures.family import Family, Limits
 from del_opt.structures.in_parameters import parametric_in
-from del_opt.structures.probing import n_spots
-from del_opt.structures.spots import spots
+from del_opt.structures.probing import n_sample_points
+from del_opt.structures.sample_points import sample_points
 
 _IDLE_REACH = 1e3  # in steps, for the moves of θ that change no law
 
@@ -64,7 +64,7 @@ class Directions:
         """The upper end, and above all K = 0, rests on `build` being affine along these very directions."""
         parametric = parametric_in(structure)
         if parametric is not None and parametric.affine and self.family.n_directions:
-            steps = spots(self.family.limits(self.mdp), n_spots(self.family) // 2)
+            steps = sample_points(self.family.limits(self.mdp), n_sample_points(self.family) // 2)
             parametric.survey(self.mdp, [self.family.theta_at(step) for step in steps])
 
     @classmethod

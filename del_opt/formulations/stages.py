@@ -16,15 +16,15 @@ from del_opt._support.size_limits import require_within
 from del_opt.divergences.balls import Side, lift_within
 from del_opt.divergences.k_inf import packed
 from del_opt.divergences.tilts import PackedLaws, load_reward, load_row, longest_row
-from del_opt.episodic.knowledge import OnLoop
 from del_opt.episodic.layout import NONE
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
 from del_opt.structures.base import Structure
 
 
 def has_shared_stages(structure: Structure) -> bool:
-    return isinstance(structure, OnLoop) and structure.links_stages
+    return isinstance(structure, LoopStructure) and structure.links_stages
 
 
 # The lines of a *box*, which has a column for each law. A law's *share* is the information that it gives, and its
@@ -78,9 +78,9 @@ class Stages:
     network: Network
 
     @cached_property
-    def structure(self) -> OnLoop:
+    def structure(self) -> LoopStructure:
         structure = self.network.question.structure
-        assert isinstance(structure, OnLoop)
+        assert isinstance(structure, LoopStructure)
         return structure
 
     @cached_property

@@ -11,13 +11,12 @@ from del_opt.constants.claims import Kind
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
 from del_opt.plots.style import COLOURS, answers_in, axes_or_new, bracket_tops, open_brackets, plain, short_answer
-from del_opt.structures.base import ALL_METHODS
+from del_opt.structures.base import ALL_METHODS, BRACKETING_METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^", "partial": "D"}
-_BRACKETING = ("exact", "partial")
 _FILLED = {Kind.EXACT: "K", Kind.PARTIAL_BOUND: "lower bound"}
 _HOLLOW = {Kind.UPPER_ESTIMATE: "upper estimate", Kind.UNPROVED: "unproved"}
 
@@ -72,13 +71,13 @@ def _draw_method(ax: Axes, method: str, rows: "pd.DataFrame", heights: np.ndarra
     colour = COLOURS[ALL_METHODS.index(method)]
     marker = _MARKERS[method]
     tops = bracket_tops(rows)
-    if method in _BRACKETING:
+    if method in BRACKETING_METHODS:
         ax.hlines(heights, rows["lower"], tops, color=colour, linewidth=7, alpha=0.3)
     for height, top, answer in zip(heights, tops, answers_in(rows), strict=True):
         ax.plot(answer.value, height, marker, color=colour, mfc=colour if answer.kind in _FILLED else "white")
         text = short_answer(answer)
         ax.annotate(text, (top, height), (6, 0), textcoords="offset points", va="center", fontsize=8)
-    face = colour if method in _BRACKETING else "white"
+    face = colour if method in BRACKETING_METHODS else "white"
     return Line2D([], [], marker=marker, color=colour, mfc=face, linestyle="", label=method)
 
 
@@ -88,7 +87,7 @@ def _scale_values(ax: Axes, solved: "pd.DataFrame") -> None:
     positive = ends[ends > 0]
     if not positive.size or positive.max() <= 10 * positive.min():
         return
-    bar_ends = solved["lower"][solved["method"].isin(_BRACKETING)]
+    bar_ends = solved["lower"][solved["method"].isin(BRACKETING_METHODS)]
     if (bar_ends > 0).all() and len(positive) == len(ends):
         ax.set_xscale("log")
         _space_log_ticks(ax, positive.max() / positive.min())

@@ -8,10 +8,11 @@ from matplotlib.colors import LogNorm
 
 from del_opt._support.arrays import Bools, Floats
 from del_opt.constants.result import RegretConstant
+from del_opt.episodic.problem import base_of
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.plots.legends import legend_below
-from del_opt.plots.places import base_of, grid_of, has_stages, summed_over_stages
+from del_opt.plots.places import grid_of, has_stages, summed_over_stages
 from del_opt.plots.scales import plain_log_ticks
 from del_opt.plots.style import axes_or_new, rates_name
 from del_opt.plots.tiles import Tiles

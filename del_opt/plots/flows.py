@@ -12,7 +12,7 @@ from del_opt.constants.claims import Kind
 from del_opt.constants.figures import Answer
 from del_opt.constants.result import RegretConstant
 from del_opt.divergences.witness import Witness
-from del_opt.episodic.problem import Episodic
+from del_opt.episodic.problem import Episodic, base_of
 from del_opt.episodic.wording import state_columns
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
@@ -20,7 +20,7 @@ from del_opt.planning.homes import Homes
 from del_opt.plots.diagram import Diagram, shortened
 from del_opt.plots.layouts import layout_of
 from del_opt.plots.moves import moves_of, route_shares, shown_moves
-from del_opt.plots.places import base_of, summed_over_stages
+from del_opt.plots.places import summed_over_stages
 from del_opt.plots.style import COLOURS, axes_or_new, short_bracket
 
 _FACES = {"home": "#F5D77A", "away": "white", "dropped": "0.7"}

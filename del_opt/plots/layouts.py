@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from del_opt._support.arrays import Floats
-from del_opt.episodic.problem import Episodic
+from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.planning.graphs import state_graph
-from del_opt.plots.places import Grid, base_of, grid_of_labels, grid_of_stages, in_order, numbered_grid
+from del_opt.plots.places import Grid, grid_of_labels, grid_of_stages, in_order, numbered_grid
 
 _MOST_LAID_OUT = 100
 _MOST_PLACED = 400

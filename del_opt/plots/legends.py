@@ -14,13 +14,17 @@ _MOST_COLUMNS = 4
 _LEAST_HEIGHT_LEFT = 0.5  # as a share of the Axes' height
 
 
+def legend_label(label: str) -> str:
+    """Matplotlib hides a label that starts with an underscore, so a user's gets a space before it."""
+    return f" {label}" if label.startswith("_") else label
+
+
 def legend_below(ax: Axes, entries: Sequence[Artist], title: str | None = None) -> None:
     """Name these artists under the label of the x axis, in as many columns as fit. Call it last."""
     named = {str(artist.get_label()): artist for artist in entries}
     if not named and not title:
         return
-    # Matplotlib hides a label that starts with an underscore.
-    labels = [f" {label}" if label.startswith("_") else label for label in named]
+    labels = list(map(legend_label, named))
     figure: Any = ax.figure
     room = ax.get_position(original=True).transformed(figure.transSubfigure)
     ticks = ax.xaxis.get_tightbbox()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, integer
-from del_opt.episodic.problem import Episodic
+from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 
@@ -30,10 +30,6 @@ class Grid(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.row_names), len(self.column_names)
-
-
-def base_of(problem: MDP | Episodic) -> MDP:
-    return problem.mdp if isinstance(problem, Episodic) else problem
 
 
 def has_stages(problem: MDP | Episodic) -> bool:

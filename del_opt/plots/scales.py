@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 _MOST_TICKS = 7
@@ -48,7 +48,7 @@ def plain_log_ticks(axis: Axis) -> None:
     ratio = high / low
     if ratio >= 1e3:
         return
-    is_crowded = axis.axis_name == "x" and ratio > 100  # type: ignore[attr-defined]
+    is_crowded = isinstance(axis, XAxis) and ratio > 100
     leading = (1, 3) if is_crowded else (1, 2, 5)
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if ratio < 6 else LogLocator(subs=leading))
     axis.set_major_formatter("{x:g}")

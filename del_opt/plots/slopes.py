@@ -8,10 +8,11 @@ from matplotlib.colors import Normalize
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, choice, entry_rows, integer
+from del_opt.episodic.problem import base_of
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.plots.legends import legend_below
-from del_opt.plots.places import base_of, grid_of
+from del_opt.plots.places import grid_of
 from del_opt.plots.style import COLOURS, axes_or_new, plain
 from del_opt.plots.tiles import Tiles
 from del_opt.sensitivity.gradients import Gradient

@@ -1,6 +1,5 @@
 """What the plots of a sweep read from its table: the axes, the kinds of value, and where the policy changes."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -26,7 +25,6 @@ MEANINGS = {
     Kind.PARTIAL_BOUND: "partial bound on K",
     Kind.UNPROVED: "value that proves nothing about K",
 }
-_UNNAMED = re.compile(r"_child\d+")
 POLICY_CHANGES = "optimal policy changes"
 
 
@@ -105,5 +103,5 @@ def title_of(rows: pd.DataFrame, column: str) -> str:
 
 def legend_of_all(ax: Axes, extra: Sequence[Artist] = ()) -> None:
     drawn = [*ax.lines, *ax.collections, *ax.patches]
-    named = [artist for artist in drawn if artist.get_label() and not _UNNAMED.fullmatch(str(artist.get_label()))]
-    legend_below(ax, [*named, *extra])
+    labelled, _ = ax.get_legend_handles_labels()
+    legend_below(ax, [*(artist for artist in drawn if artist in labelled), *extra])

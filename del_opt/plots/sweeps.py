@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from del_opt.plots.legends import legend_label
 from del_opt.plots.scales import log_scale
 from del_opt.plots.style import COLOURS, axes_or_new, bracket_tops, open_brackets, plain
 from del_opt.plots.sweep_rows import (
@@ -25,11 +26,11 @@ from del_opt.plots.sweep_rows import (
     title_of,
     value_names,
 )
+from del_opt.structures.base import BRACKETING_METHODS
 from del_opt.studies.cells import FAILED
 from del_opt.studies.points import grouping_key, has_neighbours
 
 _DASHES = {"exact": "-", "envelope": "--", "pinsker": ":", "partial": "-."}
-_BRACKETING = ("exact", "partial")
 
 
 def lines(
@@ -72,7 +73,7 @@ def lines(
             breaks = policy_breaks(line.policy) if ordered else []
             changes |= {(places[before], places[after]) for before, after in breaks}
             parts = [name, str(method)] if several_methods else [name]
-            label = ", ".join(filter(None, parts))
+            label = legend_label(", ".join(filter(None, parts)))
             style = {"color": colour, "linestyle": _DASHES.get(str(method), "-")}
             _draw_line(ax, line, places, y, [after for _, after in breaks], label, style, size)
     for start, end in sorted(changes):
@@ -87,7 +88,7 @@ def lines(
         ax.plot([], [], "x", color="0.3", label="failed")
 
     ax.set(xlabel=plain(x), ylabel=title_of(rows, y))
-    bracketed = rows[rows.method.isin(_BRACKETING) & (y == "value")]
+    bracketed = rows[rows.method.isin(BRACKETING_METHODS) & (y == "value")]
     if log_x and numeric:
         log_scale(ax, "x", rows[x])
     if log_y:
@@ -106,7 +107,7 @@ def _draw_line(
     spread = np.insert(places, cuts, places[cuts])
     colour = style["color"]
     ax.plot(spread, broken(line[y]), label=label, **style)
-    if y == "value" and line.method.iloc[0] in _BRACKETING:
+    if y == "value" and line.method.iloc[0] in BRACKETING_METHODS:
         tops = bracket_tops(line)
         # A band through a point with no upper end would seem to give it one.
         capped = np.isfinite(line.upper.to_numpy(float))

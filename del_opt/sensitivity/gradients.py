@@ -19,7 +19,7 @@ from del_opt.constants.routes import ClosedForm, Communicating, ConvexSearch, En
 from del_opt.constants.routes.base import Effort
 from del_opt.divergences.laws import Laws
 from del_opt.episodic import Episodic, posed
-from del_opt.episodic.knowledge import OnLoop
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.problem import base_of
 from del_opt.errors import DelOptWarning, MethodError
 from del_opt.formulations.envelope import overshoots
@@ -252,7 +252,11 @@ def _require_covered(mdp: MDP, structure: Structure | None, method: str) -> None
             "joint rewards have no gradient in the mean reward; for Bernoulli rewards with the same means, "
             "use mdp.replace(reward_model=Bernoulli(low, high))"
         )
-    if isinstance(structure, OnLoop) and structure.base.splits and structure.classes(*mdp.available.shape) is None:
+    if (
+        isinstance(structure, LoopStructure)
+        and structure.base.splits
+        and structure.classes(*mdp.available.shape) is None
+    ):
         if structure.links_stages and (method != "exact" or Laws.of(mdp, structure.freedom).reward_form is None):
             raise MethodError("with stationary=True, gradient needs method='exact', and Bernoulli or Gaussian rewards")
         return

@@ -24,7 +24,6 @@ from del_opt.planning.homes import Homes
 from del_opt.sensitivity.choice import WIDEST
 from del_opt.sensitivity.tangents import Tangents
 from del_opt.structures.base import Intersection, Structure
-from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import family_of, parametric_in
 
 _FIRST_LENGTH = 1e-4  # of a large change in θ
@@ -136,7 +135,7 @@ class _Neighbourhood:
         if parametric.affine:
             return mdp, self.structure
         moved = replace(parametric, theta=self.theta + move)
-        parts = [moved if part is parametric else part for part in parts_of(self.structure)]
+        parts = [moved if part is parametric else part for part in self.structure.as_parts()]
         return mdp, Intersection(tuple(parts)) if len(parts) > 1 else moved
 
     def beside(self, direction: Floats, sign: int) -> _Neighbour | None:

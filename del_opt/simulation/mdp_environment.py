@@ -8,7 +8,7 @@ import numpy as np
 from del_opt.episodic import Episodic
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
-from del_opt.model.world import chance_for, draw, drawn_entry, world_of
+from del_opt.model.simulator import chance_for, draw, drawn_entry, simulator_of
 from del_opt.simulation.simulate import first_state, played
 
 
@@ -22,7 +22,7 @@ class MDPEnvironment(gymnasium.Env):
         self.state = start
         self.observation_space = gymnasium.spaces.Discrete(mdp.n_states)
         self.action_space = gymnasium.spaces.Discrete(mdp.n_actions)
-        self._world = world_of(mdp)
+        self._simulator = simulator_of(mdp)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
@@ -35,11 +35,11 @@ class MDPEnvironment(gymnasium.Env):
             raise InputError(f"action must be a whole number from 0 to {mdp.n_actions - 1}, not {action!r}")
         shown = {}
         if mdp.available[self.state, int(action)]:
-            chance = chance_for(self._world, self.np_random, 1)[0]
+            chance = chance_for(self._simulator, self.np_random, 1)[0]
             pair = self.state * mdp.n_actions + int(action)
-            reward, self.state = draw(self._world, pair, *chance)
+            reward, self.state = draw(self._simulator, pair, *chance)
             if mdp.observations is not None:
-                shown["observation"] = mdp.observations[drawn_entry(self._world, pair, chance[0])].item()
+                shown["observation"] = mdp.observations[drawn_entry(self._simulator, pair, chance[0])].item()
         else:
             reward = float(mdp.rewards[mdp.available].min())
         return self.state, reward, False, False, self._info() | shown

@@ -9,7 +9,7 @@ from del_opt._support.arrays import Floats, Ints, integer, read_only
 from del_opt._support.size_limits import require_within
 from del_opt.agent.algorithm import PHASES
 from del_opt.errors import InputError
-from del_opt.model.world import Path
+from del_opt.model.simulator import Path
 from del_opt.planning.planner import Plan
 
 _LONGEST = 10**15  # floats still count such steps exactly

@@ -15,7 +15,7 @@ from del_opt.agent.learner import DEL
 from del_opt.episodic import Episodic
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, require_mdp
-from del_opt.model.world import Path, World, chance_for, draw, world_of
+from del_opt.model.simulator import Path, Simulator, chance_for, draw, simulator_of
 from del_opt.planning.planner import plan
 from del_opt.simulation.run import Recorder, Run, checked_horizon, recorded_steps
 
@@ -56,7 +56,7 @@ def simulate(
     seed = integer(seed, "seed", least=0)
     if start is not None and integer(start, "start", least=0) >= mdp.n_states:
         raise InputError(f"start must be a state from 0 to {mdp.n_states - 1}, not {start}")
-    world = world_of(mdp)
+    simulator = simulator_of(mdp)
     recorder = Recorder(plan(mdp), recorded_steps(horizon, integer(points, "points")))
     began = process_time()
     with _global_generators_seeded(seed), progress_bar("Steps", horizon, progress) as update:
@@ -67,7 +67,7 @@ def simulate(
         state = player.start
         while recorder.done < horizon:
             path = Path.starting_at(state, min(_STRETCH, horizon - recorder.done))
-            player.follow(world, chance_for(world, np.random.Generator(bits), len(path.actions)), path)
+            player.follow(simulator, chance_for(simulator, np.random.Generator(bits), len(path.actions)), path)
             recorder.add(path)
             state = int(path.states[-1])
             update(len(path.actions))
@@ -129,7 +129,7 @@ class _Outsider:
         self.start = start or 0
         agent.reset(self.start)
 
-    def follow(self, world: World, chance: Floats, path: Path) -> None:
+    def follow(self, simulator: Simulator, chance: Floats, path: Path) -> None:
         agent = self.agent
         n_actions = self.mdp.n_actions
         allowed = self.mdp.available.tolist()
@@ -138,7 +138,7 @@ class _Outsider:
             action = agent.play(state)
             if not (isinstance(action, Integral) and 0 <= int(action) < n_actions and allowed[state][action]):
                 raise InputError(f"the agent played {action!r}, which is not an available action of state {state}")
-            reward, next_state = draw(world, state * n_actions + int(action), for_state, for_reward)
+            reward, next_state = draw(simulator, state * n_actions + int(action), for_state, for_reward)
             agent.update(state, action, reward, next_state)
             path.actions[step] = action
             path.rewards[step] = reward

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats
+from del_opt._support.cvxpy_internals import conic_solution
 from del_opt._support.modelling_lock import one_at_a_time
 from del_opt.errors import InputError, SolverError
 from del_opt.solvers import highs
@@ -119,7 +120,7 @@ def _solve_cvxpy(model: Any) -> Solved:
     found = solve_checked(highs.Problem(data["c"], sparse.csr_array(data["A"]), row_low, sides, -unbounded, unbounded))
 
     # CVXPY rewrites constraints, and symmetric and other such variables, and only its own steps can undo that.
-    solution = _cvxpy_solution(data, found.values, -found.duals)
+    solution = conic_solution(data, found.values, -found.duals)
     steps = list(zip(chain.reductions, inverses, strict=True))[:-1]
     for step, inverse in reversed(steps):
         solution = step.invert(solution, inverse)
@@ -134,21 +135,6 @@ def _constraint_names(model: Any) -> list[str | int]:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     # A label that several constraints share names none of them.
     return [position if name in repeated else name for position, name in enumerate(names)]
-
-
-def _cvxpy_solution(data: dict[str, Any], values: Floats, duals: Floats) -> Any:
-    """What the solver's own step of the chain would hand back."""
-    import cvxpy as cp
-    from cvxpy.reductions.solution import Solution
-
-    stuffed = data["param_prob"]
-    ends = np.cumsum([row.size for row in stuffed.constraints], dtype=int)
-    by_row = {row.id: _shaped(duals[end - row.size : end]) for row, end in zip(stuffed.constraints, ends, strict=True)}
-    return Solution(cp.OPTIMAL, float(data["c"] @ values), {stuffed.x.id: values}, by_row, {})
-
-
-def _shaped(duals: Floats) -> Floats | float:
-    return float(duals[0]) if len(duals) == 1 else duals
 
 
 def _plain(dual: Any) -> Any:

@@ -24,6 +24,7 @@ from del_opt.structures.scope import Scope
 
 METHODS = ("exact", "envelope", "pinsker")
 ALL_METHODS = (*METHODS, "partial")  # The last is a part of "exact", and applies wherever that does.
+BRACKETING_METHODS = ("exact", "partial")  # These search for confusing MDPs, and so prove a lower bound.
 
 
 class Freedom(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.cvxpy_internals import first_column, needs_integers
 from del_opt.errors import StructureError
 from del_opt.structures.region import AT_MOST, EQUAL, Cone, Region
 
@@ -20,14 +21,13 @@ def region_of(constraints: list[Any], rows: Any, means: Any) -> Region:
         data = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)[0]
     except (cp.SolverError, cp.DCPError, ValueError) as error:
         raise StructureError(f"CVXPY cannot write the structure's constraints as convex cones: {error}") from error
-    if data["param_prob"].is_mixed_integer():
+    if needs_integers(data):
         raise StructureError("the structure is not convex: one of its constraints needs discrete variables")
 
     # CVXPY lays a matrix variable out by columns, and a `Region` by rows.
-    starts = data["param_prob"].var_id_to_col
     matrix = sparse.csc_array(data["A"])
     by_columns = np.arange(rows.size).reshape(rows.shape, order="F").ravel()
-    own = np.concatenate([starts[rows.id] + by_columns, starts[means.id] + np.arange(means.size)])
+    own = np.concatenate([first_column(data, rows) + by_columns, first_column(data, means) + np.arange(means.size)])
     helpers = np.setdiff1d(np.arange(matrix.shape[1]), own)
 
     cones, cone_of = _cones(data["dims"])

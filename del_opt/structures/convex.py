@@ -9,8 +9,8 @@ from del_opt._support.arrays import Floats
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
+from del_opt.structures.cvxpy_constraints import CvxpyConstraints, checked_constraints
 from del_opt.structures.region import Region
-from del_opt.structures.written import Written, vetted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,18 +29,18 @@ class Convex(Structure, built_in=True):
             raise InputError("Convex takes a function of (P, R) that returns a list of CVXPY constraints")
 
     def cvxpy_constraints(self, mdp: MDP, rows: Any, means: Any) -> list[Any]:
-        return vetted(self.constraints, rows, means, self.name)
+        return checked_constraints(self.constraints, rows, means, self.name)
 
     def region(self, mdp: MDP) -> Region:
-        return written_out(self, mdp).region()
+        return constraints_of(self, mdp).region()
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        return written_out(self, mdp).violation(rows, means)
+        return constraints_of(self, mdp).violation(rows, means)
 
     def check(self, mdp: MDP) -> None:
-        written_out(self, mdp).check()
+        constraints_of(self, mdp).check()
 
 
-def written_out(structure: Structure, mdp: MDP) -> Written:
+def constraints_of(structure: Structure, mdp: MDP) -> CvxpyConstraints:
     """The structure's CVXPY constraints, on variables of the MDP's size."""
-    return Written(partial(structure.cvxpy_constraints, mdp), mdp, structure.name)
+    return CvxpyConstraints(partial(structure.cvxpy_constraints, mdp), mdp, structure.name)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -30,7 +30,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def joined(cls, *parts: "Limits") -> "Limits":
-        """All of them at once, less the rows that no step can break."""
+        """Their intersection, without the rows that no step can break."""
         check_time()
         offsets = np.concatenate([part.offsets for part in parts])
         matrix = np.hstack([part.matrix.T for part in parts]).T
@@ -47,26 +47,23 @@ class Limits(NamedTuple):
         """The same set, with rows of size 1 and, unless they are too many to sort, none that repeats."""
         check_time()
         sizes = np.abs(self.matrix).max(axis=1, initial=0)
-        offsets = np.maximum(self.offsets, 0) / sizes
-        matrix = self.matrix / sizes[:, None]
-        if not 0 < len(offsets) <= _SORTABLE:
-            return Limits(offsets, matrix)
-        order = np.lexsort((offsets, *matrix.T))
-        is_first = np.append(True, (matrix[order[1:]] != matrix[order[:-1]]).any(axis=1))
-        return Limits(offsets[order[is_first]], matrix[order[is_first]])
+        scaled = Limits(np.maximum(self.offsets, 0) / sizes, self.matrix / sizes[:, None])
+        return scaled.tightest(exactly=True) if len(sizes) <= _SORTABLE else scaled
 
     def along(self, basis: Floats) -> "Limits":
-        """Those on the steps that are combinations of these columns."""
+        """The limits on the steps that are combinations of these columns."""
         return Limits.joined(Limits(self.offsets, product_of(self.matrix, basis)))
 
-    def tightest(self) -> "Limits":
-        """Of parallel limits, only the one that binds first."""
+    def tightest(self, *, exactly: bool = False) -> "Limits":
+        """Of limits that are parallel, `exactly` or up to rounding, only the one that binds first."""
         if not self.matrix.size:
             return self
-        lengths = np.abs(self.matrix).max(axis=1)
-        order = np.argsort(self.offsets / lengths, kind="stable")
-        _, firsts = np.unique((self.matrix / lengths[:, None])[order].round(9) + 0.0, axis=0, return_index=True)
-        return Limits(self.offsets[order[firsts]], self.matrix[order[firsts]])
+        sizes = np.abs(self.matrix).max(axis=1)
+        normals = self.matrix / sizes[:, None]
+        normals = normals if exactly else normals.round(9)
+        order = np.lexsort((self.offsets / sizes, *normals.T[::-1]))
+        is_first = np.append(True, (normals[order[1:]] != normals[order[:-1]]).any(axis=1))
+        return Limits(self.offsets[order[is_first]], self.matrix[order[is_first]])
 
     def innermost(self) -> Floats:
         """A step that is as far within the limits as any, up to a distance of 1."""
@@ -118,7 +115,7 @@ class Family:
         return sparse.csr_array((weights, np.arange(len(weights)), self.laws.indptr), shape=shape)
 
     def holding(self, outcomes: Bools, pairs: Bools) -> "Family":
-        """With the rounding taken out of the slopes: 0 at these outcomes and means, and a sum of 0 over each law."""
+        """The family without the rounding in its slopes: 0 at these outcomes and pairs, and a sum of 0 in each law."""
         slopes = np.where(outcomes[:, None], 0, self.slopes)
         sums = self.by_pair(np.ones(len(slopes)))
         sizes = np.abs(slopes)
@@ -170,7 +167,8 @@ class Family:
     def keeping(self, mdp: MDP, outcomes: np.ndarray, pairs: np.ndarray) -> tuple["Family", float]:
         """The members in which these outcomes keep their probabilities and these pairs their means.
 
-        The number says how firmly that rules out the other directions: the least relative change along one of them.
+        Also returns the least relative change of those entries along any excluded direction. If that is small, the
+        exclusion may be due to rounding.
         """
         sizes = self.laws.probabilities[outcomes] + np.abs(self.slopes[outcomes]).max(axis=1, initial=0)
         of_outcomes = self.slopes[outcomes] / np.maximum(sizes, _LEAST_SIZE)[:, None]
@@ -189,7 +187,7 @@ class Family:
         )
 
     def limits(self, mdp: MDP) -> Limits:
-        """The steps that keep θ within its bounds, the laws laws, and the rewards in range."""
+        """The steps that keep θ within its bounds, the probabilities at or above 0, and the rewards in range."""
         model = mdp.reward_model
         parts = [self.bounds(), Limits(self.laws.probabilities, self.slopes)]
         if not model.is_joint:
@@ -225,7 +223,7 @@ class Family:
         return found
 
     def overstep(self, step: Floats) -> float:
-        """How far θ is beyond its bounds, in steps."""
+        """How far θ is beyond its bounds, as the length of a step."""
         bounds = self.bounds()
         shortfalls = -(bounds.offsets + bounds.matrix @ step) / np.abs(bounds.matrix).max(axis=1, initial=0)
         return float(shortfalls.max(initial=0))
@@ -287,10 +285,6 @@ def mdp_like(mdp: MDP, laws: Outcomes, observations: np.ndarray | None, means: F
         state_labels=mdp.state_labels,
         action_labels=mdp.action_labels,
     )
-
-
-def parts_of(structure: Any) -> tuple[Any, ...]:
-    return structure.as_parts()
 
 
 def worst_misfit(mdp: MDP, misfits: Floats) -> str:

@@ -61,7 +61,7 @@ def known_part(mdp: MDP, structure: Structure, unknown: Scope) -> MDP:
 
 
 def stand_in(available: Bools, reward_model: RewardModel) -> MDP:
-    """An MDP from which a family reads the actions and the reward model, and that observations are to be kept."""
+    """A placeholder MDP, from which a family reads the available actions and the reward model."""
     states, actions = np.nonzero(available)
     ones = np.ones(len(states))
     return MDP.from_outcomes(
@@ -74,7 +74,7 @@ def stand_in(available: Bools, reward_model: RewardModel) -> MDP:
 
 
 def member_that_agrees(parametric: Parametric, known: MDP, unknown: Scope) -> MDP:
-    """The innermost member that has the entries of `known`, apart from the `unknown` ones."""
+    """The member deepest within the limits among those that agree with `known` outside the `unknown` entries."""
     family = parametric.members_like(stand_in(known.available, known.reward_model))
     outcomes = ~unknown.holds(family.owners, family.laws.next_states)
     pairs = ~unknown.rewards & known.available.ravel()

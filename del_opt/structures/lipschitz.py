@@ -21,7 +21,7 @@ from del_opt.structures.base import METHODS, Distances, Structure
 from del_opt.structures.lipschitz_edges import RewardEdges, TransitionEdges, reward_edge_units, widest_distances
 from del_opt.structures.membership import membership_tol
 from del_opt.structures.region import LazyConstraints
-from del_opt.structures.stretches import stretches
+from del_opt.structures.row_excesses import row_excesses
 
 _QUICK_TO_COMPARE = 5e6  # pairs times probabilities: less work than compiling a better way
 _MOST_TO_TABULATE = 2_000  # pairs, for the sake of a better message
@@ -152,12 +152,12 @@ class Lipschitz(Structure, built_in=True):
     def check(self, mdp: MDP) -> None:
         n_pairs = mdp.available.size
         if n_pairs**2 * mdp.n_states > _QUICK_TO_COMPARE and self.is_built_in:
-            breach = _first_breach(self, mdp)
-            if not breach:
+            violation = _first_violation(self, mdp)
+            if not violation:
                 return
             if n_pairs > _MOST_TO_TABULATE:
                 raise StructureError(
-                    f"the MDP is not in this Lipschitz structure: {breach}. "
+                    f"the MDP is not in this Lipschitz structure: {violation}. "
                     "least_lipschitz_constants finds the least constants that would do."
                 )
         limits = self.distances(mdp.n_states, mdp.n_actions)
@@ -232,7 +232,7 @@ def limits_from(structure: Lipschitz, pairs: Ints, n_states: int, n_actions: int
 
 
 def _blocks_of_pairs(structure: Lipschitz, mdp: MDP) -> Iterator[Ints]:
-    """The available pairs with like rows side by side: action by action, and each state after a near one."""
+    """The available pairs in blocks, with similar rows together: action by action, and each state after a near one."""
     order = np.zeros(mdp.n_states, np.int64)
     barred = np.zeros(mdp.n_states)
     for place in range(1, mdp.n_states):
@@ -268,21 +268,21 @@ def _least_constants_by_blocks(structure: Lipschitz, mdp: MDP) -> LipschitzConst
             if for_transitions[axis] < np.inf:  # Only rows that break the constant so far are measured.
                 limits = np.full(along.shape, np.inf)
                 limits[places] = np.maximum(for_transitions[axis] * runs, tol)
-                excesses = stretches(mdp, limits, pairs)[places]
+                excesses = row_excesses(mdp, limits, pairs)[places]
                 rises = np.where(excesses > 0, limits[places] + excesses, 0)
                 for_transitions[axis] = max(for_transitions[axis], _steepest(rises, runs))
     together = np.maximum(for_rewards, for_transitions)
     return LipschitzConstants(*together.tolist(), *for_transitions.tolist(), *for_rewards.tolist())
 
 
-def _first_breach(structure: Lipschitz, mdp: MDP) -> str:
+def _first_violation(structure: Lipschitz, mdp: MDP) -> str:
     """Two pairs that are too far apart, in words, or "". It makes no table of all pairs."""
     tol = membership_tol(mdp)
     means = np.where(mdp.available, mdp.rewards / mdp.reward_model.unit, np.nan).ravel()
     of_means = tol * reward_edge_units(mdp, mdp.rewards)
     for pairs in _blocks_of_pairs(structure, mdp):
         limits = limits_from(structure, pairs, mdp.n_states, mdp.n_actions)
-        excesses = Distances(means[pairs, None] - means - limits.rewards, stretches(mdp, limits.transitions, pairs))
+        excesses = Distances(means[pairs, None] - means - limits.rewards, row_excesses(mdp, limits.transitions, pairs))
         for kind, excess, allowed in zip(
             Distances._fields, excesses, (of_means, np.full(len(means), tol)), strict=True
         ):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints, ranks_within
 from del_opt._support.compiled import compiled
 from del_opt.model.mdp import MDP
 from del_opt.structures.membership import membership_tol, reward_units
@@ -31,7 +31,7 @@ def widest_distances(mdp: MDP) -> Widest:
 
 
 class Edges:
-    """The edges (first, second) between pairs that can bind and do not follow from shorter ones."""
+    """The constraints between two pairs (first, second) that can bind, and that do not follow from shorter ones."""
 
     def __init__(self, mdp: MDP, limits: Floats, idle_from: float, units: Floats) -> None:
         self.mdp = mdp
@@ -43,7 +43,7 @@ class Edges:
         self.limits = limits[self.first, self.second]
         self.units = np.maximum(units[self.first], units[self.second])
 
-        # Where rounding puts φ just outside an edge, the edge gives way.
+        # Where rounding puts φ just beyond a limit, the limit is raised to hold it.
         own = self.lengths(*self.base)
         within_rounding = own <= self.limits + membership_tol(mdp) * self.units
         grazed = (own > self.limits) & within_rounding & (self.limits > 0)
@@ -67,7 +67,8 @@ class Edges:
         broken = np.flatnonzero(excess > _BROKEN * self.units)
         if not broken.size:
             return broken
-        # A chain of short edges would break one link a solve, so take the links that a stretch implies too.
+        # Along a chain of short edges, each solve would break only the next one. So add the edges between all
+        # pairs that are too far from another.
         pulled = self.stretched(rows, means)
         links = np.flatnonzero(pulled[self.first] & pulled[self.second] & ~active)
         most_broken = self._best_at_each_pair(broken, -excess)
@@ -79,8 +80,7 @@ class Edges:
         ends = np.concatenate([self.first[edges], self.second[edges]])
         edges = np.tile(edges, 2)
         order = np.lexsort((keys[edges], ends))
-        ranks = np.arange(len(order)) - np.searchsorted(ends[order], ends[order])
-        return edges[order][ranks < _NEAREST]
+        return edges[order][ranks_within(ends[order]) < _NEAREST]
 
 
 class RewardEdges(Edges):
@@ -185,7 +185,7 @@ class TransitionEdges(Edges):
 
 @compiled(light=True)
 def _essential(limits: Floats) -> Bools:
-    """The finite edges i < j that no two strictly shorter ones imply. At ℓ = 0 equal ones would in a circle."""
+    """The finite edges i < j that no two strictly shorter ones imply. Edges of length 0 would imply each other."""
     essential = np.zeros(limits.shape, dtype=np.bool_)
     for i in range(len(limits)):
         for j in range(i + 1, len(limits)):

@@ -9,7 +9,7 @@ from del_opt.model.mdp import MDP
 from del_opt.structures.base import Distances, Structure
 from del_opt.structures.lipschitz import Lipschitz, limits_from
 from del_opt.structures.lipschitz_edges import reward_edge_units
-from del_opt.structures.stretches import stretches
+from del_opt.structures.row_excesses import row_excesses
 
 BROKEN = 1e-12  # a smaller excess is rounding
 _FEW_ENTRIES = 1_000  # Up to here, the general code is done long before numba could compile the special one.
@@ -58,5 +58,5 @@ def edge_violation(mdp: MDP, limits: Distances, pairs: Ints, rows: Floats, means
     allowed = np.maximum(limits.rewards, np.abs(old_means[pairs, None] - old_means) / unit)
     units = reward_edge_units(mdp, new_means)
     of_rewards = (np.abs(means[:, None] - new_means) / unit - allowed) / np.maximum(units[pairs, None], units)
-    of_transitions = stretches(mdp, limits.transitions, pairs, rows)
+    of_transitions = row_excesses(mdp, limits.transitions, pairs, rows)
     return float(max(of_rewards.max(initial=0, where=mdp.available.ravel()), of_transitions.max(initial=0)))

@@ -10,10 +10,10 @@ from del_opt._support.arrays import Floats, Ints, finite, numeric, read_only
 from del_opt.errors import InputError, MethodError, StructureError
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
+from del_opt.structures.evaluations import Evaluation, Evaluator, keys_in_either
 from del_opt.structures.family import Family, mdp_like, worst_misfit
 from del_opt.structures.membership import membership_tol, reward_units
 from del_opt.structures.probing import Prober, misfits_of, shown
-from del_opt.structures.readings import Reader, Reading, keys_in_either
 from del_opt.structures.region import Region
 
 
@@ -69,7 +69,7 @@ class Parametric(Structure, built_in=True):
         self.__dict__.update(theta=read_only(theta), bounds=read_only(bounds))
 
     def prober(self, mdp: MDP) -> Prober:
-        return Prober(Reader(self.build, mdp), self.theta, *self.bounds.T)
+        return Prober(Evaluator(self.build, mdp), self.theta, *self.bounds.T)
 
     def members_like(self, mdp: MDP) -> Family:
         """The family around `theta`. Of `mdp` it takes only the actions, the reward model and the size of rewards."""
@@ -81,12 +81,12 @@ class Parametric(Structure, built_in=True):
 
     def _around(self, mdp: MDP) -> Family:
         prober, family, keys = self._probed(mdp)
-        own = prober.reader.of_mdp(mdp)
+        own = prober.evaluator.of_mdp(mdp)
         chances = own.chances_at(keys)
         step = np.zeros(family.n_directions)
-        if worst_misfit(mdp, misfits_of(prober.reader, family, keys, step, own)):
+        if worst_misfit(mdp, misfits_of(prober.evaluator, family, keys, step, own)):
             step = family.fitted_step(mdp, chances, own.means)
-        worst = worst_misfit(mdp, misfits_of(prober.reader, family, keys, step, own))
+        worst = worst_misfit(mdp, misfits_of(prober.evaluator, family, keys, step, own))
         if worst:
             raise StructureError(
                 f"the MDP is not in {self.name}: the best fit, θ = {shown(family.theta_at(step))}, misses {worst}"
@@ -94,7 +94,7 @@ class Parametric(Structure, built_in=True):
         if family.overstep(step) > membership_tol(mdp):
             theta = shown(family.theta + family.directions @ step)
             raise StructureError(f"the MDP is not in {self.name}: it has θ = {theta}, which is outside `bounds`")
-        return _with_own_laws(prober.reader, family.moved(step), keys, own)
+        return _with_own_laws(prober.evaluator, family.moved(step), keys, own)
 
     def confirm(self, mdp: MDP, theta: Floats) -> None:
         """Raise a `StructureError` unless `build` is affine all the way to this θ."""
@@ -113,23 +113,23 @@ class Parametric(Structure, built_in=True):
         if ((theta < low) | (theta > high)).any():
             raise StructureError(f"θ = {shown(theta)} is outside `bounds`")
         prober = self.prober(mdp)
-        reading = prober.read(theta)
-        return mdp_like(mdp, *prober.reader.laws(reading.keys, reading.chances), reading.means)
+        evaluation = prober.evaluate(theta)
+        return mdp_like(mdp, *prober.evaluator.laws(evaluation.keys, evaluation.chances), evaluation.means)
 
     def distance(self, mdp: MDP, other: MDP, theta: Floats) -> float:
         """How much farther `other` is from build(θ) than rounding puts φ from its own member."""
         prober = self.prober(mdp)
-        reader = prober.reader
+        evaluator = prober.evaluator
         if np.shape(theta) != self.theta.shape or not ((theta >= prober.low) & (theta <= prober.high)).all():
             return np.inf
         family = self.family(mdp)
         try:
-            member = prober.read(theta)
-            own = prober.centre if family is None else prober.read(family.theta)
+            member = prober.evaluate(theta)
+            own = prober.centre if family is None else prober.evaluate(family.theta)
         except StructureError:
             return np.inf
-        allowed = differences(reader, own, reader.of_mdp(mdp)).max() + 64 * max(member.precision, mdp.precision)
-        return max(differences(reader, member, reader.of_mdp(other)).max() - allowed, 0.0)
+        allowed = differences(evaluator, own, evaluator.of_mdp(mdp)).max() + 64 * max(member.precision, mdp.precision)
+        return max(differences(evaluator, member, evaluator.of_mdp(other)).max() - allowed, 0.0)
 
     def _probed(self, mdp: MDP) -> _Probed:
         known = self.__dict__.get("_last")
@@ -141,7 +141,7 @@ class Parametric(Structure, built_in=True):
     def check(self, mdp: MDP) -> None:
         if self.family(mdp) is None:
             prober = self.prober(mdp)
-            worst = worst_misfit(mdp, differences(prober.reader, prober.centre, prober.reader.of_mdp(mdp)))
+            worst = worst_misfit(mdp, differences(prober.evaluator, prober.centre, prober.evaluator.of_mdp(mdp)))
             if worst:
                 raise StructureError(f"the MDP is not build(theta), as affine=False needs: that misses {worst}")
 
@@ -166,20 +166,20 @@ class Parametric(Structure, built_in=True):
         return {name: value for name, value in self.__dict__.items() if name != "_last"}
 
 
-def differences(reader: Reader, first: Reading, second: Reading) -> Floats:
-    """For each pair, how far apart two readings are, in probability or in ordinary rewards."""
+def differences(evaluator: Evaluator, first: Evaluation, second: Evaluation) -> Floats:
+    """For each pair, how far apart two evaluations are, in probability or in ordinary rewards."""
     keys = keys_in_either(first.keys, second.keys)
-    found = np.abs(first.means - second.means) / reward_units(reader.mdp, first.means)
-    np.maximum.at(found, reader.owners(keys), np.abs(first.chances_at(keys) - second.chances_at(keys)))
+    found = np.abs(first.means - second.means) / reward_units(evaluator.mdp, first.means)
+    np.maximum.at(found, evaluator.owners(keys), np.abs(first.chances_at(keys) - second.chances_at(keys)))
     return found
 
 
-def _with_own_laws(reader: Reader, family: Family, keys: Ints, own: Reading) -> Family:
+def _with_own_laws(evaluator: Evaluator, family: Family, keys: Ints, own: Evaluation) -> Family:
     """The family with φ's very numbers at its centre, so that a divergence from φ is 0 there."""
     all_keys = keys_in_either(keys, own.keys)
     slopes = np.zeros((len(all_keys), family.n_directions))
     slopes[np.searchsorted(all_keys, keys)] = family.slopes
-    laws, observations = reader.laws(all_keys, own.chances_at(all_keys))
+    laws, observations = evaluator.laws(all_keys, own.chances_at(all_keys))
     return replace(family, laws=laws, observations=observations, means=own.means, slopes=slopes)
 
 

@@ -7,7 +7,7 @@ from del_opt._support.arrays import Floats, Ints, entry_rows
 
 
 def row_sizes(matrix: sparse.csr_array, slack: Floats, cone_of: Ints, units: Floats) -> Floats:
-    """Counting the slack keeps far constraints from loosening the solver's tolerances. A cone has one size."""
+    """The scale of each row, which is the same within a cone. Counting the slack keeps far constraints harmless."""
     sizes = np.abs(slack)
     np.maximum.at(sizes, entry_rows(matrix.indptr), np.abs(matrix.data) * units[matrix.indices])
     in_cones = cone_of >= 0

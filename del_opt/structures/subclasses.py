@@ -10,7 +10,7 @@ from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.errors import StructureError
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Distances, Intersection, Structure, lazy_regions, members_within, scope_violation
-from del_opt.structures.convex import Convex, written_out
+from del_opt.structures.convex import Convex, constraints_of
 from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.membership import coordinate_units, dense_laws, membership_tol
 from del_opt.structures.region import LazyConstraints, Region, coordinates
@@ -67,7 +67,7 @@ class Extended(Structure, built_in=True):
 
     def region(self, mdp: MDP) -> Region:
         inherited = [self._parent.region(self.own, mdp)] if self._parent else []
-        converted = [written_out(self.own, mdp).region()] if self._converts else []
+        converted = [constraints_of(self.own, mdp).region()] if self._converts else []
         return Region.intersection([self.own.region(mdp), *inherited, *converted])
 
     def lazy_constraints(self, mdp: MDP) -> list[LazyConstraints]:
@@ -86,7 +86,7 @@ class Extended(Structure, built_in=True):
         return self.own.distances(n_states, n_actions)
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        converted = written_out(self.own, mdp).violation(rows, means) if self._converts else 0.0
+        converted = constraints_of(self.own, mdp).violation(rows, means) if self._converts else 0.0
         inherited = max(self.own.violation(mdp, rows, means), self.freedom.violation(mdp, rows, means))
         of_scope = scope_violation(self, mdp, rows, means)
         return max(inherited, of_scope, self._outside_regions(mdp, rows, means), converted)
@@ -94,7 +94,7 @@ class Extended(Structure, built_in=True):
     def check(self, mdp: MDP) -> None:
         self.own.check(mdp)
         if self._converts:
-            written_out(self.own, mdp).check()
+            constraints_of(self.own, mdp).check()
         excess = self._outside_regions(mdp, *dense_laws(mdp))
         if excess > membership_tol(mdp):
             raise StructureError(f"the MDP is not in {self.name}: it breaks a constraint by {excess:.3g}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, Ints, numeric, read_only
+from del_opt._support.arrays import Floats, Ints, numeric, read_only, repeats_in_groups
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, StructureError
 from del_opt.model.mdp import MDP
@@ -43,12 +43,7 @@ class Tied(Structure, built_in=True):
 
     def _followers(self, mdp: MDP) -> tuple[Ints, Ints]:
         """The available pairs that are not first in their class, and the first of each one's class."""
-        pairs = np.flatnonzero(mdp.available)
-        classes = self.classes(mdp.n_states, mdp.n_actions)[pairs]
-        _, firsts, numbers = np.unique(classes, return_index=True, return_inverse=True)
-        leaders = pairs[firsts[numbers]]
-        follows = pairs != leaders
-        return pairs[follows], leaders[follows]
+        return repeats_in_groups(self.classes(mdp.n_states, mdp.n_actions), np.flatnonzero(mdp.available))
 
     def _mismatches(self, mdp: MDP, rows: Any, means: Floats) -> Floats:
         followers, leaders = self._followers(mdp)

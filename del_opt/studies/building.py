@@ -1,4 +1,4 @@
-"""The user's function from a point to a question, and how workers get the questions that one process would."""
+"""Calling the user's `build` at each point of a sweep, so that workers get the same MDPs as one process would."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +16,7 @@ from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import failed_row
 from del_opt.studies.fingerprints import code_fingerprint, question_fingerprint
 from del_opt.studies.points import Point
-from del_opt.studies.renewal import Row
+from del_opt.studies.stored_rows import Row
 
 Built = tuple[MDP | Episodic, dict[str, Structure]]
 Maker = Callable[[Any], Built | Row]

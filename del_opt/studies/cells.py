@@ -1,5 +1,6 @@
 """One cell of a study: an MDP, a structure and a method, as a row of plain values."""
 
+from collections.abc import Iterable
 from math import nan
 from time import perf_counter
 from typing import Any
@@ -8,10 +9,10 @@ from del_opt._support.arrays import choice, number
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic
-from del_opt.errors import DelOptError, MethodError
+from del_opt.errors import DelOptError, InputError, MethodError
 from del_opt.model.mdp import MDP
 from del_opt.solvers.backends import BACKENDS
-from del_opt.structures.base import Structure
+from del_opt.structures.base import ALL_METHODS, Structure
 
 # A row's status is one of these, or the `Status` of its result.
 FAILED = "failed"
@@ -71,6 +72,13 @@ def failed_row(error: Exception) -> dict[str, Any]:
         "status": NOT_APPLICABLE if isinstance(error, MethodError) else FAILED,
         "reason": str(error) if isinstance(error, DelOptError) else f"{type(error).__name__}: {error}",
     }
+
+
+def listed_methods(methods: Any) -> tuple[str, ...]:
+    given = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    if not given:
+        raise InputError("methods is empty")
+    return tuple(dict.fromkeys(choice(method, "method", ALL_METHODS) for method in given))
 
 
 def solver_options(tol: float, time_limit: float | None, backend: str, tie_tol: float | None) -> dict[str, Any]:

@@ -7,14 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from del_opt._support.arrays import choice
 from del_opt.constants.claims import Kind, Status
 from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP, require_mdp
-from del_opt.structures.base import ALL_METHODS, METHODS, Structure
+from del_opt.structures.base import METHODS, Structure
 from del_opt.structures.known import Unstructured
-from del_opt.studies.cells import NOT_APPLICABLE, solve_cell, solver_options
+from del_opt.studies.cells import NOT_APPLICABLE, listed_methods, solve_cell, solver_options
 from del_opt.studies.frames import StudyTable
 
 _COLUMNS = ["value", "lower", "upper", "kind", "status", "saving", "seconds", "reward_model", "reason", "notes"]
@@ -41,7 +40,7 @@ def compare(
     """
     require_mdp(base_of(mdp))
     options = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
-    chosen = _chosen_methods(methods)
+    chosen = METHODS if methods is None else listed_methods(methods)
     named = _named(structures)
     cells = [(name, structure, method) for name, structure in named.items() for method in chosen]
 
@@ -67,13 +66,6 @@ def compare(
     for row in rows:
         row["saving"] = _proved_saving(row, named[row["structure"]], baseline) if baseline else nan
     return StudyTable(rows, columns=["structure", "method", *_COLUMNS])
-
-
-def _chosen_methods(methods: Iterable[str] | str | None) -> list[str]:
-    if methods is None:
-        return list(METHODS)
-    asked = [methods] if isinstance(methods, str) else methods
-    return list(dict.fromkeys(choice(method, "a method", ALL_METHODS) for method in asked))
 
 
 def _quiet_baseline(mdp: MDP | Episodic, options: dict[str, Any]) -> dict[str, Any]:

@@ -28,9 +28,9 @@ from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import Label
 from del_opt.structures.base import Structure
 from del_opt.studies.cells import FAILED, solver_options
+from del_opt.studies.log_counts import LogCounts
 from del_opt.studies.points import policy_name
 from del_opt.studies.sweeps import sweep
-from del_opt.studies.tallies import Tally
 
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 _FEW_SAMPLES = 30
@@ -78,17 +78,20 @@ class ResampledConstant:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
+        return f"<ResampledConstant {self._headline}>"
+
+    @property
+    def _headline(self) -> str:
         low, high = Ends(*self.interval).texts(5)
         return (
-            f"<ResampledConstant {Answer.of_result(self.constant).text(5)} ({self.constant.kind}), "
+            f"{Answer.of_result(self.constant).text(5)} ({self.constant.kind}), "
             f"{100 * self.level:g}% interval [{low}, {high}]; the optimal policy changes in "
-            f"{self.policy_change_share:.1%} of {len(self.table)} resamples>"
+            f"{self.policy_change_share:.1%} of {len(self.table)} resamples"
         )
 
     def __str__(self) -> str:
-        headline = repr(self).removeprefix("<ResampledConstant ").removesuffix(">")
         notes = [f"Note: {note}" for note in self.notes]
-        return "\n".join([headline, *notes])
+        return "\n".join([self._headline, *notes])
 
 
 def estimate_mdp(
@@ -122,8 +125,8 @@ def estimate_mdp(
     if structure is not None and not isinstance(structure, Structure):
         raise InputError(f"expected a structure such as Tied(...), not {structure!r}")
     reading = {"columns": columns, "start": start, "encoding": encoding}
-    tally, reward_model = _tallied(log, states, actions, structure, reward_model, reading)
-    return _estimate(tally, reward_model)
+    counted, reward_model = _counted(log, states, actions, structure, reward_model, reading)
+    return _estimate(counted, reward_model)
 
 
 def resample_constant(
@@ -168,13 +171,13 @@ def resample_constant(
 
     fixed = structure if isinstance(structure, Structure) else None
     reading = {"columns": columns, "start": start, "encoding": encoding}
-    tally, reward_model = _tallied(log, states, actions, fixed, reward_model, reading)
-    estimate = _estimate(tally, reward_model)
+    counted, reward_model = _counted(log, states, actions, fixed, reward_model, reading)
+    estimate = _estimate(counted, reward_model)
     constant = regret_constant(*_with_structure(estimate.mdp, structure), method, progress=progress, **options)
     if constant.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
 
-    build = partial(_resampled, tally, reward_model, structure, seed)
+    build = partial(_resampled, counted, reward_model, structure, seed)
     running: dict[str, Any] = {"store": store, "workers": workers, "client": client, "progress": progress}
     table = sweep(build, {"resample": range(resamples)}, method, **running, **options)
     table["policy_change"] = table.policy != policy_name(constant.plan)
@@ -184,7 +187,7 @@ def resample_constant(
     alike = (table.kind == constant.kind) & ~is_open
     share = float(table.policy_change.mean())
     interval = _percentile_interval(table, alike, level)
-    doubts = _doubts(tally, table, int((~alike & ~is_open).sum()), share)
+    doubts = _doubts(counted, table, int((~alike & ~is_open).sum()), share)
     if is_open.any():
         doubts.append(
             f"{is_open.sum()} resample(s) left the bracket on K open; each counts with its lower end at the bottom of "
@@ -203,23 +206,23 @@ def _percentile_interval(table: pd.DataFrame, alike: pd.Series, level: float) ->
     return float(low), float(high)
 
 
-def _tallied(
+def _counted(
     log: Log,
     states: Iterable[Label] | None,
     actions: Iterable[Label] | None,
     structure: Structure | None,
     reward_model: RewardModel | None,
     reading: dict[str, Any],
-) -> tuple[Tally, RewardModel | None]:
-    """The log's tally and the model of its rewards, which are minus any costs. `reading` is for `load_log`."""
+) -> tuple[LogCounts, RewardModel | None]:
+    """The log's counts and the model of its rewards, which are minus any costs. `reading` is for `load_log`."""
     states = _listed(states, "states")
     actions = _listed(actions, "actions")
     rows = checked_log(log, real_states=states or (), real_actions=actions or (), **reading)
     if "cost" not in rows:
-        return Tally.of(rows, states, actions, structure), reward_model
+        return LogCounts.of(rows, states, actions, structure), reward_model
     negated = model_of_negated(rows.cost.to_numpy(), reward_model)
-    tally = Tally.of(rows.assign(reward=0 - rows.cost), states, actions, structure)
-    return replace(tally, notes=(*tally.notes, COST_NOTE)), negated
+    counted = LogCounts.of(rows.assign(reward=0 - rows.cost), states, actions, structure)
+    return replace(counted, notes=(*counted.notes, COST_NOTE)), negated
 
 
 def _listed(labels: Iterable[Label] | None, name: str) -> list[Label] | None:
@@ -230,9 +233,9 @@ def _listed(labels: Iterable[Label] | None, name: str) -> list[Label] | None:
     return list(labels)
 
 
-def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:
-    mdp = tally.mdp(tally.counts, reward_model)
-    notes = list(tally.notes)
+def _estimate(counted: LogCounts, reward_model: RewardModel | None) -> EstimatedMDP:
+    mdp = counted.mdp(counted.counts, reward_model)
+    notes = list(counted.notes)
     missing = np.flatnonzero(~mdp.available)
     if missing.size:
         names = ", ".join(map(mdp.pair_name, missing[:_MOST_NAMED]))
@@ -240,8 +243,8 @@ def _estimate(tally: Tally, reward_model: RewardModel | None) -> EstimatedMDP:
             names += f" and {missing.size - _MOST_NAMED} more"
         notes.append(f"The log never tries {names}: they count as unavailable, and K may be far from the true MDP's.")
         warnings.warn(notes[-1], DelOptWarning, stacklevel=3)
-    unseen = tuple(map(mdp.pair_labels, np.flatnonzero(tally.visits == 0).tolist()))
-    return EstimatedMDP(annotated(mdp, *notes), read_only(tally.visits), unseen)
+    unseen = tuple(map(mdp.pair_labels, np.flatnonzero(counted.visits == 0).tolist()))
+    return EstimatedMDP(annotated(mdp, *notes), read_only(counted.visits), unseen)
 
 
 def _with_structure(mdp: MDP, structure: Any) -> tuple[MDP, Structure | None]:
@@ -251,15 +254,15 @@ def _with_structure(mdp: MDP, structure: Any) -> tuple[MDP, Structure | None]:
 
 
 def _resampled(
-    tally: Tally, reward_model: RewardModel | None, structure: Any, seed: int, resample: int
+    counted: LogCounts, reward_model: RewardModel | None, structure: Any, seed: int, resample: int
 ) -> tuple[MDP, Structure | None]:
-    counts = tally.redrawn(np.random.default_rng([seed, resample]))
-    return _with_structure(tally.mdp(counts, reward_model), structure)
+    counts = counted.redrawn(np.random.default_rng([seed, resample]))
+    return _with_structure(counted.mdp(counts, reward_model), structure)
 
 
-def _doubts(tally: Tally, table: pd.DataFrame, unlike: int, share: float) -> list[str]:
+def _doubts(counted: LogCounts, table: pd.DataFrame, unlike: int, share: float) -> list[str]:
     doubts = []
-    few = np.count_nonzero((tally.samples > 0) & (tally.samples < _FEW_SAMPLES))
+    few = np.count_nonzero((counted.samples > 0) & (counted.samples < _FEW_SAMPLES))
     if few:
         doubts.append(
             f"{few} pair(s) have fewer than {_FEW_SAMPLES} rows. Resampling cannot show an outcome that the log "

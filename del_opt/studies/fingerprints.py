@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.episodic.posing import Posed
 from del_opt.episodic.problem import Episodic, base_of
+from del_opt.episodic.reduction import Posed
 from del_opt.errors import DelOptError
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import REWARD_MODELS
 from del_opt.structures.base import Intersection, Structure, lazy_regions
-from del_opt.structures.convex import Convex, written_out
+from del_opt.structures.convex import Convex, constraints_of
 from del_opt.structures.known import Unstructured
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.region import Region
@@ -103,7 +103,7 @@ def _content(structure: Structure, mdp: MDP, unseen: list[Any]) -> Any:
 
 
 def _is_settled_by_numbers(structure: Structure) -> bool:
-    """They have one region and one pair's branches, and only a few readings of a `build` that is not affine."""
+    """They have one region and one pair's branches, and only a few evaluations of a `build` that is not affine."""
     if structure.is_built_in:
         return structure.affine if isinstance(structure, Parametric) else dataclasses.is_dataclass(structure)
     inherits_constraints = structure._built_in not in (Structure, Unstructured, Convex)
@@ -124,17 +124,17 @@ def _built(structure: Parametric, mdp: MDP) -> list[Any]:
     except DelOptError as error:  # Its rows will give the reason.
         return [type(error).__name__]
     steps = np.diag(np.where(structure.theta == 0, 1, structure.theta))
-    readings: list[Any] = [prober.centre]
+    evaluations: list[Any] = [prober.centre]
     for step, length in product(steps, (-0.5, -0.01, 0.01, 0.5)):
         with suppress(DelOptError):
-            readings.append(prober.read(np.clip(structure.theta + length * step, *structure.bounds.T)))
-    return readings
+            evaluations.append(prober.evaluate(np.clip(structure.theta + length * step, *structure.bounds.T)))
+    return evaluations
 
 
 def _region(structure: Structure, mdp: MDP) -> Region:
     """Stores hold codes of this, so its form is part of their format, whatever form the solvers prefer."""
     if isinstance(structure, Convex) and not structure.defines("region"):
-        written = written_out(structure, mdp)
+        written = constraints_of(structure, mdp)
         model = mdp.reward_model
         step = model.unit if model.bounded else float(np.ptp(mdp.rewards) or 1)
         return written.region_of(written.stated, step)

@@ -1,6 +1,6 @@
-"""The DataFrame of a study. What is made from it remembers its rows, so that a value does not lose its bracket.
+"""The DataFrame of a study. Tables made from it remember its rows, so that a value does not lose its bracket.
 
-pandas drops `attrs` in a pivot, so this takes a subclass.
+pandas drops `attrs` in a pivot, so this takes a subclass. It is the only module that uses pandas's hooks for one.
 """
 
 from collections.abc import Hashable, Iterator

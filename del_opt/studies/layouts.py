@@ -1,4 +1,4 @@
-"""Which cells of a table are values and which are ends of brackets, whichever way it was reshaped."""
+"""Which cells of a table are values and which are lower or upper bounds, however the table was reshaped."""
 
 import re
 from collections import Counter

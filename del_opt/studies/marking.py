@@ -1,4 +1,4 @@
-"""A table's numbers, marked with how they must be printed: an end outwards, and an open bracket as both its ends."""
+"""A table's numbers, marked with how to print them: a bound rounded outwards, and an open bracket in full."""
 
 from collections import defaultdict
 from collections.abc import Hashable

@@ -15,8 +15,8 @@ from del_opt.studies.building import Maker
 from del_opt.studies.cells import solve_cell
 from del_opt.studies.fingerprints import Fingerprint, question_fingerprint
 from del_opt.studies.points import policy_name
-from del_opt.studies.renewal import ROW_VERSION, Row, is_outdated, is_settled, renewed
 from del_opt.studies.store import Record
+from del_opt.studies.stored_rows import ROW_VERSION, Row, is_outdated, is_settled, renewed
 
 Task = tuple[Any, dict[str, Record]]
 """What stands for a point, and the point's stored records by question."""

@@ -18,7 +18,7 @@ from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError
 from del_opt.studies.cells import BLANK_ROW
 from del_opt.studies.fingerprints import digest
-from del_opt.studies.renewal import latest_rows
+from del_opt.studies.stored_rows import latest_rows
 
 VERSION = 3
 _NUMBERS = [name for name, blank in BLANK_ROW.items() if isinstance(blank, float)]

@@ -9,19 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from del_opt._support.arrays import choice
 from del_opt._support.parallel import is_serial, pickled, require_engine, run_tasks
 from del_opt._support.progress import progress_bar
-from del_opt.errors import DelOptWarning, InputError
-from del_opt.structures.base import ALL_METHODS
+from del_opt.errors import DelOptWarning
 from del_opt.studies.building import built_at, for_workers, require_takes
-from del_opt.studies.cells import FAILED, solver_options
+from del_opt.studies.cells import FAILED, listed_methods, solver_options
 from del_opt.studies.fingerprints import code_fingerprint, described, digest
 from del_opt.studies.frames import StudyTable
 from del_opt.studies.points import Point, listed_points, policy_changes
-from del_opt.studies.renewal import is_outdated, shown
 from del_opt.studies.solving import Outcome, PointSolver, Recalled
 from del_opt.studies.store import Record, Store
+from del_opt.studies.stored_rows import is_outdated, shown
 
 
 def sweep(
@@ -69,7 +67,7 @@ def sweep(
     2   0.6   4.90           True
     """
     listed = listed_points(points)
-    chosen = _listed_methods(methods)
+    chosen = listed_methods(methods)
     options = solver_options(tol, time_limit, backend, tie_tol)
     require_takes(build, listed[0])
     require_engine(workers, client)
@@ -143,13 +141,6 @@ def _warn_of_outdated_rows(file: Store, recalled: Iterable[Recalled]) -> None:
             " To get the stored partial bounds with no solving, ask for the method 'partial' in place of 'exact'."
         )
     warnings.warn(message, DelOptWarning, stacklevel=3)
-
-
-def _listed_methods(methods: Any) -> tuple[str, ...]:
-    given = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
-    if not given:
-        raise InputError("methods is empty")
-    return tuple(dict.fromkeys(choice(method, "method", ALL_METHODS) for method in given))
 
 
 def _summary(points: list[Point]) -> str:

@@ -5,8 +5,8 @@ from scipy import sparse
 
 from del_opt._support.arrays import Bools, entry_rows, totals_by
 from del_opt.agent.estimation.known_entries import KnownEntries
-from del_opt.episodic.knowledge import OnLoop
-from del_opt.episodic.posing import problem_behind
+from del_opt.episodic.loop_structure import LoopStructure
+from del_opt.episodic.reduction import problem_behind
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Structure
@@ -16,12 +16,12 @@ from del_opt.structures.scope import Scope
 
 
 def known_entries(structure: Structure, available: Bools, known: MDP | None) -> KnownEntries:
-    """`known` holds their values: it is a `known_part`, or the loop of an `Outline`."""
+    """`known` holds their values: it is a `known_part`, or the loop of an `KnownProblem`."""
     n_states, n_actions = available.shape
     pairs = np.arange(available.size)
     scope = unknown_entries(structure, available, known)
     if (problem := problem_behind(structure)) is not None:
-        scope = scope.intersection(OnLoop(problem, Unstructured()).scope(n_states, n_actions))
+        scope = scope.intersection(LoopStructure(problem, Unstructured()).scope(n_states, n_actions))
     means = np.full(available.size, np.nan)
     fixed = sparse.csr_array((available.size, n_states))
     free_mass = np.ones(available.size)

@@ -6,8 +6,8 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Ints, entry_rows, totals_by
 from del_opt.agent.estimation.counts import SeenOutcomes, Statistics
-from del_opt.episodic.knowledge import OnLoop
 from del_opt.episodic.layout import NONE
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.structures.base import Structure
 
 
@@ -25,7 +25,7 @@ class Sharing(NamedTuple):
 
     @classmethod
     def of(cls, structure: Structure, available: Bools) -> "Sharing | None":
-        if isinstance(structure, OnLoop) and structure.links_stages:
+        if isinstance(structure, LoopStructure) and structure.links_stages:
             layout = structure.problem.layout
             alone = structure.groups.max() + 1 + np.arange(available.size)
             groups = np.where(structure.groups == NONE, alone, structure.groups)

@@ -14,10 +14,10 @@ from del_opt.agent.knowledge.sharing import Sharing
 from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.episodic import Episodic, posed
-from del_opt.episodic.knowledge import OnLoop
-from del_opt.episodic.outline import Outline
-from del_opt.episodic.posing import Posed, problem_behind
+from del_opt.episodic.known_problem import KnownProblem
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.problem import base_of
+from del_opt.episodic.reduction import Posed, problem_behind
 from del_opt.errors import InputError, SolverError, StructureError
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.rewards import RewardModel
@@ -48,7 +48,7 @@ class Knowledge:
             structure = structure.stated
         if isinstance(problem, Episodic):
             posed(problem, structure)  # refuses what does not go together
-            loop, on_loop = posed(Outline(problem, structure), structure)
+            loop, on_loop = posed(KnownProblem(problem, structure), structure)
             return cls(on_loop, method, loop)
         structure = in_full(structure)
         if problem is None:
@@ -103,7 +103,7 @@ class Knowledge:
     @property
     def is_pair_by_pair(self) -> bool:
         """Whether each constraint on the rates concerns one pair, once tied pairs share samples and θ is fitted."""
-        stated = self.structure.base if isinstance(self.structure, OnLoop) else self.structure
+        stated = self.structure.base if isinstance(self.structure, LoopStructure) else self.structure
         # Parameters that an episodic problem carries as constraints are not fitted.
         in_parameters = stated is self.structure
         parts = stated.as_parts()

@@ -10,7 +10,7 @@ from del_opt.agent.estimation.known_entries import KnownEntries
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.optimistic_laws import Row
 from del_opt.agent.travel.policy_iteration import OptimisticPlan, update_state
-from del_opt.model.world import Path, World, draw, drawn_entry
+from del_opt.model.simulator import Path, Simulator, draw, drawn_entry
 
 WAIT = -1
 
@@ -75,7 +75,7 @@ def play(
     epoch: Epoch,
     row: Row,
     t: int,
-    world: World,
+    simulator: Simulator,
     observations: Ints,
     chance: Floats,
     path: Path,
@@ -83,7 +83,7 @@ def play(
 ) -> int:
     """Fill `path` from position `at`, which is step `t`, until it is full or a solve is due. Returns the position.
 
-    `observations` has the number of each outcome's observation, and is empty if the world has none.
+    `observations` has the number of each outcome's observation, and is empty if the simulator has none.
     """
     for step in range(at, len(path.actions)):
         state = path.states[step]
@@ -94,9 +94,9 @@ def play(
         action = epoch.plan.actions[state]
         path.phases[step] = _phase(stats.counts, state, action)
         pair = state * stats.counts.shape[1] + action
-        reward, next_state = draw(world, pair, chance[step, 0], chance[step, 1])
-        observation_id = observations[drawn_entry(world, pair, chance[step, 0])] if len(observations) else 0
-        record(stats, state, action, reward, next_state, world.is_joint, observation_id)
+        reward, next_state = draw(simulator, pair, chance[step, 0], chance[step, 1])
+        observation_id = observations[drawn_entry(simulator, pair, chance[step, 0])] if len(observations) else 0
+        record(stats, state, action, reward, next_state, simulator.is_joint, observation_id)
         note_count(stats, epoch, state, action)
 
         path.actions[step] = action

@@ -10,9 +10,8 @@ from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt.constants.proofs.setting import Setting
-from del_opt.episodic.knowledge import OnLoop
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.structures.base import Structure
-from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import Identified
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
 from del_opt.structures.membership import reward_units
@@ -34,8 +33,8 @@ class Changes(NamedTuple):
 
 def is_plain(structure: Structure) -> bool:
     """A user's subclass is not, since it may say more than its known parts and ties."""
-    base = structure.base if type(structure) is OnLoop else structure
-    return all(type(part) in _PLAIN for part in parts_of(base))
+    base = structure.base if type(structure) is LoopStructure else structure
+    return all(type(part) in _PLAIN for part in base.as_parts())
 
 
 def distances_outside(setting: Setting, changes: Changes, count: int) -> Floats:
@@ -69,7 +68,7 @@ def _broken_ties(setting: Setting, changes: Changes, has_new_mean: Bools, has_ne
     groups = setting.classes
     shows_reward = shows_row = mdp.available.ravel()
     rows = changes.rows
-    if isinstance(structure, OnLoop):
+    if isinstance(structure, LoopStructure):
         layout = structure.problem.layout
         groups = structure.groups
         shows_row = layout.shows_row

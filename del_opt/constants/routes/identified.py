@@ -7,7 +7,6 @@ from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.closed_form import ClosedForm
 from del_opt.formulations.question import Question
 from del_opt.formulations.tilted import strict_table
-from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import Identified
 
 _LISTED_ENTRIES = 2e6  # Larger cuts are written out only when a result's `witnesses` are asked for.
@@ -17,7 +16,7 @@ class IdentifiedSpans(ClosedForm):
     """Like any result for a structure that couples pairs, its own lists its `cuts`."""
 
     def applies(self) -> bool:
-        return self.structure.splits and any(isinstance(part, Identified) for part in parts_of(self.structure))
+        return self.structure.splits and any(isinstance(part, Identified) for part in self.structure.as_parts())
 
     def solve(self, question: Question, effort: Effort) -> Bracket:
         found = super().solve(question, effort)

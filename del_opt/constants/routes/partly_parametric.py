@@ -14,7 +14,6 @@ from del_opt.constants.separators.parameters.shared_guard import SharedGuard
 from del_opt.formulations.closed_form import movable_lifts
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
-from del_opt.structures.family import parts_of
 from del_opt.structures.in_parameters import is_partly_in_parameters
 from del_opt.structures.linear import LinearRewards
 
@@ -26,7 +25,7 @@ class PartlyInParameters(InParameters):
 
     def applies(self) -> bool:
         is_small = self.mdp.available.size * self.mdp.n_states <= _FEW_MOVES
-        if is_small and any(isinstance(part, LinearRewards) for part in parts_of(self.structure)):
+        if is_small and any(isinstance(part, LinearRewards) for part in self.structure.as_parts()):
             return False
         return is_partly_in_parameters(self.structure, self.mdp)
 

@@ -14,7 +14,7 @@ from del_opt.constants.separators.travel.ends import Ends, Upper
 from del_opt.constants.separators.travel.one_potential import flow_programmes
 from del_opt.constants.separators.travel.search import searched_by
 from del_opt.divergences.laws import Laws
-from del_opt.episodic.knowledge import OnLoop
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 
@@ -24,7 +24,7 @@ class SharedStages(Communicating):
 
     def applies(self) -> bool:
         structure = self.structure
-        if self.plan is None or not (isinstance(structure, OnLoop) and structure.links_stages):
+        if self.plan is None or not (isinstance(structure, LoopStructure) and structure.links_stages):
             return False
         asks_for_k = self.method == "exact" or bool(self.plan.recurrent.all())
         return asks_for_k and structure.base.splits and Laws.of(self.mdp, structure.freedom).reward_form is not None

@@ -14,7 +14,7 @@ from del_opt.formulations.cones.surroundings import DraggedRewards, Surroundings
 from del_opt.formulations.excesses import excess
 from del_opt.solvers.drags import path
 from del_opt.structures.lipschitz_nearby import BROKEN
-from del_opt.structures.stretches import stretches
+from del_opt.structures.row_excesses import row_excesses
 
 _ATTEMPTS = 3
 
@@ -104,7 +104,7 @@ class NearbySubproblem:
             if not solved or self._lower >= enough:
                 break
             change = near.change(iterate, margin)
-            excesses = stretches(mdp, near.limits, near.nodes, change.node_rows())
+            excesses = row_excesses(mdp, near.limits, near.nodes, change.node_rows())
             if excesses.max() <= BROKEN:
                 return change
             near = near.grown(np.where(excesses > BROKEN, excesses, 0))

@@ -41,7 +41,7 @@ class Chart:
         self.network = network
         self.budget = budget
         self.prober = structure.prober(network.question.mdp)
-        self.own = self.prober.reader.of_mdp(self.prober.mdp)
+        self.own = self.prober.evaluator.of_mdp(self.prober.mdp)
         self.work = work_of_reading(network, structure)
         budget.spend(work_of_tangent(network, structure))
         self.tangent = self.prober.tangent()

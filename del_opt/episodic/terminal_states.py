@@ -1,4 +1,4 @@
-"""What an MDP says of the ends of its episodes, where `Episodic` would otherwise pass over it."""
+"""Checks that an MDP's terminal states mean what `Episodic` takes them to mean."""
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from del_opt.planning.graphs import absorbing_states
 
 
 def has_own_reward(mdp: MDP) -> Bools:
-    """For each state, whether it pays for itself. Books pay that at a terminal state once, or for ever, or never.
+    """For each state, whether it has a reward of its own, which would be ambiguous at a terminal state.
 
-    A state that can be left, and whose actions pay differently, has only the rewards of steps that are never taken.
+    Textbooks pay such a reward once, for ever, or never. A state that can be left, and whose actions pay differently,
+    has none: its rewards belong to steps that are never taken if it is terminal.
     """
     highest = mdp.rewards.max(axis=1, where=mdp.available, initial=-np.inf)
     lowest = mdp.rewards.min(axis=1, where=mdp.available, initial=np.inf)

@@ -1,7 +1,8 @@
 """The base MDP behind some stages of a loop, as an affine function of the loop.
 
-What the loop does not show of it is *hidden*: the pairs that are not reached, those of terminal states, and the rows
-of the last stage. Unless the learner knows such an entry, it is free, and becomes a helper variable.
+Some entries of the base MDP are *hidden*, since they appear nowhere in the loop: those of pairs that are not reached,
+those of terminal states, and the transitions of the last stage. A hidden entry that the learner does not know is
+*free*, and becomes a helper variable of the constraints.
 """
 
 from dataclasses import dataclass
@@ -25,8 +26,8 @@ from del_opt.structures.region import (
 
 
 @dataclass(frozen=True, eq=False)
-class Copy:
-    """Coordinates are those of `Region`: (P.ravel(), R)."""
+class StageModel:
+    """The base MDP of one stage, or of all if they are stationary. Coordinates are those of `Region`."""
 
     problem: Episodic
     pairs: Ints
@@ -40,8 +41,8 @@ class Copy:
         return coordinates(mdp.dense_kernel(), mdp.rewards)
 
     @cached_property
-    def _reading(self) -> tuple[sparse.csr_array, Bools]:
-        """The matrix that reads the base coordinates off the loop's, and which it shows. Some show as 0."""
+    def _selection(self) -> tuple[sparse.csr_array, Bools]:
+        """The matrix that picks the base coordinates from the loop's, and the mask of those that are not hidden."""
         mdp = self.problem.mdp
         loop = self.problem.loop
         layout = self.problem.layout
@@ -65,7 +66,7 @@ class Copy:
 
     @property
     def shown(self) -> Bools:
-        return self._reading[1]
+        return self._selection[1]
 
     @cached_property
     def free(self) -> Bools:
@@ -74,7 +75,7 @@ class Copy:
 
     def read(self, x: Floats) -> Floats:
         """The base coordinates behind the loop's `x`, with those of φ where they are hidden."""
-        return np.where(self.shown, self._reading[0] @ x, self._truth)
+        return np.where(self.shown, self._selection[0] @ x, self._truth)
 
     def arrays(self, x: Floats) -> tuple[Floats, Floats]:
         """The same as rows and means."""
@@ -83,11 +84,11 @@ class Copy:
         return rows.reshape(-1, mdp.n_states), means
 
     def frees(self, region: Region) -> bool:
-        """Whether the region bears on a free coordinate."""
+        """Whether the region involves a free coordinate."""
         return bool(self.free[region.matrix.indices].any())
 
-    def carried(self, region: Region) -> Region:
-        """The loops behind which there is a base MDP in `region`."""
+    def on_loop(self, region: Region) -> Region:
+        """The region of the loops whose base MDP can be completed to one in `region`."""
         region = region.tidied()
         helped = self._helped(region)
         if len(helped):
@@ -102,7 +103,7 @@ class Copy:
         caps = np.where(is_reward, model.unit / model.scale if model.bounded else np.inf, 1.0)
         helpers = region.matrix[:, helped] @ sparse.diags_array(units)
         return Region(
-            matrix=sparse.csr_array(region.matrix @ self._reading[0]),
+            matrix=sparse.csr_array(region.matrix @ self._selection[0]),
             helpers=sparse.hstack([region.helpers, helpers], format="csr"),
             bound=region.bound - region.matrix @ offsets,
             cone_of=region.cone_of,
@@ -112,7 +113,7 @@ class Copy:
         )
 
     def _helped(self, region: Region) -> Ints:
-        """The free coordinates that the region bears on, with the rest of their rows."""
+        """The free coordinates that the region involves, with the rest of their rows."""
         mdp = self.problem.mdp
         touched = np.zeros(len(self.free), dtype=bool)
         touched[region.matrix.indices] = True
@@ -121,7 +122,7 @@ class Copy:
         return np.flatnonzero(touched & self.free)
 
     def _ranges(self, helped: Ints) -> Region:
-        """That hidden rows are laws, and that hidden rewards are in range."""
+        """The constraints that hidden rows are probability laws, and that hidden rewards are in range."""
         mdp = self.problem.mdp
         count = len(self._truth)
         chances, rewards = np.split(helped, [np.searchsorted(helped, count - mdp.available.size)])

@@ -1,11 +1,11 @@
-"""All that a learner knows of a loop: its stages and restarts, and a structure on the base MDP."""
+"""A structure on the base MDP as a structure on the loop, in which the stages and the restarts are also known."""
 
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints, entry_rows, repeats_in_groups
 from del_opt._support.size_limits import require_within
 from del_opt.episodic.layout import NONE
 from del_opt.episodic.problem import Episodic
@@ -18,7 +18,7 @@ from del_opt.structures.scope import Scope
 from del_opt.structures.subclasses import in_full
 
 
-class OnLoop(Structure, built_in=True):
+class LoopStructure(Structure, built_in=True):
     """The loops of the base MDPs in `stated`, as far as its `freedom`, `scope`, `classes` and `distances` say.
 
     Attributes:
@@ -64,7 +64,7 @@ class OnLoop(Structure, built_in=True):
         return self.problem.stationary and bool(self.groups.max() < self._numbered(across_stages=False).max())
 
     def classes(self, n_states: int, n_actions: int) -> Ints | None:
-        """One law gives different rows at different stages, so a class keeps to its stage."""
+        """One base law leads to different states of the loop at different stages, so no class spans two stages."""
         if self._base_classes is None:
             return None
         classes = self._numbered(across_stages=False)
@@ -125,13 +125,13 @@ class OnLoop(Structure, built_in=True):
 
     @cached_property
     def _ties(self) -> Region:
-        """Each pair of a group has the reward of its first, and the row of the first that shows one."""
+        """The constraints that the pairs of each group have equal rewards, and equal rows unless those are hidden."""
         layout = self.problem.layout
         loop = self.problem.loop
-        followers, leaders = _followers(self.groups, np.flatnonzero(self.groups != NONE))
+        followers, leaders = repeats_in_groups(self.groups, np.flatnonzero(self.groups != NONE))
         of_rewards = differences(loop, reward_coordinates(loop, followers), reward_coordinates(loop, leaders))
 
-        followers, leaders = _followers(self.groups, np.flatnonzero(layout.shows_row))
+        followers, leaders = repeats_in_groups(self.groups, np.flatnonzero(layout.shows_row))
         scope = self.base_scope
         sets = scope.sets[scope.set_of[followers]]
         owners = entry_rows(sets.indptr)
@@ -154,11 +154,3 @@ class OnLoop(Structure, built_in=True):
             raise StructureError(f"this {self.name} is for the loop of {self.problem!r}, and not for {mdp!r}")
         else:
             super().check(mdp)
-
-
-def _followers(groups: Ints, pairs: Ints) -> tuple[Ints, Ints]:
-    """Those of `pairs` that are not first in their group, and the first of each one's group."""
-    _, firsts, numbers = np.unique(groups[pairs], return_index=True, return_inverse=True)
-    leaders = pairs[firsts[numbers]]
-    follows = pairs != leaders
-    return pairs[follows], leaders[follows]

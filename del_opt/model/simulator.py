@@ -10,7 +10,7 @@ from del_opt._support.compiled import compiled
 from del_opt.model.mdp import MDP
 
 
-class World(NamedTuple):
+class Simulator(NamedTuple):
     """An MDP in the form that compiled code draws from."""
 
     indptr: Ints
@@ -23,7 +23,7 @@ class World(NamedTuple):
     low: float
     high: float
     sigma: float
-    """That of a normal reward, and 0 for a coin."""
+    """The standard deviation of a normal reward, and 0 for a Bernoulli one."""
 
 
 class Path(NamedTuple):
@@ -39,13 +39,13 @@ class Path(NamedTuple):
         return cls(np.full(length + 1, state), np.zeros(length, np.int64), np.zeros(length), np.zeros(length, np.int64))
 
 
-def world_of(mdp: MDP) -> World:
+def simulator_of(mdp: MDP) -> Simulator:
     model = mdp.reward_model
     form = model.form_for("Simulation")
     kernel = mdp.kernel
     indptr, next_states, chances, rewards = mdp.outcomes or (kernel.indptr, kernel.indices, kernel.data, mdp.rewards)
     totals = np.concatenate([[0], np.cumsum(chances)])
-    return World(
+    return Simulator(
         indptr=indptr.astype(np.int64),
         next_states=next_states.astype(np.int64),
         cumulative=totals[1:] - totals[indptr[entry_rows(indptr)]],
@@ -57,22 +57,22 @@ def world_of(mdp: MDP) -> World:
     )
 
 
-def chance_for(world: World, generator: np.random.Generator, steps: int) -> Floats:
+def chance_for(simulator: Simulator, generator: np.random.Generator, steps: int) -> Floats:
     """The random numbers of some steps, as (steps, 2): one for the next state and one for the reward."""
     chance = generator.random((steps, 2))
-    if world.sigma:
+    if simulator.sigma:
         chance[:, 1] = ndtri(np.maximum(chance[:, 1], 2.0**-54))
     return chance
 
 
 @compiled(inline="always")
-def drawn_entry(world: World, pair: int, for_state: float) -> int:
+def drawn_entry(simulator: Simulator, pair: int, for_state: float) -> int:
     """The entry that `draw` takes. Under the joint model, it is a position in `mdp.outcomes` and `mdp.observations`."""
-    entry = world.indptr[pair]
-    last = world.indptr[pair + 1] - 1
+    entry = simulator.indptr[pair]
+    last = simulator.indptr[pair + 1] - 1
     while entry < last:
         middle = (entry + last) // 2
-        if world.cumulative[middle] > for_state:
+        if simulator.cumulative[middle] > for_state:
             last = middle
         else:
             entry = middle + 1
@@ -80,14 +80,14 @@ def drawn_entry(world: World, pair: int, for_state: float) -> int:
 
 
 @compiled(inline="always")
-def draw(world: World, pair: int, for_state: float, for_reward: float) -> tuple[float, int]:
+def draw(simulator: Simulator, pair: int, for_state: float, for_reward: float) -> tuple[float, int]:
     """The reward and the next state."""
-    entry = drawn_entry(world, pair, for_state)
-    if world.is_joint:
-        reward = world.rewards[entry]
-    elif world.sigma > 0:
-        reward = world.rewards[pair] + world.sigma * for_reward
+    entry = drawn_entry(simulator, pair, for_state)
+    if simulator.is_joint:
+        reward = simulator.rewards[entry]
+    elif simulator.sigma > 0:
+        reward = simulator.rewards[pair] + simulator.sigma * for_reward
     else:
-        wins = for_reward * (world.high - world.low) < world.rewards[pair] - world.low
-        reward = world.high if wins else world.low
-    return reward, world.next_states[entry]
+        wins = for_reward * (simulator.high - simulator.low) < simulator.rewards[pair] - simulator.low
+        reward = simulator.high if wins else simulator.low
+    return reward, simulator.next_states[entry]

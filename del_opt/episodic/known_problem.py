@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt.episodic.knowledge import OnLoop
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.problem import Episodic
 from del_opt.structures.base import Structure
 from del_opt.structures.in_parameters import parametric_in
@@ -15,8 +15,8 @@ from del_opt.structures.scope import Scope
 from del_opt.structures.subclasses import in_full
 
 
-class Outline(Episodic):
-    """It has the layout of `problem`. Its `mdp` has only what `structure` calls known, and placeholders."""
+class KnownProblem(Episodic):
+    """It has the layout of `problem`. Its `mdp` has the entries that `structure` calls known, and placeholders."""
 
     def __init__(self, problem: Episodic, structure: Structure) -> None:
         structure = in_full(structure)
@@ -28,7 +28,7 @@ class Outline(Episodic):
         self.__dict__.update(problem._arguments(), mdp=mdp, layout=problem.layout.unpaid(mdp))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Outline):
+        if not isinstance(other, KnownProblem):
             return False
         return super().__eq__(other) and np.array_equal(self.layout.reached, other.layout.reached)
 
@@ -42,7 +42,7 @@ def _within_reach(problem: Episodic) -> Scope:
     """For each pair of the base MDP, the states that can be reached at every stage after one at which it is played."""
     layout = problem.layout
     n_pairs = layout.base_available.size
-    of_loop = OnLoop(problem, Unstructured()).base_scope.shared_within(layout.base_pairs, layout.shows_row)
+    of_loop = LoopStructure(problem, Unstructured()).base_scope.shared_within(layout.base_pairs, layout.shows_row)
     anywhere = sparse.csr_array(np.ones((1, len(layout.start)), dtype=bool))
     set_of = np.full(n_pairs, of_loop.sets.shape[0])
     set_of[layout.base_pairs[layout.shows_row]] = of_loop.set_of[layout.shows_row]

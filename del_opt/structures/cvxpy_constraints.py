@@ -1,4 +1,4 @@
-"""Constraints that a user wrote in CVXPY: vetted, turned into a `Region`, and measured against."""
+"""Constraints that a user wrote in CVXPY: their checks, their `Region`, and the distance of an MDP from them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -11,14 +11,14 @@ from del_opt._support.size_limits import require_within
 from del_opt.errors import DelOptError, StructureError
 from del_opt.model.mdp import MDP
 from del_opt.structures.cone_form import region_of, with_balanced_squares
-from del_opt.structures.excesses import has_formula, is_equality, signed_excess
+from del_opt.structures.cvxpy_residuals import has_formula, is_equality, signed_excess
 from del_opt.structures.membership import coordinate_units, membership_tol, reward_units
 from del_opt.structures.region import Region, coordinates
 
 _PROBE = 1e-5
 
 
-def vetted(write: Callable[[Any, Any], Any], rows: Any, means: Any, owner: str) -> list[Any]:
+def checked_constraints(write: Callable[[Any, Any], Any], rows: Any, means: Any, owner: str) -> list[Any]:
     """The constraints that `write(rows, means)` returns, if all are convex. `owner` names them in messages."""
     import cvxpy as cp
 
@@ -53,14 +53,14 @@ def _require_convex(number: int, constraint: Any, owner: str) -> None:
         raise StructureError(f"{_name(number, constraint, owner)} has a parameter with no value")
 
 
-class _Breach(NamedTuple):
+class _Violation(NamedTuple):
     distance: float
-    """Unlike the excess, it does not depend on how the user scaled the constraint."""
+    """The excess over its slope, which does not depend on how the user scaled the constraint."""
     excess: float
     name: str
 
 
-class Written:
+class CvxpyConstraints:
     """The constraints on the variables P and R of one MDP, with those that their atoms' domains imply."""
 
     @one_at_a_time
@@ -72,7 +72,7 @@ class Written:
         self.owner = owner
         self.rows = cp.Variable(mdp.kernel.shape, name="P")
         self.means = cp.Variable(mdp.available.size, name="R")
-        self.stated = vetted(write, self.rows, self.means, owner)
+        self.stated = checked_constraints(write, self.rows, self.means, owner)
         # Each with the number of its constraint. CVXPY's conic form leaves some out, as for odd powers.
         self.domains = [(number, each) for number, one in enumerate(self.stated) for each in domain_of(one)]
 
@@ -99,16 +99,16 @@ class Written:
             raise StructureError(f"the MDP is not in the structure: it breaks {worst.name} by {worst.excess:.3g}")
 
     @one_at_a_time
-    def _worst(self, rows: Floats, means: Floats) -> _Breach:
+    def _worst(self, rows: Floats, means: Floats) -> _Violation:
         """The farthest constraint from ψ. A broken domain comes first, since its atom then has no value."""
-        breaches = [_Breach(0.0, 0.0, "")]
+        violations = [_Violation(0.0, 0.0, "")]
         unsolved = []
         for place, (number, constraint) in enumerate([*self.domains, *enumerate(self.stated)]):
             if not self._can_evaluate(constraint):
                 if constraint.is_dcp():
                     unsolved.append((number, constraint))
                 continue
-            measured = self._breach(constraint, rows, means)
+            measured = self._violation_of(constraint, rows, means)
             if measured is None:
                 continue
 
@@ -116,31 +116,31 @@ class Written:
             name = self._name_of(number)
             is_domain = place < len(self.domains)
             if not is_domain:
-                breaches.append(_Breach(distance, excess, name))
+                violations.append(_Violation(distance, excess, name))
             elif distance > membership_tol(self.mdp):
-                return _Breach(distance, excess, f"`{_text(constraint)}`, the domain of an atom in {name},")
+                return _Violation(distance, excess, f"`{_text(constraint)}`, the domain of an atom in {name},")
 
         if unsolved:
-            breaches.append(self._solved_breach(unsolved, rows, means))
-        return max(breaches)
+            violations.append(self._solved_violation(unsolved, rows, means))
+        return max(violations)
 
     def _can_evaluate(self, constraint: Any) -> bool:
         """Whether arithmetic on P and R alone tells if the constraint holds."""
         own = {self.rows.id, self.means.id}
         return has_formula(constraint) and all(variable.id in own for variable in constraint.variables())
 
-    def _solved_breach(self, numbered: list[tuple[int, Any]], rows: Floats, means: Floats) -> _Breach:
+    def _solved_violation(self, numbered: list[tuple[int, Any]], rows: Floats, means: Floats) -> _Violation:
         """The distance to all these constraints at once, since they may share variables of their own."""
         region = self.region_of([constraint for _, constraint in numbered], self.mdp.reward_scale)
         distance = region.violation(coordinates(rows, means), coordinate_units(self.mdp, means))
         numbers = sorted({number for number, _ in numbered})
         names = ", together with ".join(map(self._name_of, numbers[:4]))
-        return _Breach(distance, distance, names)
+        return _Violation(distance, distance, names)
 
     def _name_of(self, number: int) -> str:
         return _name(number, self.stated[number], self.owner)
 
-    def _breach(self, constraint: Any, rows: Floats, means: Floats) -> tuple[float, float] | None:
+    def _violation_of(self, constraint: Any, rows: Floats, means: Floats) -> tuple[float, float] | None:
         """The distance to a constraint on P and R alone, and its excess, if it fails."""
 
         def at(rows: Floats, means: Floats) -> Floats:

@@ -71,7 +71,7 @@ def renewed(stored: Row | None, solved: Row, time_limit: float | None) -> Row:
 
 
 def _openness(row: Row) -> tuple[float, float]:
-    """Of two brackets with no upper end, the one that starts higher is the narrower."""
+    """A key that puts the narrower bracket first. Of two with no upper bound, that is the one that starts higher."""
     return row["upper"] - row["lower"], -row["lower"]
 
 

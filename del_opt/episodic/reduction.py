@@ -1,9 +1,9 @@
-"""From a problem and a structure as users state them, to the MDP and the structure that solvers see."""
+"""The reduction of an episodic problem and its structure to an average-reward MDP and a structure on that."""
 
 import numpy as np
 
-from del_opt.episodic.carrying import Carried
-from del_opt.episodic.knowledge import OnLoop
+from del_opt.episodic.coupled_structure import CoupledLoopStructure
+from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.parameters import LoopedParametric, is_in_parameters
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import InputError, MethodError
@@ -12,13 +12,13 @@ from del_opt.structures.base import Structure, require_applies
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
 
-Posed = OnLoop | LoopedParametric
+Posed = LoopStructure | LoopedParametric
 
 
 def posed(problem: MDP | Episodic, structure: Structure | None = None) -> tuple[MDP, Structure]:
-    """An MDP and its structure as they are, or an `Episodic`'s loop and all that the learner knows of that.
+    """The MDP and the structure that solvers work on. For an `Episodic`, they are its loop and all that is known of it.
 
-    No structure is `Unstructured()`.
+    An MDP and its structure come back as they are. No structure means `Unstructured()`.
     """
     stated = Unstructured() if structure is None else structure
     if not isinstance(problem, Episodic):
@@ -33,7 +33,7 @@ def posed(problem: MDP | Episodic, structure: Structure | None = None) -> tuple[
     require_applies(base, next(iter(getattr(base, "methods", ())), "exact"), problem.mdp.reward_model)
     if is_in_parameters(base, problem.mdp):
         return problem.loop, LoopedParametric(problem, stated)
-    known = OnLoop(problem, stated) if base.splits else Carried(problem, stated)
+    known = LoopStructure(problem, stated) if base.splits else CoupledLoopStructure(problem, stated)
     _require_rewards_apart(problem, known)
     return problem.loop, known
 
@@ -48,8 +48,8 @@ def as_stated(mdp: MDP, structure: Structure) -> tuple[MDP | Episodic, Structure
     return (structure.problem, structure.stated) if isinstance(structure, Posed) else (mdp, structure)
 
 
-def _require_rewards_apart(problem: Episodic, known: OnLoop) -> None:
-    """A step that restarts shows the reward alone, whose law is then tied to a marginal of the joint one."""
+def _require_rewards_apart(problem: Episodic, known: LoopStructure) -> None:
+    """Refuse joint rewards where a restart hides the next state: the reward alone would be tied to a joint law."""
     model = problem.mdp.reward_model
     ends_live = problem.layout.is_live[problem.stages == problem.layout.n_layers - 1].any()
     kinds = {

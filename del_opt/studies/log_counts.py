@@ -19,7 +19,7 @@ from del_opt.structures.subclasses import in_full
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class LogCounts:
     """Tied pairs form a class and pool their data; any other pair is a class of its own."""
 
     states: list[Label]
@@ -43,7 +43,7 @@ class Tally:
         states: list[Label] | None,
         actions: list[Label] | None,
         structure: Structure | None,
-    ) -> "Tally":
+    ) -> "LogCounts":
         """`whole` is a log of rewards, as `load_log` gives it."""
         is_counted = "count" in whole
         rows = whole if is_counted else _without_loose_end(whole)
@@ -68,7 +68,7 @@ class Tally:
         dropped = len(whole) - len(rows)
         if dropped:
             notes.append(f"The log ends at a state that it never leaves, so its last {dropped} row(s) were left out.")
-        tally = cls(
+        counted = cls(
             states=states,
             actions=actions,
             visits=visits,
@@ -79,8 +79,8 @@ class Tally:
             counts=found["count"].to_numpy(),
             notes=tuple(notes),
         )
-        tally._require_exits()
-        return tally
+        counted._require_exits()
+        return counted
 
     @cached_property
     def samples(self) -> Ints:
@@ -131,8 +131,7 @@ class Tally:
 
 def _is_pair_by_pair(structure: Structure) -> bool:
     """Whether the structure means the same in any order of the states and actions."""
-    parts = getattr(structure, "parts", [structure])
-    return all(part.splits and not part.couples_states for part in parts)
+    return structure.splits and not structure.couples_states
 
 
 def _without_loose_end(log: pd.DataFrame) -> pd.DataFrame:

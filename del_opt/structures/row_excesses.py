@@ -1,4 +1,4 @@
-"""Where some rows are farther in L1 from the other pairs' rows than their limits allow."""
+"""By how much the L1 distances between some rows and all the others exceed their limits."""
 
 import numpy as np
 
@@ -7,10 +7,11 @@ from del_opt._support.compiled import compiled, inner
 from del_opt.model.mdp import MDP
 
 
-def stretches(mdp: MDP, limits: Floats, pairs: Ints, rows: Floats | None = None) -> Floats:
-    """By how much the row of each of `pairs` is too far from that of every pair, or 0.
+def row_excesses(mdp: MDP, limits: Floats, pairs: Ints, rows: Floats | None = None) -> Floats:
+    """For each of `pairs` and every other pair, the L1 distance of their rows less its limit, or 0 if that is negative.
 
-    Similar rows are fastest side by side. If `pairs` are given new `rows`, an edge may be as long as it is in φ.
+    It is fastest if similar rows are next to each other. If `pairs` are given new `rows`, a distance may also be as
+    large as it is in φ.
     """
     kernel = mdp.kernel
     found = np.zeros(limits.shape)
@@ -18,12 +19,12 @@ def stretches(mdp: MDP, limits: Floats, pairs: Ints, rows: Floats | None = None)
     limits = np.where(mdp.available.ravel(), limits, np.inf)
     pairs = np.array(pairs, dtype=np.int64)
     rows = np.zeros((0, mdp.n_states)) if rows is None else np.array(rows, dtype=np.float64, order="C")
-    _stretch(kernel.indptr, kernel.indices, kernel.data, limits, pairs, rows, found)
+    _fill_excesses(kernel.indptr, kernel.indices, kernel.data, limits, pairs, rows, found)
     return found
 
 
 @compiled(fastmath={"reassoc"}, nogil=True)
-def _stretch(
+def _fill_excesses(
     starts: Ints, next_states: Ints, chances: Floats, limits: Floats, pairs: Ints, rows: Floats, found: Floats
 ) -> None:
     n_states = rows.shape[1]
@@ -39,7 +40,7 @@ def _stretch(
     if not is_new:
         rows = old
 
-    # Few lengths are measured: most are short enough by way of the last row whose length was.
+    # Few distances are computed. For most, the triangle inequality through the previous row shows them to be short.
     via = np.zeros(limits.shape[1])
     last = -1
     for place in range(len(pairs)):

@@ -1,4 +1,7 @@
-"""Where to ask a `build` whether it is affine. A kink shows best at a corner, and a bump only from inside."""
+"""The values of θ at which to test that a `build` is affine.
+
+A kink shows best at a corner of the feasible set, and a bump shows only in its interior, so both are sampled.
+"""
 
 import numpy as np
 
@@ -12,7 +15,7 @@ _MOST_FACES = 12
 _OFF_THE_EDGE = 1 - 1e-9
 
 
-def spots(limits: Limits, count: int) -> list[Floats]:
+def sample_points(limits: Limits, count: int) -> list[Floats]:
     """About `count` steps from all over the limits: the ends of the axes, seeded corners, and points between."""
     size = limits.matrix.shape[1]
     if not size:
