@@ -1,7 +1,7 @@
 """What the cells of a table mean: numbers in either decimal convention, and labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from reprlib import repr as brief
 
@@ -50,6 +50,12 @@ def numbers_in(table: Table, *names: str) -> list[Floats]:
     texts = {name: "".join(table.columns[name]) for name in names if table.columns[name].dtype == object}
     _check_decimal_mark(table, texts)
     return [_numbers(table, name, texts[name]) if name in texts else table.columns[name] for name in names]
+
+
+def finite_numbers_in(table: Table, name: str) -> Floats:
+    (values,) = numbers_in(table, name)
+    require_finite(table, name, values)
+    return values
 
 
 def flags_in(table: Table, name: str, *, unmarked: bool = False) -> Bools:
@@ -153,19 +159,19 @@ def number_from(cell: str) -> float:
 def require_finite(table: Table, name: str, values: Floats) -> None:
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
-        cell = str(table.columns[name][row]).strip()
+        cell = str(table.as_written(name)[row]).strip()
         raise InputError(f"{table.place(row)}: the {name} is {brief(cell) if cell else 'empty'}, not a finite number")
 
 
 def labels_in(table: Table, *names: str) -> tuple[list[Label], list[Ints]]:
     """The labels that the named columns of text share, in order, and each column as positions among them."""
     codes, cells = pd.factorize(np.concatenate([table.columns[name] for name in names]))
-    by_column = np.split(codes, len(names))
-    texts = [cell.strip() for cell in (cells if table.as_spelt else map(spelling, cells))]
+    by_column = codes.reshape(len(names), -1)
+    texts = list(map(table.text_of, cells if table.as_spelt else map(spelling, cells)))
     if "" in texts:
-        are_empty = np.array([not text for text in texts])[codes]
-        column, row = divmod(int(are_empty.argmax()), len(table.places))
-        raise InputError(f"{table.place(row)}: the {names[column]} is empty")
+        are_empty = np.array([not text for text in texts])[by_column]
+        column = are_empty.any(axis=1).argmax()
+        raise InputError(f"{table.named(are_empty[column])}: the {names[column]} is empty")
 
     meant = labels_from(texts, by_column)
     labels = in_order(meant)
@@ -192,11 +198,11 @@ def observations_in(table: Table) -> np.ndarray | None:
     if "observations" not in table.columns:
         return None
     codes, cells = pd.factorize(table.columns["observations"])
-    labels = labels_from([spelling(cell).strip() for cell in cells])
+    labels = labels_from([table.text_of(spelling(cell)) for cell in cells])
     return np.array(labels)[codes]
 
 
-def labels_from(texts: list[str], columns: Sequence[Ints] = ()) -> Sequence[Label]:
+def labels_from(texts: list[str], columns: Iterable[Ints] = ()) -> Sequence[Label]:
     """Integers if all the texts are whole numbers, such as 7 or 7.0, and no two in a column merge; else the texts.
 
     Each of `columns` holds positions among the texts. By default all the texts are one column.

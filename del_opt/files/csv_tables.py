@@ -23,7 +23,7 @@ from del_opt.files.tables import Remark, Table
 
 # From 3.1 on, pandas parses floats exactly by default, and deprecates this option.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
-_FIRST_SIGNS_OF_A_ROW = list(f"{string.digits}{string.ascii_letters}-(".encode())
+_USUAL_FIRST_CHARACTERS = list(f"{string.digits}{string.ascii_letters}-(".encode())
 
 
 class _Rows(NamedTuple):
@@ -87,9 +87,10 @@ def _column_as_text(rows: _Rows, layout: Layout, name: str) -> pd.Series:
 
 
 def _rows_in(content: bytes, layout: Layout) -> _Rows:
-    signs = np.frombuffer(content, dtype=np.uint8)
+    """Most lines are plainly rows, which is seen for all at once. Only the others are split into cells here."""
+    codes = np.frombuffer(content, dtype=np.uint8)
     # Line i, counted from 0, is content[edges[i] : edges[i + 1]].
-    edges = np.r_[0, np.flatnonzero(signs[:-1] == ord("\n")) + 1, len(signs)]
+    edges = np.r_[0, np.flatnonzero(codes[:-1] == ord("\n")) + 1, len(codes)]
     top = len(layout.titles)
     in_a_row = np.arange(len(edges) - 1) >= top
     starts_a_row = in_a_row.copy()
@@ -124,9 +125,9 @@ def _are_plain_rows(content: bytes, edges: Ints, layout: Layout) -> Bools:
     """Whether each line starts like a label, has the header's number of cells, and cannot touch a quoted cell."""
     if layout.delimiter == " " and b"  " in content:  # several spaces are one delimiter, so their count misleads
         return np.zeros(len(edges) - 1, dtype=bool)
-    signs = np.frombuffer(content, dtype=np.uint8)
-    start_well = np.isin(signs[edges[:-1]], _FIRST_SIGNS_OF_A_ROW)
-    delimiters = np.diff(np.searchsorted(np.flatnonzero(signs == ord(layout.delimiter)), edges))
+    codes = np.frombuffer(content, dtype=np.uint8)
+    start_well = np.isin(codes[edges[:-1]], _USUAL_FIRST_CHARACTERS)
+    delimiters = np.diff(np.searchsorted(np.flatnonzero(codes == ord(layout.delimiter)), edges))
     amid_quotes = (edges[1:] > content.find(b'"')) & (edges[:-1] <= content.rfind(b'"'))
     return start_well & (delimiters == layout.width - 1) & ~amid_quotes
 

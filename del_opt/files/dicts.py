@@ -46,13 +46,8 @@ _OPTIONS = ("state_labels", "action_labels", "available", "precision")
 MODEL_KEYS = ("transitions", "rewards", "outcomes", "reward_model", *_OPTIONS, "row_error", "rescaled", "notes")
 
 
-def mdp_to_dict(mdp: MDP) -> dict[str, Any]:
-    """All of `mdp`, in the types of JSON."""
-    return plain(mdp_fields(mdp))
-
-
 def mdp_fields(mdp: MDP, as_outcomes: bool = False) -> dict[str, Any]:
-    """`mdp_to_dict`, with the arrays left as they are. A dense MDP that is written `as_outcomes` comes back sparse."""
+    """All of `mdp`, with its arrays as they are. A dense MDP that is written `as_outcomes` comes back sparse."""
     document: dict[str, Any] = {"reward_model": _typed_fields(mdp.reward_model, stored_name(mdp.reward_model))}
     for name in ("state_labels", "action_labels"):
         labels = getattr(mdp, name)

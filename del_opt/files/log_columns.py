@@ -8,7 +8,7 @@ import pandas as pd
 from del_opt._support.arrays import Ints
 from del_opt.errors import InputError
 from del_opt.files import roles
-from del_opt.files.cells import numbers_in, require_finite, texts_of, values_of
+from del_opt.files.cells import finite_numbers_in, texts_of, values_of
 from del_opt.files.columns import Wanted, how_to_ignore, how_to_name
 from del_opt.files.other_columns import Role, require_no_other, unread
 from del_opt.files.tables import Table
@@ -69,8 +69,7 @@ def _may_count(column: pd.Series) -> bool:
 
 
 def counts_in(table: Table) -> Ints:
-    (counts,) = numbers_in(table, "count")
-    require_finite(table, "count", counts)
+    counts = finite_numbers_in(table, "count")
     faulty = (counts < 0) | (counts % 1 != 0) | (counts > _MOST_STEPS / len(counts))
     if faulty.any():
         raise InputError(

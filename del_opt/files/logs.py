@@ -9,7 +9,7 @@ import pandas as pd
 
 from del_opt._support.arrays import Ints
 from del_opt.errors import InputError
-from del_opt.files.cells import labels_in, numbers_in, require_finite
+from del_opt.files.cells import finite_numbers_in, labels_in
 from del_opt.files.columns import Columns, Wanted
 from del_opt.files.costs import require_clear_sign
 from del_opt.files.cut_offs import require_whole
@@ -72,10 +72,8 @@ def checked_log(
         ends, cuts = ends_and_cuts(table)
         # The next state of a step that is done may be left out, or be one that nothing else mentions.
         table = table.with_cells("next_state", ends, table.columns["state"])
-        _require_filled(table)
 
-        (values,) = numbers_in(table, table.objective)
-        require_finite(table, table.objective, values)
+        values = finite_numbers_in(table, table.objective)
         require_clear_sign(table, wanted, values)
         state_labels, (states, next_states) = labels_in(table, "state", "next_state")
         action_labels, (actions,) = labels_in(table, "action")
@@ -110,17 +108,6 @@ def checked_log(
 
 def _values(labels: list[Label]) -> np.ndarray:
     return np.array(labels, dtype=np.int64 if isinstance(labels[0], int) else object)
-
-
-def _require_filled(table: Table) -> None:
-    is_data_frame = table.unit == "row"
-    if not is_data_frame:
-        return
-    for name in ("state", "action", table.objective, "next_state"):
-        column = table.columns[name]
-        missing = column == "" if column.dtype == object else np.isnan(column)
-        if missing.any():
-            raise InputError(f"{table.named(missing)}: the {name} is missing (NaN)")
 
 
 def _require_real(table: Table, kind: str, labels: list[Label], columns: list[Ints], real: Collection[Label]) -> None:

@@ -41,7 +41,7 @@ def require_all_read(rows: Rows, wanted: Wanted, criterion: list[Role]) -> None:
         "Put the weights into the probabilities.",
         names=roles.COUNTS.names.removeprefix("0 "),
         words=roles.COUNTS.words,
-        is_harmless=lambda values: _agree_with_chances(values, rows),
+        is_harmless=lambda values: _agree_with_probabilities(values, rows),
     )
     flags = [roles.ends_in(table), roles.TIME_LIMITS, roles.AVAILABLE, roles.UNAVAILABLE]
     require_no_other(table, wanted, [*flags, counts, *criterion, *roles.objectives_under(wanted)])
@@ -70,11 +70,11 @@ def _marks_known_ends(column: pd.Series, rows: Rows) -> bool:
     return bool((are_marked == are_last)[~rows.absorbing[rows.states]].all())
 
 
-def _agree_with_chances(counts: Floats, rows: Rows) -> bool:
+def _agree_with_probabilities(counts: Floats, rows: Rows) -> bool:
     """Whether each pair has one count, or counts from which its probabilities follow."""
     by_pair = pd.Series(counts).groupby(rows.pairs)
     shares = (counts / by_pair.transform("sum")).fillna(0)
-    return bool((by_pair.nunique() <= 1).all() or np.allclose(shares, rows.chances, rtol=0, atol=_ROUNDING))
+    return bool((by_pair.nunique() <= 1).all() or np.allclose(shares, rows.probabilities, rtol=0, atol=_ROUNDING))
 
 
 def one_model(table: Table, outcome: Any) -> Table:
@@ -131,8 +131,8 @@ def require_one_model(rows: Rows) -> None:
     if doubt is None:
         return
     codes, _ = _indices(rows.table)
-    possible = rows.chances > 0
-    weights = pd.Series(rows.chances[possible]).groupby([codes[possible], rows.pairs[possible]]).sum()
+    possible = rows.probabilities > 0
+    weights = pd.Series(rows.probabilities[possible]).groupby([codes[possible], rows.pairs[possible]]).sum()
     by_value = weights.groupby(level=0)
     have_every_pair = (by_value.size() == len(np.unique(rows.pairs[possible]))).all()
     are_weighted = have_every_pair and (by_value.max() - by_value.min() <= _ROUNDING).all()

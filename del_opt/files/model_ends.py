@@ -24,8 +24,8 @@ def problem_of(
     rows: Rows, reward_model: RewardModel | None, precision: float | None, episodes: Episodes
 ) -> MDP | Episodic:
     if episodes.start is not None:
-        _require_no_prizes(rows, restarts=not episodes.are_posed)
-    columns = (rows.states, rows.actions, rows.next_states, rows.chances, rows.rewards, rows.ends)
+        _require_no_terminal_rewards(rows, restarts=not episodes.are_posed)
+    columns = (rows.states, rows.actions, rows.next_states, rows.probabilities, rows.rewards, rows.ends)
     table = EpisodicTable(rows.state_labels, rows.action_labels, *columns, observations_in(rows.table))
     if episodes.are_posed:
         return episodes.of_table(table, reward_model, precision)
@@ -40,7 +40,7 @@ def problem_of(
     if rows.ends.any():
         next_states = np.where(rows.ends, n_states, rows.next_states)
         table = replace(table, state_labels=[*rows.state_labels, _END], next_states=next_states)
-    some_valid_reward = rows.rewards[rows.chances.argmax()]
+    some_valid_reward = rows.rewards[rows.probabilities.argmax()]
     mdp = absorbing_mdp(table, some_valid_reward, reward_model, precision)
     if start is None:
         return mdp
@@ -71,13 +71,13 @@ def _require_no_episodes(rows: Rows, dead_ends: Ints) -> None:
         )
 
 
-def _require_no_prizes(rows: Rows, restarts: bool) -> None:
+def _require_no_terminal_rewards(rows: Rows, restarts: bool) -> None:
     """Refuse a reward of a terminal state itself: books pay it once on arrival, or for ever, or never."""
     if rows.ends.any():
         is_terminal = rows.absorbing & rows.reached_by(rows.ends) & ~rows.reached_by(~rows.ends)
     else:
         is_terminal = rows.absorbing & restarts & rows.reached_by()
-    lost = (rows.chances > 0) & is_terminal[rows.states] & (rows.rewards != 0)
+    lost = (rows.probabilities > 0) & is_terminal[rows.states] & (rows.rewards != 0)
     if lost.any():
         worth = "cost" if rows.are_costs else "reward"
         raise InputError(

@@ -8,7 +8,8 @@ from del_opt._support.arrays import Bools
 from del_opt.errors import InputError
 from del_opt.files.doubtful_labels import ERROR_CODES, Doubt, Sign, doubts_about
 from del_opt.files.model_rows import Rows
-from del_opt.files.table_versions import WITH_APOSTROPHES, has_literal_labels
+from del_opt.files.table_versions import has_literal_labels
+from del_opt.files.tables import WITH_APOSTROPHES
 from del_opt.model.validation import Label
 
 _IF_REAL = ". If the label is meant as it stands, rename it, or add a column del_opt_labels that holds 'literal'"
@@ -105,7 +106,7 @@ class LabelDoubts:
     def _has_saved_zero_rows(self) -> bool:
         """Only `save` lists the unavailable actions of the first state, and of no other."""
         rows = self._rows
-        are_zero = rows.chances == 0
+        are_zero = rows.probabilities == 0
         stay_at_first = (rows.states == 0) & (rows.next_states == 0)
         return bool(are_zero.any() and stay_at_first[are_zero].all()) and self._is_as_saved
 
@@ -118,4 +119,4 @@ class LabelDoubts:
         is_sorted = (np.diff(rows.pairs) >= 0).all()
         if not (is_old and has_our_header and is_sorted and self._listed[0].all()):
             return False
-        return list(map(repr, rows.chances.tolist())) == rows.table.as_written("probability").tolist()
+        return list(map(repr, rows.probabilities.tolist())) == rows.table.as_written("probability").tolist()

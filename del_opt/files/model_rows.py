@@ -27,7 +27,7 @@ class Rows:
     states: Ints
     actions: Ints
     next_states: Ints
-    chances: np.ndarray
+    probabilities: np.ndarray
     rewards: np.ndarray
     """Minus the costs, if `are_costs`."""
     are_costs: bool
@@ -45,12 +45,12 @@ class Rows:
     @property
     def absorbing(self) -> Bools:
         """Whether no row leaves each state."""
-        moves = (self.chances > 0) & (self.next_states != self.states)
+        moves = (self.probabilities > 0) & (self.next_states != self.states)
         return np.bincount(self.states[moves], minlength=len(self.state_labels)) == 0
 
     def reached_by(self, marked: Bools | bool = True) -> Bools:
         """Whether each state is reached from another by one of the marked rows."""
-        moves = marked & (self.chances > 0) & (self.next_states != self.states)
+        moves = marked & (self.probabilities > 0) & (self.next_states != self.states)
         return np.bincount(self.next_states[moves], minlength=len(self.state_labels)) > 0
 
 
@@ -69,13 +69,13 @@ def rows_of(given: Table, wanted: Wanted, separate: RewardTable | None) -> Rows:
     require_whole(given, pairs if table.open_end == table.objective else None)
     _require_whole_pairs(given, pairs, available)
 
-    chances, *listed = numbers_in(table, "probability", *([] if separate else [table.objective]))
-    require_finite(table, "probability", chances)
-    if (chances < NEGATIVE_ZERO).any():
-        row = int(np.argmax(chances < NEGATIVE_ZERO))
+    probabilities, *listed = numbers_in(table, "probability", *([] if separate else [table.objective]))
+    require_finite(table, "probability", probabilities)
+    if (probabilities < NEGATIVE_ZERO).any():
+        row = int(np.argmax(probabilities < NEGATIVE_ZERO))
         raise InputError(
             f"{table.place(row)}: the probability from (state {state_labels[states[row]]!r}, action "
-            f"{action_labels[actions[row]]!r}) is {chances[row]:g}; it must not be negative"
+            f"{action_labels[actions[row]]!r}) is {probabilities[row]:g}; it must not be negative"
         )
 
     if separate:
@@ -84,14 +84,16 @@ def rows_of(given: Table, wanted: Wanted, separate: RewardTable | None) -> Rows:
             "action": (action_labels, actions),
             "next_state": (state_labels, next_states),
         }
-        values, are_costs = separate.looked_up(table, keys, chances > 0)
+        values, are_costs = separate.looked_up(table, keys, probabilities > 0)
     else:
         (values,) = listed
-        require_finite(table, table.objective, np.where(chances == 0, 0, values))
+        require_finite(table, table.objective, np.where(probabilities == 0, 0, values))
         require_clear_sign(table, wanted, values)
         are_costs = table.objective == "cost"
     rewards = 0 - values if are_costs else values
-    return Rows(table, state_labels, action_labels, states, actions, next_states, chances, rewards, are_costs, ends)
+    return Rows(
+        table, state_labels, action_labels, states, actions, next_states, probabilities, rewards, are_costs, ends
+    )
 
 
 def _switched_off(table: Table, unavailable: Bools) -> Table:

@@ -59,12 +59,12 @@ def _outcomes(mdp: MDP) -> dict[str, Iterable[str]]:
     zero_rows = (zeros, absent, zeros, zeros, zeros)
     unsorted = [np.concatenate(both) for both in zip(zero_rows, outcome_columns(mdp), strict=True)]
     order = np.lexsort((unsorted[1], unsorted[0]))
-    states, actions, next_states, chances, rewards = (column[order] for column in unsorted)
+    states, actions, next_states, probabilities, rewards = (column[order] for column in unsorted)
 
     state_cells = np.array(list(map(_cell, mdp.state_labels)), dtype=object)
     action_cells = np.array(list(map(_cell, mdp.action_labels)), dtype=object)
     labels = (state_cells[states], action_cells[actions], state_cells[next_states])
-    columns = dict(zip(COLUMNS, (*labels, _printed(chances), _printed(rewards)), strict=True))
+    columns = dict(zip(COLUMNS, (*labels, _printed(probabilities), _printed(rewards)), strict=True))
     if mdp.observations is not None:
         _require_readable_observations(mdp.observations)
         observations = np.concatenate([mdp.observations[zeros], mdp.observations])[order]

@@ -70,7 +70,7 @@ def read_model_table(
             except InputError:
                 raise error from None
 
-        joined_notes = setting(whole, "del_opt_notes") or ""
+        joined_notes = whole.text_of(setting(whole, "del_opt_notes") or "")
         notes = [note for note in joined_notes.split(BETWEEN_NOTES) if note] + added_notes
         row_error = number(numeric_setting(whole, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
 
@@ -111,7 +111,7 @@ def _built(
     require_all_read(rows, wanted, criterion)
     if rows.are_costs:
         is_over_early = episodes.are_posed and (rows.ends.any() or rows.dead_ends.size > 0)
-        costs = 0 - rows.rewards[rows.chances > 0]
+        costs = 0 - rows.rewards[rows.probabilities > 0]
         # An episode that is over costs 0.
         reward_model = model_of_negated(np.append(costs, costs.dtype.type(0)) if is_over_early else costs, reward_model)
 

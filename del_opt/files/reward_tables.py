@@ -9,7 +9,7 @@ import pandas as pd
 from del_opt._support.arrays import Bools, Ints
 from del_opt.errors import InputError
 from del_opt.files import roles
-from del_opt.files.cells import numbers_in, positions_in, require_finite
+from del_opt.files.cells import finite_numbers_in, positions_in
 from del_opt.files.columns import Wanted, how_to_ignore, how_to_name
 from del_opt.files.costs import require_clear_sign
 from del_opt.files.cut_offs import require_whole
@@ -47,8 +47,7 @@ class RewardTable:
         with opened_table(_as_long(self.source, wanted, keys["action"][0]), wanted, self.encoding) as table:
             self._require_all_read(table, transitions, keys)
             require_whole(table)
-            (values,) = numbers_in(table, table.objective)
-            require_finite(table, table.objective, values)
+            values = finite_numbers_in(table, table.objective)
             require_clear_sign(table, wanted, values)
             found = _by_transition(table, values, keys, needed)
         self._require_one_objective(table, transitions)
@@ -62,10 +61,10 @@ class RewardTable:
         moved = [replace(role, remedy="Move it to the table of transitions.") for role in elsewhere]
         require_no_other(own, self._wanted, [*moved, *self.criterion, *roles.objectives_under(self._wanted)])
         if "next_state" not in table.columns:
-            chances = replace(
+            probabilities = replace(
                 roles.PROBABILITIES, meaning="hold the chance of each reward", remedy="List mean rewards instead."
             )
-            require_no_other(table, self._wanted, [chances.accepting(all_equal(1))])
+            require_no_other(table, self._wanted, [probabilities.accepting(all_equal(1))])
 
         for name in set(_KEYS) - table.columns.keys():
             texts = {label.casefold() for label in keys[name][0] if isinstance(label, str)}

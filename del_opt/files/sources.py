@@ -14,7 +14,7 @@ from del_opt.files.cells import texts_of
 from del_opt.files.columns import NUMERIC, Wanted
 from del_opt.files.csv_tables import parse_table
 from del_opt.files.documents import read_text, reading
-from del_opt.files.table_versions import in_current_version
+from del_opt.files.table_versions import with_version
 from del_opt.files.tables import Remark, Table
 from del_opt.files.workbooks import chosen_sheet
 
@@ -23,10 +23,10 @@ from del_opt.files.workbooks import chosen_sheet
 def opened_table(source: Any, wanted: Wanted, encoding: str | None) -> Iterator[Table]:
     """The table in a file or a DataFrame. Errors in the block name the file."""
     if isinstance(source, pd.DataFrame):
-        yield in_current_version(_frame_table(source, wanted))
+        yield with_version(_frame_table(source, wanted))
         return
     with reading(source) as path:
-        yield in_current_version(_file_table(path, wanted, encoding))
+        yield with_version(_file_table(path, wanted, encoding))
 
 
 def _file_table(path: Path, wanted: Wanted, encoding: str | None) -> Table:

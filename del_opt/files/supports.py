@@ -9,7 +9,7 @@ from scipy import sparse
 from del_opt._support.arrays import Bools
 from del_opt.errors import InputError
 from del_opt.files import roles
-from del_opt.files.cells import flags_in, numbers_in, positions_in, require_finite
+from del_opt.files.cells import finite_numbers_in, flags_in, positions_in
 from del_opt.files.columns import Wanted
 from del_opt.files.other_columns import require_no_other
 from del_opt.files.sources import opened_table
@@ -50,8 +50,7 @@ def _allowed(table: Table) -> Bools:
     require_no_other(table, _WANTED, [replace(role, remedy=_REMEDY) for role in _RULING_OUT])
     if "allowed" in table.columns or "probability" not in table.columns:
         return flags_in(table, "allowed", unmarked=True)
-    (chances,) = numbers_in(table, "probability")
-    require_finite(table, "probability", chances)
-    if (chances < NEGATIVE_ZERO).any():
-        raise InputError(f"{table.named(chances < NEGATIVE_ZERO)}: the probability must not be negative")
-    return chances > 0
+    probabilities = finite_numbers_in(table, "probability")
+    if (probabilities < NEGATIVE_ZERO).any():
+        raise InputError(f"{table.named(probabilities < NEGATIVE_ZERO)}: the probability must not be negative")
+    return probabilities > 0

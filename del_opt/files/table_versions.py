@@ -7,38 +7,25 @@ every label is real, however doubtful it looks; in version 4, only if the column
 import re
 from dataclasses import replace
 
-import numpy as np
-
 from del_opt.files.cells import numeric_setting, setting
 from del_opt.files.documents import check_format
-from del_opt.files.tables import Table
+from del_opt.files.tables import WITH_APOSTROPHES, Table
 
 VERSION = 4
-WITH_APOSTROPHES = 3
 LITERAL = "literal"
-_TEXTS = ("state", "action", "next_state", "observations", "del_opt_notes")
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
 
 
-def in_current_version(table: Table) -> Table:
-    """The table with its version, and its texts as they were meant. A newer version is refused."""
+def with_version(table: Table) -> Table:
+    """The table with the version that it states. A newer version is refused."""
     stated = numeric_setting(table, "del_opt_version")
     version = 1 if stated is None else stated
     check_format({"format": "csv", "version": int(version) if version % 1 == 0 else version}, "csv", VERSION)
-    escaped = table.columns.keys() & _TEXTS if version >= WITH_APOSTROPHES else ()
-    meant = {name: _without_apostrophes(table.columns[name]) for name in escaped}
-    return replace(table, columns=table.columns | meant, version=int(version))
+    return replace(table, version=int(version))
 
 
 def has_literal_labels(table: Table) -> bool:
     return table.version == WITH_APOSTROPHES or setting(table, "del_opt_labels") == LITERAL
-
-
-def _without_apostrophes(cells: np.ndarray) -> np.ndarray:
-    texts = cells.tolist()
-    if "'" not in "".join(texts):
-        return cells
-    return np.array([text.strip().removeprefix("'") for text in texts], dtype=object)
 
 
 def is_formula(text: str) -> bool:

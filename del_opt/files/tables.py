@@ -9,6 +9,7 @@ import pandas as pd
 
 from del_opt._support.arrays import Bools
 
+WITH_APOSTROPHES = 3  # the first version in which an apostrophe keeps a spreadsheet from running a text
 _MOST_NAMED = 6
 
 
@@ -45,6 +46,10 @@ class Table:
     def objective(self) -> str:
         """The name of the column that says what a step is worth."""
         return "cost" if "cost" in self.columns else "reward"
+
+    def text_of(self, cell: str) -> str:
+        """The text that a cell stands for."""
+        return cell.strip().removeprefix("'").strip() if self.version >= WITH_APOSTROPHES else cell.strip()
 
     def as_written(self, name: str) -> np.ndarray:
         """The cells of a column, with its numbers as the file spells them. A DataFrame's stay numbers."""

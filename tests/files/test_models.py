@@ -7,7 +7,8 @@ import pytest
 from scipy import sparse
 
 import del_opt as do
-from del_opt.files.dicts import mdp_from_dict, mdp_to_dict, structure_from_dict, structure_to_dict
+from del_opt.files.dicts import mdp_fields, mdp_from_dict, structure_from_dict, structure_to_dict
+from del_opt.files.documents import plain
 from del_opt.model.mdp import annotated
 from tests.reference_cases import EXPECTED, FOLDER, case
 
@@ -86,7 +87,7 @@ def test_every_structure_can_be_carried(tmp_path, suffix):
 
 def test_dicts_are_strict_json():
     for mdp in MDPS.values():
-        assert_same(mdp_from_dict(json.loads(json.dumps(mdp_to_dict(mdp), allow_nan=False))), mdp)
+        assert_same(mdp_from_dict(json.loads(json.dumps(plain(mdp_fields(mdp)), allow_nan=False))), mdp)
     for structure in STRUCTURES.values():
         text = json.dumps(structure_to_dict(structure), allow_nan=False)
         assert_same_structure(structure_from_dict(json.loads(text)), structure)
