@@ -2,7 +2,7 @@
 
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
-Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
+Version 5 adds what version 3 of a model adds, and the restart state of a horizon. Version 6 adds `restarted`.
 A file has the least version from 2 on that can hold it.
 """
 
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from del_opt.constants.certificate import Certificate
 
 FORMAT = "del_opt.certificate"
-VERSION = 5
+VERSION = 6
 _KEYS = ("format", "version", "lower", "upper", "tie_tol", "rates", "witnesses", "structure", "model")
 _MOVE_KEYS = ("n_actions", "counts", "next_states", "probabilities", "means")
 
@@ -72,6 +72,7 @@ def write_certificate(certificate: "Certificate", path: FilePath) -> None:
         3: of_model > 1 or has_parameters,
         4: in_table or "moves" in model or has_shares,
         5: of_model > 2 or bool(problem and problem.horizon and problem.restart_state),
+        6: of_model > 3,
     }
     document = {
         "format": FORMAT,

@@ -15,7 +15,6 @@ from del_opt.errors import DelOptWarning, GainError, InputError, SolverError
 from del_opt.model.alignment import is_labelled
 from del_opt.model.mdp import MDP, annotated
 from del_opt.model.outcomes import observations_at
-from del_opt.model.restarted import ENVIRONMENT_NOTE
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import NEGATIVE_ZERO, array_of
 from del_opt.planning.graphs import end_components, steps_to
@@ -108,11 +107,11 @@ def _positions(keys: list[Any]) -> dict[Any, int]:
 def environment_mdp(table: EpisodicTable, initial: Any, reward_model: RewardModel) -> tuple[MDP, Bools]:
     """`continuing_mdp` for an environment, with notes on what was done."""
     mdp, can_end = continuing_mdp(table, initial_law(initial, table.state_labels), reward_model)
-    notes = [ENVIRONMENT_NOTE] if can_end.any() else []
+    notes = ["The end of an episode restarts from the initial distribution."] if can_end.any() else []
     count = len(table.state_labels)
     if mdp.n_states < count:
         notes.append(f"Of the table's {count} states, the {mdp.n_states} in which play can continue were kept.")
-    return annotated(mdp, *notes), can_end
+    return annotated(mdp, *notes, restarted=bool(can_end.any())), can_end
 
 
 def continuing_mdp(

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import entry_rows, number
 from del_opt._support.size_limits import require_within
-from del_opt.model.mdp import MDP, annotated, require_mdp, rescaled_as
+from del_opt.model.mdp import MDP, derived_from, require_mdp, rescaled_as
 from del_opt.model.outcomes import Outcomes, observations_at
 from del_opt.model.validation import FLOAT64
 
@@ -36,7 +36,7 @@ def make_ergodic(mdp: MDP, noise: float = 0.01) -> MDP:
         f"Noise was mixed in: each step lands in a random state with probability {noise:g}. "
         "This is a different MDP, and its constant is not a bound for the original."
     )
-    return annotated(noisy, *mdp.notes, note, row_error=mdp.row_error)
+    return derived_from(mdp, noisy, note)
 
 
 def _with_joint_noise(mdp: MDP, laws: Outcomes, noise: float) -> MDP:

@@ -10,8 +10,7 @@ from del_opt.converters.episodes import EpisodicTable, bonus_note, continuing_md
 from del_opt.episodic.start import distinct_positions, require_named_alike, start_law, states_named
 from del_opt.episodic.terminal_states import has_own_reward
 from del_opt.errors import InputError
-from del_opt.model.mdp import MDP, annotated, outcome_columns, require_mdp, rescaled_by_label
-from del_opt.model.restarted import restart_note
+from del_opt.model.mdp import MDP, annotated, derived_from, outcome_columns, require_mdp, rescaled_by_label
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import FLOAT64
 from del_opt.planning.graphs import absorbing_states
@@ -98,7 +97,7 @@ def restarted(
 
     starts = mdp.state_names(np.flatnonzero(law))
     ending = where or f"at {mdp.state_names(terminal)}"
-    notes = [restart_note(ending, starts)]
+    notes = [f"An episode ends {ending}, and restarts at {starts}."]
     kept = np.isin(_texts(mdp), _texts(again))
     dropped = np.setdiff1d(np.flatnonzero(~kept), terminal)
     if dropped.size:
@@ -107,7 +106,7 @@ def restarted(
         notes.append(bonus_note(bonuses[terminal]))
     notes += degeneracy_notes(again, can_end, "pay more for that step, as restart(mdp, start, bonus=...) does")
     again = rescaled_by_label(again, mdp)
-    return annotated(again, *mdp.notes, *notes, row_error=mdp.row_error)
+    return annotated(derived_from(mdp, again, *notes), restarted=True)
 
 
 def _texts(mdp: MDP) -> list[str]:

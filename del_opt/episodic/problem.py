@@ -15,7 +15,7 @@ from del_opt.episodic.terminal_states import require_plain_ends
 from del_opt.episodic.unrolling import unrolled
 from del_opt.errors import InputError
 from del_opt.model.labels import position_of
-from del_opt.model.mdp import MDP, annotated, n_outcomes, require_mdp
+from del_opt.model.mdp import MDP, derived_from, n_outcomes, require_mdp
 from del_opt.model.validation import Label
 from del_opt.planning.looped import Looped
 
@@ -128,7 +128,7 @@ class Episodic(Looped):
     @cached_property
     def loop(self) -> MDP:
         """The average-reward MDP on the reachable (stage, state), or states, and then any "restart"."""
-        return annotated(unrolled(self.layout, [self.mdp]), *self.mdp.notes, row_error=self.mdp.row_error)
+        return derived_from(self.mdp, unrolled(self.layout, [self.mdp]))
 
     @cached_property
     def played_loop(self) -> MDP:

@@ -5,7 +5,6 @@ import numpy as np
 from del_opt._support.arrays import Bools, Ints
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
-from del_opt.model.restarted import is_restarted
 from del_opt.planning.graphs import absorbing_states
 
 
@@ -23,7 +22,7 @@ def has_own_reward(mdp: MDP) -> Bools:
 
 
 def require_plain_ends(mdp: MDP, terminal: Ints) -> None:
-    if is_restarted(mdp):
+    if mdp._is_restarted:
         raise InputError(
             "the ends of this MDP were turned into restarts, so play that reaches one would go on earning within the "
             "same episode. Give the horizon or the discount where the model is read, as in "

@@ -5,7 +5,6 @@ from typing import Any
 from del_opt.episodic.layout import NONE
 from del_opt.episodic.problem import Episodic
 from del_opt.episodic.reduction import problem_behind
-from del_opt.model.restarted import is_restarted
 from del_opt.structures.base import Structure
 
 
@@ -27,7 +26,7 @@ def remarks_on_problem(structure: Structure | None) -> tuple[str, ...]:
         known += "; and that a terminal state pays 0 until the restart"
     goes_on = "Play that reaches an end of the MDP restarts, and goes on earning within the same episode."
     return (
-        *[goes_on] * is_restarted(problem.mdp),
+        *[goes_on] * problem.mdp._is_restarted,
         f"The learner is taken to know {known}.",
         f"K is the same whether T counts steps or episodes. The gain and the onset count steps: {counted}.",
     )

@@ -13,6 +13,7 @@ from del_opt.episodic.problem import Episodic
 from del_opt.episodic.reduction import Posed, posed
 from del_opt.errors import InputError
 from del_opt.files.documents import bare_name, check_keys, located, plain, suggestion
+from del_opt.files.restart_notes import notes_tell_of_restarts
 from del_opt.model.mdp import MDP, Rescaled, annotated, outcome_columns, with_rescaled
 from del_opt.model.outcomes import indices_below
 from del_opt.model.rewards import REWARD_MODELS, RewardModel, reward_model_from, stored_name
@@ -43,7 +44,17 @@ _OUTCOME_KEYS = ("n_states", "n_actions", "states", "actions", "next_states", "p
 _MOVE_KEYS = _OUTCOME_KEYS[:5]
 _EPISODE_KEYS = ("horizon", "discount", "stationary", "terminal", "restart_state")
 _OPTIONS = ("state_labels", "action_labels", "available", "precision")
-MODEL_KEYS = ("transitions", "rewards", "outcomes", "reward_model", *_OPTIONS, "row_error", "rescaled", "notes")
+MODEL_KEYS = (
+    "transitions",
+    "rewards",
+    "outcomes",
+    "reward_model",
+    *_OPTIONS,
+    "row_error",
+    "rescaled",
+    "notes",
+    "restarted",
+)
 
 
 def mdp_fields(mdp: MDP, as_outcomes: bool = False) -> dict[str, Any]:
@@ -61,6 +72,7 @@ def mdp_fields(mdp: MDP, as_outcomes: bool = False) -> dict[str, Any]:
         document["rescaled"] = mdp._rescaled._asdict()
     if mdp.notes:
         document["notes"] = list(mdp.notes)
+        document["restarted"] = mdp._is_restarted
     return document | _law_fields(mdp, as_outcomes)
 
 
@@ -110,7 +122,10 @@ def mdp_from_dict(document: Any, *, reward_model: RewardModel | None = None) -> 
     row_error = number(document.get("row_error", 0), '"row_error"', least=0, most=1)
     if "rescaled" in document:
         mdp = with_rescaled(mdp, _rescaled_described(document["rescaled"], mdp))
-    return annotated(mdp, *notes, row_error=row_error)
+    restarted = document["restarted"] if "restarted" in document else notes_tell_of_restarts(notes)
+    if not isinstance(restarted, bool):
+        raise InputError(f'"restarted" must be true or false, not {brief(restarted)}')
+    return annotated(mdp, *notes, row_error=row_error, restarted=restarted)
 
 
 def _rescaled_described(document: Any, mdp: MDP) -> Rescaled:
@@ -143,6 +158,8 @@ def episodic_from_dict(document: Any, mdp: MDP, *, was_saved: bool = True) -> Ep
 def least_version(stored: MDP | Episodic | Structure | None) -> int:
     """The first version of a model file that can hold it. Files say so, for older readers."""
     if isinstance(stored, MDP):
+        if stored.notes:
+            return 4
         if stored._rescaled is not None:
             return 3
         return 1 if stored.observations is None else 2

@@ -45,6 +45,8 @@ def _settings(mdp: MDP) -> dict[str, Iterable[str]]:
         settings["del_opt_precision"] = repeat(str(mdp.precision))
     if mdp.row_error:
         settings["del_opt_row_error"] = repeat(str(mdp.row_error))
+    if mdp._is_restarted:
+        settings["del_opt_restarted"] = repeat("1")
     if mdp.notes:
         settings["del_opt_notes"] = chain([_cell(BETWEEN_NOTES.join(mdp.notes))], repeat(""))
     # With the version last, a file that is cut off in any other cell has a short row.

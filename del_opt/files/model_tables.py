@@ -20,8 +20,10 @@ from del_opt.files.model_ends import problem_of
 from del_opt.files.model_labels import LabelDoubts
 from del_opt.files.model_rows import Rows, rows_of
 from del_opt.files.other_columns import Role
+from del_opt.files.restart_notes import notes_tell_of_restarts
 from del_opt.files.reward_tables import RewardTable
 from del_opt.files.sources import opened_table
+from del_opt.files.table_versions import WITH_RESTARTED
 from del_opt.model.mdp import MDP, annotated, with_rescaled_labels
 from del_opt.model.rewards import RewardModel, reward_model_from
 from del_opt.model.validation import RowSumError
@@ -34,6 +36,7 @@ _SETTINGS = (
     "del_opt_precision",
     "del_opt_row_error",
     "del_opt_rescaled",
+    "del_opt_restarted",
     "del_opt_notes",
 )
 BETWEEN_NOTES = " | "
@@ -73,10 +76,13 @@ def read_model_table(
         joined_notes = whole.text_of(setting(whole, "del_opt_notes") or "")
         notes = [note for note in joined_notes.split(BETWEEN_NOTES) if note] + added_notes
         row_error = number(numeric_setting(whole, "del_opt_row_error") or 0, "del_opt_row_error", least=0, most=1)
+        restarted = bool(numeric_setting(whole, "del_opt_restarted"))
+        if whole.version < WITH_RESTARTED:
+            restarted = notes_tell_of_restarts(notes)
 
     if isinstance(problem, Episodic):
-        return replace(problem, mdp=annotated(problem.mdp, *notes, row_error=row_error))
-    return annotated(problem, *notes, row_error=row_error)
+        return replace(problem, mdp=annotated(problem.mdp, *notes, row_error=row_error, restarted=restarted))
+    return annotated(problem, *notes, row_error=row_error, restarted=restarted)
 
 
 def _wanted(columns: Columns, has_rewards: bool) -> Wanted:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMAT = "del_opt.model"
-_VERSION = 3
+_VERSION = 4
 _FILE_KEYS = ("format", "version", "description", "structures", "episodes")
 _MISPLACED_KEYS = {
     **dict.fromkeys(("cost", "costs"), 'give minus the costs as "rewards", with their range in "reward_model"'),

@@ -2,6 +2,7 @@
 
 Version 2 adds observations. From version 3 on, an apostrophe keeps a spreadsheet from running a text. In version 3
 every label is real, however doubtful it looks; in version 4, only if the column `del_opt_labels` says "literal".
+Version 4 also adds `del_opt_restarted`.
 """
 
 import re
@@ -12,6 +13,7 @@ from del_opt.files.documents import check_format
 from del_opt.files.tables import WITH_APOSTROPHES, Table
 
 VERSION = 4
+WITH_RESTARTED = 4
 LITERAL = "literal"
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
 

@@ -80,6 +80,8 @@ class MDP:
     precision: float
     row_error: float
     notes: tuple[str, ...]
+    _is_restarted = False
+    """Whether the ends of its episodes were turned into restarts, so that it cannot be given a horizon again."""
     _rescaled: Rescaled | None = None
     _state_labels: tuple[Label, ...] | None
     _action_labels: tuple[Label, ...] | None
@@ -348,7 +350,7 @@ class MDP:
             changed = rescaled_as(changed, self)
         if "transitions" in changes:
             return changed
-        return annotated(changed, *self.notes, row_error=self.row_error)
+        return derived_from(self, changed)
 
     def __eq__(self, other: object) -> bool:
         """The same numbers, precision, reward model, labels and observations, whether dense or sparse."""
@@ -388,12 +390,19 @@ class MDP:
         return f"<MDP: {self.n_states} states, {self.n_actions} actions, {form}, rewards {self.reward_model}>"
 
 
-def annotated(mdp: MDP, *notes: str, row_error: float = 0.0) -> MDP:
+def annotated(mdp: MDP, *notes: str, row_error: float = 0.0, restarted: bool = False) -> MDP:
     """`mdp` with more to say about where its numbers came from."""
     distinct_notes = tuple(dict.fromkeys((*notes, *mdp.notes)))
     result = copy(mdp)
     result._set(notes=distinct_notes, row_error=max(row_error, mdp.row_error))
+    if restarted:
+        result._set(_is_restarted=True)
     return result
+
+
+def derived_from(source: MDP, mdp: MDP, *notes: str) -> MDP:
+    """`mdp`, with all that is recorded of how its `source` came about, and with these further notes."""
+    return annotated(mdp, *source.notes, *notes, row_error=source.row_error, restarted=source._is_restarted)
 
 
 def precision_of_numbers(mdp: MDP) -> float:

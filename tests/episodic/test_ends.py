@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import del_opt as do
+from del_opt.model.mdp import annotated
 
 RIVER = do.generators.river_swim(4)
 GOAL = do.MDP([[[0.5, 0.5], [0.9, 0.1]], [[0, 1], [0, 1]]], [[0.6, 0.3], [1, 1]])
@@ -19,6 +20,36 @@ def test_a_model_whose_ends_restart_is_refused(posing, tmp_path):
         do.Episodic(restarted, start=0, **posing)
     with pytest.raises(do.InputError, match="turned into restarts"):
         do.load(tmp_path / "model.json", start=0, **posing)
+
+
+@pytest.mark.parametrize("suffix", ["json", "npz", "csv"])
+def test_restarts_are_recorded_whatever_the_notes_say(suffix, tmp_path):
+    ending = GOAL.replace(rewards=[[0.6, 0.3], [0, 0]])
+    restarted = do.restart(ending, 0)
+    only_says_so = annotated(ending, *restarted.notes)
+    restarted._set(notes=("Reworded.",))
+    path = tmp_path / f"model.{suffix}"
+
+    do.save(only_says_so, path)
+    assert do.load(path, horizon=3, start=0).horizon == 3
+    do.save(do.make_ergodic(restarted.replace(action_labels=["a", "b"])), path)
+    with pytest.raises(do.InputError, match="turned into restarts"):
+        do.load(path, horizon=3, start=0)
+
+
+@pytest.mark.parametrize(
+    "note",
+    ["An episode ends at 1, and restarts at 0.", "The end of an episode restarts from the initial distribution."],
+)
+def test_an_old_file_tells_of_restarts_in_a_note(note, tmp_path):
+    model = {"format": "del_opt.model", "version": 1, "transitions": [[[1]]], "rewards": [[0.5]], "notes": [note]}
+    (tmp_path / "old.json").write_text(json.dumps(model))
+    (tmp_path / "old.csv").write_text(
+        f'state,action,next_state,probability,reward,del_opt_notes\n0,0,0,1,0.5,"{note}"\n'
+    )
+    for path in tmp_path.iterdir():
+        with pytest.raises(do.InputError, match="turned into restarts"):
+            do.Episodic(do.load(path), horizon=3, start=0)
 
 
 def test_so_is_a_reward_at_a_terminal_state(tmp_path):

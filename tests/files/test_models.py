@@ -149,7 +149,7 @@ def test_the_reward_model_can_be_overridden(tmp_path, suffix):
     ("more", "message"),
     [
         ('"reward_modle": "joint"', "unknown key 'reward_modle'; did you mean 'reward_model'"),
-        ('"version": 4, "novelty": 1', "version 4 is newer"),
+        ('"version": 5, "novelty": 1', "version 5 is newer"),
         ('"format": "del_opt.certificate"', "its format is 'del_opt.certificate'"),
         ('"rewards": [[1, 1]]', "'rewards' appears 2 times"),
         ('"outcomes": {}', 'or else "outcomes"'),
