@@ -17,10 +17,13 @@ from del_opt.model.mdp import MDP
 from del_opt.model.rewards import REWARD_MODELS
 from del_opt.structures.base import Intersection, Structure, lazy_regions
 from del_opt.structures.convex import Convex, constraints_of
+from del_opt.structures.in_parameters import WithParameters
 from del_opt.structures.known import Unstructured
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.region import Region
 from del_opt.structures.subclasses import in_full
+from del_opt.structures.support import Support
+from del_opt.structures.tied import Tied
 from del_opt.studies.user_code import spelt_out
 
 _IDLE = ("restart_state", "_ends_are_meant")  # of an `Episodic`: K does not depend on them
@@ -138,9 +141,8 @@ def _region(structure: Structure, mdp: MDP) -> Region:
         model = mdp.reward_model
         step = model.unit if model.bounded else float(np.ptp(mdp.rewards) or 1)
         return written.region_of(written.stated, step)
-    region = structure.region(mdp)
-    is_only_in_cvxpy = not structure.defines("region") and not len(region.bound)
-    return in_full(structure).region(mdp) if is_only_in_cvxpy else region
+    has_region = structure.defines("region") or isinstance(structure, Tied | Support | WithParameters)
+    return (structure if has_region else in_full(structure)).region(mdp)
 
 
 def _pieces(value: Any) -> list[bytes]:
