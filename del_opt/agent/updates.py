@@ -53,7 +53,7 @@ class Updater:
         reward_model: RewardModel,
     ) -> None:
         knowledge.require_fits(available, reward_model)
-        self.oracle = oracle._knowing(knowledge)
+        self.oracle = oracle.knowing(knowledge)
         self.knowledge = knowledge
         self.settings = settings
         self.available = available

@@ -129,6 +129,8 @@ def released(request):
 
 # No released manual for users names these, and all but one took an object that has no public name.
 INTERNAL_TO_WITNESS = {"distance_from_structure", "excess", "flaw", "flaw_in_laws", "information"}
+# Nor this one, by which the agent chose its algorithm from the methods that a subclass overrode.
+INTERNAL_TO_ORACLE = {"is_unchanged"}
 
 
 def accepts_the_same_calls(new, old):
@@ -152,6 +154,8 @@ def test_classes_keep_their_members_and_bases(current, released):
     for name, members in released["classes"].items():
         for member, old in members.items():
             if name == "Witness" and member in INTERNAL_TO_WITNESS:
+                continue
+            if name == "Oracle" and member in INTERNAL_TO_ORACLE:
                 continue
             new = current["classes"][name][member]
             assert accepts_the_same_calls(new, old) if isinstance(old, list) else new == old, (name, member)

@@ -64,7 +64,7 @@ class Oracle(AllocationOracle, built_in=True):
             return rates is None and standard.enough
         return not rates.any() if standard.rates is None else np.array_equal(rates, standard.rates)
 
-    def _knowing(self, knowledge: Knowledge) -> "Oracle":
+    def knowing(self, knowledge: Knowledge) -> "Oracle":
         """This oracle, or a copy for the structure that an episodic problem has made of its own."""
         if knowledge.structure is self.knowledge.structure:
             return self

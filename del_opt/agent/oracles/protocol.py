@@ -89,8 +89,8 @@ class AllocationOracle(Extensible, ABC, built_in=True):
     def rates(self, estimate: Estimate) -> Floats | None:
         """η as (S, A), or None if the feasible set is empty. The agent reads pairs with no gap as inf."""
 
-    def _knowing(self, knowledge: Knowledge) -> "AllocationOracle":
-        """The oracle for an agent that has this knowledge of the problem it plays."""
+    def knowing(self, knowledge: Knowledge) -> "AllocationOracle":
+        """The oracle for an agent that has this knowledge of the problem it plays; by default, this one."""
         return self
 
     def _is_standard(self, estimate: Estimate, rates: Floats | None) -> bool:
