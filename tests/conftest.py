@@ -4,7 +4,10 @@ import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
+from del_opt._support.compiled import LightLoop
+
 matplotlib.use("Agg")
+LightLoop.may_wait = False  # The suite compiles nearly everything in the end.
 
 
 def pytest_addoption(parser):

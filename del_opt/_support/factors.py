@@ -43,4 +43,4 @@ def _dense_core(matrix: sparse.sparray) -> int:
     place = np.argsort(csgraph.reverse_cuthill_mckee(links, symmetric_mode=True))
     distances = place[entry_rows(links.indptr)] - place[links.indices]
     n_cycles = max(np.count_nonzero(distances > 0) - len(ordinary), 0)
-    return n_hubs + int(min(distances.max(), n_cycles))
+    return n_hubs + min(int(distances.max()), int(n_cycles))

@@ -27,7 +27,7 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled
-from del_opt.agent.estimation.counts import Statistics, record
+from del_opt.agent.estimation.counts import SHORT_RUN, Statistics, record
 from del_opt.agent.estimation.replanning import replan
 from del_opt.agent.estimation.samples import Model, Samples
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate
@@ -98,7 +98,7 @@ def estimate_at(
     return Estimate(t, model, samples, attained, paid, bias, values, gaps, optimal, zeta, memory)
 
 
-@compiled()
+@compiled(light=SHORT_RUN)
 def choose(counts: Floats, allocation: Allocation, state: int) -> tuple[int, int]:
     """A_t and its phase. Each phase plays the least played of the actions that it allows."""
     if allocation.travel_actions[state] != NO_ACTION:
@@ -127,7 +127,7 @@ def choose(counts: Floats, allocation: Allocation, state: int) -> tuple[int, int
             least_wanted = action
             fewest_wanted = count
 
-    if most_on_optimal < log(visits / allocation.patience) ** 2 + 1:
+    if most_on_optimal < np.square(log(visits / allocation.patience)) + 1:
         return least_optimal, MONOTONIZE
     if fewest_known < log(visits) / (1 + log(log(visits))):
         return least_known, ESTIMATE
@@ -150,7 +150,7 @@ def quotas_of(estimate: Estimate, rates: Floats | None, threshold: Floats | floa
     return np.where(estimate.gaps == 0, np.inf, quotas)
 
 
-@compiled()
+@compiled(light=SHORT_RUN)
 def play(
     stats: Statistics,
     allocation: Allocation,

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 import del_opt as do
-from del_opt._support.interpreted import small_job
 from del_opt.cli import constants, simulate, sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -33,8 +32,6 @@ def options(
     except ValueError:
         raise do.InputError("--limit takes NAME=VALUE, such as --limit cone_pairs=2000") from None
     context.with_resource(do.limits(**overrides))
-    if context.invoked_subcommand not in ("simulate", "sweep"):  # These repeat their solves, and match the library's.
-        context.with_resource(small_job())
 
 
 def main() -> None:

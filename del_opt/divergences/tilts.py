@@ -20,9 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.compiled import compiled, inner
-
-_SUMS_IN_ANY_ORDER = {"reassoc", "contract"}
+from del_opt._support.compiled import Light, compiled, inner
 
 
 class PackedLaws(NamedTuple):
@@ -59,7 +57,7 @@ class _Tilt(NamedTuple):
     """That of the lift in λ."""
 
 
-@compiled(light=True, error_model="numpy", nogil=True)
+@compiled(light=Light(seconds=3), error_model="numpy", nogil=True)
 def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> Floats:
     """The fields of `Lifted` as the rows of one array. A query is a lift, a room and its tolerance."""
     result = np.zeros((6, len(pairs)))
@@ -100,7 +98,7 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
                 coin_depths[side] /= unit
 
         cost, multiplier, floor, reward_lift, reward_room, give = _cheapest_lift(
-            chances[:size], depths[:size], mass, coin[:sides], coin_depths[:sides], (sigma / unit) ** 2,
+            chances[:size], depths[:size], mass, coin[:sides], coin_depths[:sides], np.square(sigma / unit),
             lift / unit, room / unit, room_tol / unit,
         )  # fmt: skip
         result[0, query] = cost
@@ -238,14 +236,14 @@ def _shallowest_first(chances: Floats, depths: Floats) -> None:
     depths[0], depths[top] = depths[top], depths[0]
 
 
-@inner(fastmath=_SUMS_IN_ANY_ORDER)
+@inner(reorders="chances")
 def moments(chances: Floats, depths: Floats) -> tuple[float, float]:
     mean = variance = 0.0
     for atom in range(len(chances)):
         mean += chances[atom] * (depths[atom] - depths[0])  # so that equal depths have exactly that mean
     mean += depths[0]
     for atom in range(len(chances)):
-        variance += chances[atom] * (depths[atom] - mean) ** 2
+        variance += chances[atom] * np.square(depths[atom] - mean)
     return mean, variance
 
 
@@ -291,7 +289,7 @@ def _cheapest_lift(
             size = lift
         slope = mass * row.slope + side.slope + variance
         # The second test is on what the dual could still gain, which matters where the lift is flat in λ.
-        if abs(missing) <= 1e-11 * size and (missing / size) ** 2 <= max(1e-17 * multiplier * slope / size, 1e-30):
+        if abs(missing) <= 1e-11 * size and np.square(missing / size) <= max(1e-17 * multiplier * slope / size, 1e-30):
             break
         if missing > 0:
             low = multiplier
@@ -335,7 +333,7 @@ def tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _T
     for _ in range(100):
         excess, moved, weight, spread, weighted_spread, left = _tilt_sums(chances, depths, floor, drop, multiplier)
         if floor == 0 and excess <= 0:
-            return _Tilt(0.0, 1.0, depth - 1 / multiplier, 1 / multiplier, 1 / multiplier**2)
+            return _Tilt(0.0, 1.0, depth - 1 / multiplier, 1 / multiplier, 1 / np.square(multiplier))
         step = excess * (1 + excess) / weight
         if abs(excess) <= 1e-14 * moved or abs(step) <= 2e-16 * min(floor, abs(drop)):
             break
@@ -348,7 +346,7 @@ def tilt(chances: Floats, depths: Floats, depth: float, multiplier: float) -> _T
     return _Tilt(floor, drop, spread / multiplier, left, weighted_spread / weight / multiplier / multiplier)
 
 
-@inner(fastmath=_SUMS_IN_ANY_ORDER)
+@inner(reorders="chances")
 def _tilt_sums(
     chances: Floats, depths: Floats, floor: float, drop: float, multiplier: float
 ) -> tuple[float, float, float, float, float, float]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.compiled import compiled
+from del_opt._support.compiled import compiled, inner
 
 _SPLIT = 2.0**27 + 1
 
 
-@compiled(light=True, fastmath={"reassoc"})
+@compiled(light=True, reorders="data")
 def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias: Floats, stay: float) -> Floats:
     """r(x, a) + stay · (p(·|x, a)·h − h(x)), as (S, A).
 
@@ -37,9 +37,9 @@ def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias:
     return result
 
 
-@compiled(fastmath=False)
+@inner()
 def _difference(there: float, here: float) -> float:
-    # Compiled without fastmath, so that the subtraction is not moved out of the sum.
+    # Compiled apart, so that the subtraction is not moved out of the sum.
     return there - here
 
 
@@ -69,7 +69,7 @@ def sweep_in_place(
             bias[state] = best
 
 
-@compiled(light=True, fastmath={"reassoc"})
+@compiled(light=True, reorders="data")
 def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple[Floats, Floats]:
     """For each pair, the means of |h(y) − h(x)| and of |h(y)| + |h(x)| over its moves from x to another state y.
 
@@ -97,7 +97,7 @@ def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple
     return steps, levels
 
 
-@compiled(light=True, fastmath={"reassoc"})
+@compiled(light=True, reorders="data")
 def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps: Floats) -> Floats:
     """p·h − h(x) for each pair, in twice the precision. Both h and the result are two rows: high and low parts.
 
@@ -128,7 +128,7 @@ def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps:
     return result
 
 
-@compiled(fastmath=False)  # which it would otherwise take from its caller
+@inner()
 def _term(
     chance: float, high: float, low: float, from_high: float, from_low: float, grid: float
 ) -> tuple[float, float]:
@@ -149,10 +149,10 @@ def two_sum(first: Any, second: Any) -> tuple[Any, Any]:
     return total, lost
 
 
-_two_sum = compiled(inline="always")(two_sum)
+_two_sum = inner(inline="always")(two_sum)
 
 
-@compiled(inline="always")
+@inner(inline="always")
 def _two_product(first: float, second: float) -> tuple[float, float]:
     """The same for a product, from halves of 26 bits (Dekker)."""
     first_high = _SPLIT * first - (_SPLIT * first - first)

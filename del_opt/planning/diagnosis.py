@@ -180,7 +180,7 @@ def _avoidable_state(indptr: Ints, arriving_pairs: Ints, available: Bools) -> tu
         # A pair is unsafe if it can reach a doomed state, and a state is doomed if it has no safe pair.
         safe = available.copy()
         safe[target] = False
-        choices = safe.sum(axis=1)
+        choices = np.count_nonzero(safe, axis=1)
         doomed = [target]
         unavoidable = False
         while doomed and not unavoidable:

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
-from del_opt._support.compiled import compiled
+from del_opt._support.compiled import Light, compiled, inner
 from del_opt._support.cutoff import check_time
 from del_opt.errors import SolverError
 from del_opt.model.mdp import MDP
@@ -64,64 +64,45 @@ def occupancy_floor(mdp: MDP, solved: Plan) -> Floats:
     kernel = mdp.kernel
     if solved.optimal_classes > 1:
         return np.zeros(mdp.n_states)
-    found, floor = _proved_floor(kernel.indptr, kernel.indices, kernel.data, solved.gaps, solved.recurrent)
-    if found:
-        return floor
-
     states = solved.recurrent.nonzero()[0]
+    kept = solved.optimal
+    if len(states) > _SMALL and (np.diff(kernel.indptr)[kept.ravel()] == mdp.n_states).all():
+        return _floor_of_full_rows(kernel.indptr, kernel.data, kept)
+
+    floor = np.zeros(mdp.n_states)
     places = np.empty(mdp.n_states, dtype=np.int32)
-    moves = _moves_within(kernel.indptr, kernel.indices, kernel.data, solved.optimal, states, places)
-    settled, law = _swept(*moves, _ROUGH, _PATIENCE)
+    starts, targets, chances = _moves_within(kernel.indptr, kernel.indices, kernel.data, kept, states, places)
+    if len(states) <= _SMALL:
+        floor[states] = _eliminated_in_full(starts, targets, chances)
+        return floor
+    settled, law = _swept(starts, targets, chances, _ROUGH, _PATIENCE)
     if settled:
         floor[states] = law / 2
     return floor
 
 
 @compiled(light=True)
-def _proved_floor(indptr: Ints, indices: Ints, data: Floats, gaps: Floats, at_home: Bools) -> tuple[bool, Floats]:
-    """Whether the one home is small or has only full rows, and then a floor. Small solves notice each further call."""
-    n_states, n_actions = gaps.shape
-    kept = np.empty(gaps.shape, dtype=np.bool_)
-    states = np.empty(n_states, dtype=np.int64)
-    size = 0
-    has_full_rows = True
-    for state in range(n_states):
-        states[size] = state
-        size += at_home[state]
-        for action in range(n_actions):
-            pair = state * n_actions + action
-            kept[state, action] = gaps[state, action] == 0
-            if kept[state, action] and indptr[pair + 1] - indptr[pair] < n_states:
-                has_full_rows = False
-
-    floor = np.zeros(n_states)
-    if size > _SMALL:
-        return has_full_rows, _floor_of_full_rows(indptr, data, kept) if has_full_rows else floor
-    places = np.empty(n_states, dtype=np.int32)
-    law = _eliminated_in_full(*_moves_within(indptr, indices, data, kept, states[:size], places))
-    for place in range(size):
-        floor[states[place]] = law[place]
-    return True, floor
-
-
-@compiled()
 def _floor_of_full_rows(indptr: Ints, data: Floats, kept: Bools) -> Floats:
     """μ*(y) is at least the least chance of moving to y. One step of the chain evens that floor out."""
     n_states, n_actions = kept.shape
-    pairs = np.flatnonzero(kept)
     least = np.ones(n_states)
-    for pair in pairs:
-        row = data[indptr[pair] : indptr[pair + 1]]
-        for target in range(n_states):
-            least[target] = min(least[target], row[target])
+    choices = np.zeros(n_states)
+    for pair in range(kept.size):
+        state = pair // n_actions
+        if kept[state, pair % n_actions]:
+            choices[state] += 1
+            row = data[indptr[pair] : indptr[pair + 1]]
+            for target in range(n_states):
+                least[target] = min(least[target], row[target])
 
     floor = np.zeros(n_states)
-    for pair in pairs:
+    for pair in range(kept.size):
         state = pair // n_actions
-        weight = least[state] / kept[state].sum()
-        row = data[indptr[pair] : indptr[pair + 1]]
-        for target in range(n_states):
-            floor[target] += weight * row[target]
+        if kept[state, pair % n_actions]:
+            weight = least[state] / choices[state]
+            row = data[indptr[pair] : indptr[pair + 1]]
+            for target in range(n_states):
+                floor[target] += weight * row[target]
     return floor
 
 
@@ -344,7 +325,7 @@ def _filled_links(indptr: Ints, indices: Ints, most_entries: int, most_products:
     return True, starts, earlier[: starts[size]]
 
 
-@compiled(light=True)
+@compiled(light=Light(seconds=3))
 def _eliminated_in_full(starts: Ints, targets: Ints, chances: Floats) -> Floats:
     """The law, by elimination in the given order, as if every state were linked to every other."""
     size = len(starts) - 1
@@ -411,7 +392,7 @@ def _eliminated(starts: Ints, targets: Ints, chances: Floats, link_starts: Ints,
     return _law_from_visits(link_starts, earlier, visits, visit_scales)
 
 
-@compiled()
+@inner(allocates=True)
 def _law_from_visits(link_starts: Ints, earlier: Ints, visits: Floats, visit_scales: Ints) -> Floats:
     """Gives the last state a weight of 1, and works back from it."""
     size = len(link_starts) - 1
@@ -438,7 +419,7 @@ def _law_from_visits(link_starts: Ints, earlier: Ints, visits: Floats, visit_sca
     return weights
 
 
-@compiled()
+@inner(allocates=True)
 def _transposed(starts: Ints, columns: Ints) -> tuple[Ints, Ints]:
     """The same square pattern, by columns."""
     size = len(starts) - 1
@@ -457,7 +438,7 @@ def _transposed(starts: Ints, columns: Ints) -> tuple[Ints, Ints]:
     return column_starts, rows
 
 
-@compiled()
+@inner()
 def _scaled(value: float, scale: int) -> tuple[float, int]:
     """The same number, with a value between 2^−129 and 2^128, so that a product of two is far from underflow."""
     if value == 0:
@@ -469,7 +450,7 @@ def _scaled(value: float, scale: int) -> tuple[float, int]:
     return ldexp(value, -_BITS * shift), scale + shift
 
 
-@compiled()
+@inner()
 def _sum(value: float, scale: int, other: float, other_scale: int) -> tuple[float, int]:
     """The sum of two scaled numbers, or of their products."""
     if scale == other_scale:

@@ -200,7 +200,7 @@ def _essential(limits: Floats) -> Bools:
     return essential
 
 
-@compiled(light=True, fastmath={"reassoc"})
+@compiled(light=True, reorders="rows")
 def _l1_lengths(rows: Floats, first: Ints, second: Ints) -> Floats:
     lengths = np.zeros(len(first))
     for edge in range(len(first)):

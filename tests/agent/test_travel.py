@@ -9,15 +9,14 @@ from scipy.special import rel_entr
 
 import del_opt as do
 from del_opt import generators
+from del_opt._support.interpreted import interpret
 from del_opt.agent.travel import kl_ball
 from del_opt.agent.travel.evaluation import Chain, evaluate
 
 
 @pytest.mark.parametrize("is_normal", [False, True])
 @pytest.mark.parametrize(("budget", "count", "least_depth"), [(0.3, 40, 0.0), (3.0, 5, 0.5), (9.0, 1000, 2.0)])
-def test_a_budget_buys_the_greatest_lift(budget, count, least_depth, is_normal, monkeypatch):
-    for name in ("maximise_in_ball", "_tilted_reward", "_tilted_row"):  # Python cannot call their compiled forms.
-        monkeypatch.setattr(kl_ball, name, getattr(kl_ball, name).py_func)
+def test_a_budget_buys_the_greatest_lift(budget, count, least_depth, is_normal):
     seen, depths, mean = np.array([0.5, 0.3, 0.2]), least_depth + np.array([0.0, 0.4, 1.5]), 0.3
 
     def divergence(law):
@@ -37,7 +36,8 @@ def test_a_budget_buys_the_greatest_lift(budget, count, least_depth, is_normal, 
         tol=1e-12,
     )
     chances = seen.copy()
-    found = np.append(kl_ball.maximise_in_ball(budget, mean, count, is_normal, chances, depths, count, 1.0), chances)
+    arguments = (budget, mean, count, is_normal, chances, depths, count, 1.0)
+    found = np.append(interpret(kl_ball.maximise_in_ball.py_func, arguments), chances)
     assert divergence(found) == pytest.approx(budget, rel=0.02)
     assert loss(start) - loss(found) == pytest.approx(loss(start) - best.fun, rel=0.02)
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, totals_by
-from del_opt._support.compiled import compiled
+from del_opt._support.compiled import Light, compiled
 
 END = -1
+# The arrays have room for a whole stretch of steps, so their size says little of the work in a call.
+SHORT_RUN = Light(seconds=2, entries=1e6)
 
 
 class SeenOutcomes(NamedTuple):
@@ -79,7 +81,7 @@ class Statistics(NamedTuple):
         return totals_by(places, seen.weights, self.counts.size * n_states).reshape(-1, n_states)
 
 
-@compiled()
+@compiled(light=True)
 def _linked(pairs: Ints, first: Ints) -> Ints:
     links = np.empty(len(pairs), np.int64)
     for entry in range(len(pairs)):
@@ -88,7 +90,7 @@ def _linked(pairs: Ints, first: Ints) -> Ints:
     return links
 
 
-@compiled(_nrt=False)
+@compiled(light=SHORT_RUN, allocates=False)
 def record(
     stats: Statistics, state: int, action: int, reward: float, next_state: int, is_joint: bool, observation_id: int
 ) -> None:

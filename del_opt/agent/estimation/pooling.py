@@ -38,7 +38,7 @@ def pooled(samples: Samples, neighbours: Neighbours) -> Samples:
     return Samples(sizes.reshape(counts.shape), sums.reshape(counts.shape), rows)
 
 
-@compiled()
+@compiled(light=True)
 def _pool(
     counts: Ints, reward_sums: Floats, moves: Floats, pairs: Ints, distances: Floats, variance: float
 ) -> tuple[Floats, Floats, Floats]:
@@ -54,7 +54,7 @@ def _pool(
             distance = distances[pair, lenders]
             count = counts[pairs[pair, lenders]]
             first_moment += count * distance
-            second_moment += count * distance**2
+            second_moment += count * np.square(distance)
             if first_moment > 0:
                 reach = min(1.0, second_moment / first_moment)
             lenders += 1

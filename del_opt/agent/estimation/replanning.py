@@ -7,12 +7,13 @@ them well posed, and moves the bias of the others by a relative amount of about 
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.compiled import compiled
+from del_opt._support.compiled import Light, compiled, inner
+from del_opt.planning.elimination import gain_and_bias
 
 LEAK = 1e-8
 
 
-@compiled(error_model="numpy")
+@compiled(light=Light(seconds=2), error_model="numpy")
 def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -> tuple[Floats, Floats]:
     """The bias of the MDP restricted to `allowed`, and u of every pair. `policy` is improved in place."""
     n_states, n_actions = rewards.shape
@@ -37,10 +38,10 @@ def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -
     return bias, values
 
 
-@compiled(fastmath={"reassoc", "contract"})
+@inner(reorders="bias", allocates=True)
 def _values(transitions: Floats, rewards: Floats, bias: Floats) -> Floats:
     n_states, n_actions = rewards.shape
-    values = np.empty_like(rewards)
+    values = np.empty((n_states, n_actions))
     for state in range(n_states):
         for action in range(n_actions):
             ahead = 0.0
@@ -50,34 +51,22 @@ def _values(transitions: Floats, rewards: Floats, bias: Floats) -> Floats:
     return values
 
 
-@compiled(error_model="numpy", fastmath={"contract"})
+@inner(allocates=True)
 def _evaluate(transitions: Floats, rewards: Floats, policy: Ints) -> Floats:
-    """Solve g + h − (1 − LEAK) P h = r with h = 0 at the last state, whose column then holds g.
-
-    LAPACK's rounding depends on its number of threads, and a run must not depend on the number of workers.
-    The other columns are diagonally dominant, so the elimination needs no pivoting.
-    """
+    """The h with least entry 0 that solves g + h = r + (1 − LEAK) P h. What leaks moves to the last state."""
     size, n_actions = rewards.shape
-    system = np.empty((size, size + 1))
+    moves = np.empty((size, size))
+    paid = np.empty(size)
     for state in range(size):
-        for column in range(size - 1):
-            system[state, column] = (LEAK - 1) * transitions[state * n_actions + policy[state], column]
-        system[state, state] += 1
-        system[state, size - 1] = 1.0
-        system[state, size] = rewards[state, policy[state]]
-    for pivot in range(size - 1):
-        source = system[pivot, pivot + 1 :]
-        for row in range(pivot + 1, size):
-            factor = system[row, pivot] / system[pivot, pivot]
-            target = system[row, pivot + 1 :]
-            if factor != 0:
-                for column in range(len(source)):
-                    target[column] -= factor * source[column]
-    bias = np.zeros(size)
-    for row in range(size - 1, -1, -1):
-        rest = system[row, size]
-        for column in range(row + 1, size):
-            rest -= system[row, column] * bias[column]
-        bias[row] = rest / system[row, row]
-    bias[-1] = 0
-    return bias - bias.min()
+        row = transitions[state * n_actions + policy[state]]
+        for next_state in range(size):
+            moves[state, next_state] = (1 - LEAK) * row[next_state]
+        moves[state, size - 1] += LEAK
+        paid[state] = rewards[state, policy[state]]
+
+    bias = np.empty(size)
+    gain_and_bias(moves, size - 1, paid, bias)
+    least = bias.min()
+    for state in range(size):
+        bias[state] -= least
+    return bias

@@ -84,11 +84,10 @@ class Model:
         return MDP.from_outcomes(*pairs, *self.outcomes[1:], n_states=n_states, n_actions=n_actions, **options)
 
 
-@compiled()
 def _dense_layout(n_pairs: int, n_states: int) -> tuple[Ints, Ints]:
     next_states = np.empty((n_pairs, n_states), np.int32)
-    next_states[:] = np.arange(n_states)
-    return (np.arange(n_pairs + 1) * n_states).astype(np.int32), next_states.ravel()
+    next_states[:] = np.arange(n_states, dtype=np.int32)
+    return np.arange(0, next_states.size + 1, n_states, dtype=np.int32), next_states.ravel()
 
 
 def estimate_model(
@@ -123,7 +122,7 @@ def estimate_model(
     return Model(rewards, transitions, sizes.astype(np.float64), available, reward_model, outcomes)
 
 
-@compiled()
+@compiled(light=True)
 def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) -> Floats:
     rows = np.empty_like(moves)
     n_pairs, n_states = moves.shape
@@ -131,7 +130,7 @@ def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) ->
         each = jumps[pair] / n_states
         scale = 1 / (sizes[pair] + jumps[pair])
         if support is not None:
-            rows[pair] = (moves[pair] + support[pair] * jumps[pair] / support[pair].sum()) * scale
+            rows[pair] = (moves[pair] + support[pair] * jumps[pair] / np.count_nonzero(support[pair])) * scale
         else:
             for state in range(n_states):
                 rows[pair, state] = (moves[pair, state] + each) * scale

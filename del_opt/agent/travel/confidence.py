@@ -121,8 +121,8 @@ def _eased(confidence: Confidence, samples: float, count: float, multiple: float
     A pair with only a `few` samples gets less easing, so that early bad luck does not rule it out.
     """
     log_ratio = math.log1p(samples / count)
-    easing = confidence.easing * multiple / (1 + (few / count) ** 2)
-    return log_ratio**2 / (log_ratio + easing)
+    easing = confidence.easing * multiple / (1 + np.square(few / count))
+    return np.square(log_ratio) / (log_ratio + easing)
 
 
 @inner()
@@ -137,11 +137,11 @@ def threshold(confidence: Confidence, count: float, visits: float, staying: floa
     if confidence.printed:
         return confidence.printed
     if mean > confidence.last_gain:  # It beats the present policy if it left its state only by bad luck.
-        staying = 1.0 if staying > 0 else 1 / (1 + (count / _FEW) ** 2)
+        staying = 1.0 if staying > 0 else 1 / (1 + np.square(count / _FEW))
     certainty = confidence.certainty
     speed_up = 1 + _SPEED_UP * certainty
-    here = _eased(confidence, visits, count, _HERE[0] + _HERE[1] * certainty**2, _FEW_HERE / speed_up)
-    as_loop = _eased(confidence, confidence.share, count, _LOOP[0] + _LOOP[1] * certainty**2, _FEW)
+    here = _eased(confidence, visits, count, _HERE[0] + _HERE[1] * np.square(certainty), _FEW_HERE / speed_up)
+    as_loop = _eased(confidence, confidence.share, count, _LOOP[0] + _LOOP[1] * np.square(certainty), _FEW)
     on_route = _eased(confidence, confidence.share, count, _ROUTE[0] + _ROUTE[1] * certainty, _FEW / speed_up)
     return confidence.margin * max(here, staying * as_loop + (1 - staying) * on_route)
 
@@ -177,5 +177,5 @@ def reset_probability(confidence: Confidence, count: float) -> float:
 @inner()
 def exit_probability(confidence: Confidence, tries: float) -> float:
     """The chance with which a pair may still lead to an unvisited state after so many tries."""
-    belief = max(confidence.rare_exits, 1 / (1 + (tries / confidence.usual_tries) ** 2))
+    belief = max(confidence.rare_exits, 1 / (1 + np.square(tries / confidence.usual_tries)))
     return belief * _EXIT_PRIOR / (tries + _EXIT_PRIOR)

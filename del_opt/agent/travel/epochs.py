@@ -5,7 +5,7 @@ from typing import NamedTuple
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import compiled, inner
 from del_opt.agent.algorithm import ESTIMATE, EXPLOIT, EXPLORE
-from del_opt.agent.estimation.counts import Statistics, record
+from del_opt.agent.estimation.counts import SHORT_RUN, Statistics, record
 from del_opt.agent.estimation.known_entries import KnownEntries
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.optimistic_laws import Row
@@ -28,7 +28,7 @@ class Epoch(NamedTuple):
     """A solve that is due waits for this step, to spread its cost. Until then, only single states are updated."""
 
 
-@compiled(error_model="numpy", _nrt=False)
+@compiled(light=SHORT_RUN, allocates=False, error_model="numpy")
 def choose(stats: Statistics, known: KnownEntries, epoch: Epoch, state: int, t: int, row: Row) -> tuple[int, int]:
     """A_t and its phase, or WAIT for both if a solve must come first."""
     if t >= epoch.due_step[0]:
@@ -68,7 +68,7 @@ def note_count(stats: Statistics, epoch: Epoch, state: int, action: int) -> None
         epoch.due_step[0] = 0
 
 
-@compiled(_nrt=False)
+@compiled(light=SHORT_RUN, allocates=False)
 def play(
     stats: Statistics,
     known: KnownEntries,

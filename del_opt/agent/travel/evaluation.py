@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
-from del_opt._support.compiled import compiled, inner
+from del_opt._support.compiled import Light, compiled, inner
+from del_opt.planning.elimination import gain_and_bias
 
 _MOST_DENSE = 64  # states
 _ITERATIONS = 40
@@ -34,29 +35,18 @@ def evaluate(chain: Chain, home: int, potential: Floats, gain: float, tolerance:
     return gain
 
 
-@compiled(error_model="numpy", fastmath={"contract"})
+@compiled(light=Light(seconds=1, entries=20_000), error_model="numpy")
 def _eliminate(chain: Chain, home: int, solution: Floats) -> None:
-    """With home last, the other rows are diagonally dominant, so there is no need to pivot."""
     size = len(solution)
-    system = np.zeros((size, size + 1))
+    moves = np.zeros((size, size))
     for state in range(size):
-        row = system[(state - home - 1) % size]
-        row[(state - home - 1) % size] = 1
+        lacking = 1.0
         for entry in range(chain.indptr[state], chain.indptr[state + 1]):
-            row[(chain.next_states[entry] - home - 1) % size] -= chain.chances[entry]
-        row[size - 1] = 1
-        row[size] = chain.rewards[state]
-    for pivot in range(size - 1):
-        for below in range(pivot + 1, size):
-            if system[below, pivot] != 0:
-                factor = system[below, pivot] / system[pivot, pivot]
-                for column in range(pivot + 1, size + 1):
-                    system[below, column] -= factor * system[pivot, column]
-    for pivot in range(size - 1, -1, -1):
-        for column in range(pivot + 1, size):
-            system[pivot, size] -= system[pivot, column] * system[column, size]
-        system[pivot, size] /= system[pivot, pivot]
-        solution[(pivot + home + 1) % size] = system[pivot, size]
+            moves[state, chain.next_states[entry]] += chain.chances[entry]
+            lacking -= chain.chances[entry]
+        moves[state, home] += lacking
+    gain = gain_and_bias(moves, home, chain.rewards.copy(), solution)
+    solution[home] = gain
 
 
 @inner(fastmath={"reassoc", "contract"})

@@ -33,7 +33,7 @@ def maximise_in_ball(
     square = 0.0
     for place in range(len(chances)):
         shortfall += chances[place] * shortfalls[place]
-        square += chances[place] * shortfalls[place] ** 2
+        square += chances[place] * np.square(shortfalls[place])
     row_moves = shortfall > 1e-12
     reward_moves = not np.isnan(mean) and (is_normal or mean < 1)
     if not (row_moves or reward_moves):
@@ -43,7 +43,7 @@ def maximise_in_ball(
     curvature = 1e-30
     multiplier = np.inf
     if row_moves:
-        curvature += mass**2 * max(square - shortfall**2, 0.0) / moves
+        curvature += np.square(mass) * max(square - np.square(shortfall), 0.0) / moves
         multiplier = math.exp(min(budget / moves, 30.0)) * moves / (mass * shortfall)
     if reward_moves and is_normal:
         curvature += 1 / count
@@ -87,19 +87,19 @@ def maximise_in_ball(
 def _tilted_reward(mean: float, multiplier: float, is_normal: bool) -> tuple[float, float, float]:
     """The new mean, its KL, and that KL's slope in log λ."""
     if is_normal:
-        return mean + multiplier, multiplier**2 / 2, multiplier**2
+        return mean + multiplier, np.square(multiplier) / 2, np.square(multiplier)
     if mean <= 0:
         if multiplier <= 1:
             return 0.0, 0.0, 0.0
         return 1 - 1 / multiplier, math.log(multiplier), 1.0
     misses = 1 - mean
-    new_misses = 2 * misses / (1 + multiplier + math.sqrt((1 - multiplier) ** 2 + 4 * multiplier * mean))
+    new_misses = 2 * misses / (1 + multiplier + math.sqrt(np.square(1 - multiplier) + 4 * multiplier * mean))
     new_mean = max(1 - new_misses, mean)
     divergence = mean * math.log(mean / new_mean) + misses * math.log(misses / new_misses)
-    return new_mean, divergence, 1 - 1 / (new_mean**2 / mean + new_misses**2 / misses)
+    return new_mean, divergence, 1 - 1 / (np.square(new_mean) / mean + np.square(new_misses) / misses)
 
 
-@inner(fastmath={"reassoc", "contract"})
+@inner(reorders="chances")
 def _tilted_row(chances: Floats, shortfalls: Floats, shortfall: float, multiplier: float) -> tuple[float, float, float]:
     """t in q = p / (t + λ d), the KL, and its slope in log λ."""
     floor = max(1 - multiplier * shortfall, 0.0)
@@ -123,4 +123,4 @@ def _tilted_row(chances: Floats, shortfalls: Floats, shortfall: float, multiplie
         divergence += chances[place] * math.log(floor + multiplier * shortfalls[place])
     if floor == 0 and total <= 1:
         return floor, divergence, 1.0
-    return floor, divergence + math.log(total), 1 - total**2 / weight
+    return floor, divergence + math.log(total), 1 - np.square(total) / weight

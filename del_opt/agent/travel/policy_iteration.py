@@ -12,7 +12,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import compiled, inner
-from del_opt.agent.estimation.counts import Statistics
+from del_opt.agent.estimation.counts import SHORT_RUN, Statistics
 from del_opt.agent.estimation.known_entries import KnownEntries
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.evaluation import Chain, evaluate
@@ -83,7 +83,7 @@ def _find_best_successors(stats: Statistics, known: KnownEntries, bias: Floats, 
             best_successors[pair, kind] = of_sets[known.set_of[pair], kind]
 
 
-@compiled(error_model="numpy")
+@compiled(light=SHORT_RUN, error_model="numpy")
 def _improve(
     stats: Statistics,
     known: KnownEntries,
@@ -120,7 +120,7 @@ def _improve(
     return residual
 
 
-@compiled(error_model="numpy", _nrt=False)
+@inner()
 def update_state(
     stats: Statistics, known: KnownEntries, confidence: Confidence, plan: OptimisticPlan, state: int, row: Row
 ) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.compiled import compiled, inner
+from del_opt._support.compiled import Light, compiled, inner
 from del_opt.constants.separators.travel.pieces import (
     NO_TOP,
     Columns,
@@ -34,6 +34,8 @@ from del_opt.constants.separators.travel.pieces import (
 
 _FAINT = 1e-9  # a smaller weight in a smoothed maximum adds nothing to the derivatives
 _MOST_STEPS = 120
+# A search over more than some twenty columns nearly always runs for long enough to pay for compiling.
+SMALL_SEARCH = Light(seconds=4, entries=300)
 
 
 class Box(NamedTuple):
@@ -175,7 +177,7 @@ def _differentiate(task: Task, column: int, loaded: Loaded, found: Tilted, t: fl
     own, count = _slot(local, count, columns.table[column].source)
     local.slopes[own] = -1.0
     local.slopes[0] = found.reward_lift / t - columns.table[column].gap
-    local.bends[0, 0] = found.reward_slope / t**2
+    local.bends[0, 0] = found.reward_slope / np.square(t)
     for atom in range(columns.table[column].start + loaded.size, columns.table[column].stop):
         slot, count = _slot(local, count, columns.atoms[atom].node)
         local.slopes[slot] += columns.atoms[atom].chance
@@ -320,37 +322,41 @@ def _fold_top(columns: Columns, number: int, weights: Floats, blur: float, slope
         bends[node, node] += bend
         bends[node, t] += bend * height
         bends[t, node] += bend * height
-        bends[t, t] += bend * height**2
+        bends[t, t] += bend * np.square(height)
     return max(pull, 0.0) * entropy
 
 
-@inner(allocates=True, fastmath={"reassoc", "contract"})
+@inner(allocates=True)
 def _newton_step(slopes: Floats, bends: Floats, floors: Floats) -> Floats:
     """Solve (bends + floors) step = −slopes by Cholesky's method, with no pivot below its floor."""
     size = len(floors)
-    factor = np.zeros((size, size))
+    upper = np.zeros((size, size))
     step = np.zeros(size)
     for row in range(size):
-        for column in range(row + 1):
-            rest = bends[row, column]
-            for earlier in range(column):
-                rest -= factor[row, earlier] * factor[column, earlier]
-            if column < row:
-                factor[row, column] = rest / factor[column, column]
-            else:
-                factor[row, row] = np.sqrt(max(rest, 0.0) + floors[row] + 1e-13 * abs(bends[row, row]))
-        rest = -slopes[row]
+        rest = upper[row, row:]
+        for place in range(len(rest)):
+            rest[place] = bends[row + place, row]
+        side = -slopes[row]
         for earlier in range(row):
-            rest -= factor[row, earlier] * step[earlier]
-        step[row] = rest / factor[row, row]
+            above = upper[earlier, row:]
+            share = above[0]
+            side -= share * step[earlier]
+            for place in range(len(rest) if share != 0 else 0):
+                rest[place] -= share * above[place]
+        pivot = np.sqrt(max(rest[0], 0.0) + floors[row] + 1e-13 * abs(bends[row, row]))
+        for place in range(len(rest)):
+            rest[place] /= pivot
+        rest[0] = pivot
+        step[row] = side / pivot
     for row in range(size - 1, -1, -1):
-        step[row] /= factor[row, row]
-        for earlier in range(row):
-            step[earlier] -= factor[row, earlier] * step[row]
+        side = step[row]
+        for later in range(row + 1, size):
+            side -= upper[row, later] * step[later]
+        step[row] = side / upper[row, row]
     return step
 
 
-@compiled(error_model="numpy")
+@compiled(light=SMALL_SEARCH, error_model="numpy")
 def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float) -> tuple[float, float, int]:
     """Move `point` until the bound reaches the level, or clearly cannot. `blur` falls to no less than `finest`.
 
@@ -379,10 +385,10 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
         for number in range(len(here.bests) - 1, -1, -1):
             top_entropy += _fold_top(task.columns, number, task.mixture.top_weights, blur, slopes, bends)
         slopes[size - 1] -= blur / current[-1]
-        bends[size - 1, size - 1] += blur / current[-1] ** 2
+        bends[size - 1, size - 1] += blur / np.square(current[-1])
         scale = largest(current)
         for place in range(size):
-            floors[place] = damping * blur / scale**2
+            floors[place] = damping * blur / np.square(scale)
         step = _newton_step(slopes, bends, floors)
         promised = 0.0
         for place in range(size):
@@ -446,7 +452,7 @@ class Obstacle(NamedTuple):
     """How much less again at the column's own part of that mass."""
 
 
-@compiled(error_model="numpy")
+@compiled(light=Light(seconds=1), error_model="numpy")
 def obstacle(task: Task, box: Box, point: Floats) -> Obstacle:
     """What the mixture that `raise_bound` left is made of, and what it owes to the width of the box."""
     columns, scratch, mixture, rates, level = task

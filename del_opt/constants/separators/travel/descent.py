@@ -11,8 +11,9 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import compiled, inner
-from del_opt.constants.separators.travel.boxes import Task
+from del_opt.constants.separators.travel.boxes import SMALL_SEARCH, Task
 from del_opt.constants.separators.travel.pieces import NO_TOP, assign, capped, greatest, largest, load, piece, set_bests
+from del_opt.planning.elimination import NONE_STUCK, eliminate, fold_rewards, totals_to_anchor, visits_in_a_loop
 
 _MOST_STEPS = 80
 _STEPS_A_POLICY = 20
@@ -149,44 +150,17 @@ def _chain_of(task: Task, walk: Walk, on_laws: Floats) -> _Chain:
 def _excursions(chain: _Chain, anchor: int, safety: float, potential: Floats, visits: Floats) -> int:
     """Fill in minus the regret on the way to `anchor`, and the visits between two of its own.
 
-    It eliminates one node at a time with no subtraction, as Grassmann, Taksar and Heyman do. It returns −1, or a
-    node from which the anchor cannot be reached.
+    It returns −1, or a node from which the anchor cannot be reached.
     """
-    size = len(chain.gaps)
-    moves = chain.moves.copy()
-    costs = chain.gaps.copy()
-    leaving = np.zeros(size)
-    for node in range(size):
-        costs[node] += safety
-    for node in range(size):
-        if node == anchor:
-            continue
-        leaving[node] = moves[node, anchor] if anchor < node else 0.0
-        for later in range(node + 1, size):
-            leaving[node] += moves[node, later]
-        if not leaving[node] > 1e-200:
-            return node
-        for row in range(size):
-            if (row > node or row == anchor) and moves[row, node] > 0:
-                share = moves[row, node] / leaving[node]
-                costs[row] += share * costs[node]
-                if anchor < node:
-                    moves[row, anchor] += share * moves[node, anchor]
-                for later in range(node + 1, size):
-                    moves[row, later] += share * moves[node, later]
-
-    potential[anchor] = 0.0
-    visits[anchor] = 1.0
-    for node in range(size - 1, -1, -1):
-        if node != anchor:
-            ahead = -costs[node]
-            arriving = moves[anchor, node] if anchor < node else 0.0
-            for later in range(node + 1, size):
-                ahead += moves[node, later] * potential[later]
-                arriving += visits[later] * moves[later, node]
-            potential[node] = ahead / leaving[node]
-            visits[node] = arriving / leaving[node]
-    return -1
+    eliminated = eliminate(chain.moves.copy(), anchor)
+    if eliminated.stuck == NONE_STUCK:
+        rewards = np.zeros(len(chain.gaps))
+        for node in range(len(rewards)):
+            rewards[node] = -chain.gaps[node] - safety
+        fold_rewards(eliminated, rewards)
+        totals_to_anchor(eliminated, rewards, potential)
+        visits_in_a_loop(eliminated, visits)
+    return eliminated.stuck
 
 
 @inner(allocates=True)
@@ -213,7 +187,7 @@ def _improve(task: Task, walk: Walk) -> bool:
     return changed
 
 
-@compiled(error_model="numpy")
+@compiled(light=SMALL_SEARCH, error_model="numpy")
 def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
     """Improve `walk`, and leave in its point a potential that is 0 at the anchor, with t = 1.
 
@@ -249,7 +223,9 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
         _normalise(visits)
 
         # What the gain still lacks can be bought at the price t.
-        information = chain.information.sum()
+        information = 0.0
+        for node in range(size):
+            information += chain.information[node]
         lacking = point[-1] * _dot(visits, chain.gaps)
         miss = abs(lacking) / information if information > 0 else np.inf
         # Far from the target, that price says nothing. Such a step ranks below all others.

@@ -230,10 +230,10 @@ def _tilt_coin(win: float, miss: float, step: float) -> tuple[float, float, floa
     if miss == 0:
         return 0.0, 0.0, 0.0
     if win == 0:
-        return (0.0, 0.0, 0.0) if step <= 1 else (1 - 1 / step, 1 / step**2, _excess(step - 1, step))
+        return (0.0, 0.0, 0.0) if step <= 1 else (1 - 1 / step, 1 / np.square(step), _excess(step - 1, step))
     # The rise s solves s = step (win + s)(miss − s). Each form of the root keeps its digits on one side.
     middle = 1 - step * (miss - win)
-    root = np.sqrt((1 - step) ** 2 + 4 * step * win)
+    root = np.sqrt(np.square(1 - step) + 4 * step * win)
     rise = 2 * step * win * miss / (middle + root) if middle > 0 else (root - middle) / (2 * step)
     new_win = win + rise
     new_miss = 2 * miss / (1 + step + root)
@@ -245,12 +245,12 @@ def _tilt_coin(win: float, miss: float, step: float) -> tuple[float, float, floa
 def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, multiplier: float) -> Tilted:
     """The loaded column under this multiplier α. Its KL is α·lift − surplus."""
     mass = columns.table[column].mass
-    variance = (t * columns.table[column].sigma) ** 2
+    variance = np.square(t * columns.table[column].sigma)
     width = t * columns.width
     rise, bend, of_coin = _tilt_coin(columns.table[column].win, columns.table[column].miss, multiplier * width)
     reward_lift = width * rise + multiplier * variance
     reward_slope = width * width * bend + variance
-    of_reward = of_coin + multiplier**2 * variance / 2
+    of_reward = of_coin + np.square(multiplier) * variance / 2
 
     if loaded.size > 1:
         chances = scratch.chances[: loaded.size]
@@ -264,7 +264,7 @@ def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: f
     if pull <= 1:
         return Tilted(multiplier, reward_lift, of_reward, reward_slope, 1 - pull, reward_lift, reward_slope)
     lift = mass * (loaded.depth - 1 / multiplier) + reward_lift
-    slope = mass / multiplier**2 + reward_slope
+    slope = mass / np.square(multiplier) + reward_slope
     return Tilted(multiplier, lift, mass * _excess(pull - 1, pull) + of_reward, slope, 0.0, reward_lift, reward_slope)
 
 
