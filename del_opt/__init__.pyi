@@ -27,6 +27,7 @@ from .episodic.problem import Episodic as Episodic
 from .errors import DelOptError as DelOptError
 from .errors import DelOptWarning as DelOptWarning
 from .errors import GainError as GainError
+from .errors import InfeasibleError as InfeasibleError
 from .errors import InputError as InputError
 from .errors import LimitError as LimitError
 from .errors import MethodError as MethodError

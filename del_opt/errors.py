@@ -17,6 +17,10 @@ class MethodError(InputError):
     """The method does not apply to this structure or reward model."""
 
 
+class InfeasibleError(InputError):
+    """No rates meet the `constraints` that were given and rule out every confusing MDP."""
+
+
 class GainError(DelOptError):
     """The optimal gain depends on the start, so there is no regret constant."""
 

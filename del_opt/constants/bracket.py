@@ -1,15 +1,16 @@
-"""What every route hands back: two ends, with the rates and the duals that prove them."""
+"""What every route hands back: two bounds, with the rates and the duals that prove them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from del_opt._support.arrays import Floats, entry_rows
-from del_opt._support.deadlines import ShouldStop, never, soon_after
+from del_opt._support.budget import Budget
+from del_opt._support.cutoff import OutOfTime
 from del_opt.constants.claims import Status
+from del_opt.constants.engine.search import Options, Outcome, solve_whole
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
@@ -34,26 +35,43 @@ class Bracket:
     """The reason for a status that needs one."""
     findings: Any = None
     """Whatever else the route needs later, for witnesses and certificates."""
+    multipliers: Floats = field(default_factory=lambda: np.zeros(0))
+    """The duals of the programme's `constraints`, whose part of `lower` is not in `duals`."""
 
     @classmethod
-    def of(cls, programme: LinearProgramme, backend: str, cuts: tuple[Witness, ...] | None = None) -> "Bracket":
-        solution = programme.cover(backend)
-        return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, cuts)
+    def of_search(cls, outcome: Outcome) -> "Bracket":
+        master = outcome.master
+        lower = master.lower
+        return cls(
+            lower=min(lower.from_any_start(master.instance), master.upper.value),
+            upper=master.upper.value,
+            rates=master.upper.rates,
+            programme=master.instance.programme(lower.cuts.rows, lower.cuts.lifted),
+            duals=lower.duals.weights,
+            status=outcome.status,
+            why=outcome.why,
+            multipliers=lower.duals.multipliers,
+        )
 
     @classmethod
-    def in_time(
-        cls, write: Callable[[ShouldStop], LinearProgramme], backend: str, deadline: float, is_over: ShouldStop = never
+    def of_programme(
+        cls, write: Callable[[Budget], LinearProgramme], question: Question, options: Options
     ) -> "Bracket":
-        """That of a relaxation, which may `write` its rows with weights left out, and may solve them roughly."""
-        should_stop = soon_after(deadline, is_over=is_over)
-        programme = write(should_stop)
-        is_whole = not should_stop()
-        solution = programme._cover(backend, soon_after(deadline, is_over=is_over))
-        status = Status.SOLVED if is_whole and solution.is_closed else Status.TIME_LIMIT
-        return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, status=status)
+        """That of an LP that needs no search. If time is short, it may `write` its rows with weights left out."""
+        instance = options.instance(question)
+        writing = options.budget.with_grace()
+        programme = replace(write(writing), constraints=instance.constraints)
+        is_whole = not writing.is_spent
+        if instance.constraints is None:
+            solution = programme._cover(options.backend, options.budget.with_grace())
+            status = Status.SOLVED if is_whole and solution.is_closed else Status.TIME_LIMIT
+            return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, status=status)
+        if not is_whole:  # Rows with weights left out could seem infeasible.
+            raise OutOfTime
+        return replace(cls.of_search(solve_whole(instance, programme, options)), programme=programme)
 
     def with_gap_errors(self, row_shares: Floats | float = 1.0) -> "Bracket":
-        """The ends that hold for any gaps within their errors.
+        """The bounds that hold for any gaps within their errors.
 
         The rates already guard against the least lifts, and cuts pass the greatest. The costs δ are left, and rows
         that are not cuts, of whose duals only `row_shares` can be kept.
@@ -70,12 +88,6 @@ class Bracket:
             self,
             lower=max(0.0, self.lower - float(self.duals @ (1 - kept))),
             upper=self.upper + float(costs @ (self.rates * shares)),
-            rates=self.rates * (1 + shares),
+            rates=self.rates * (1 + shares) if programme.constraints is None else self.rates,
             duals=self.duals * kept,
         )
-
-
-def master_programme(question: Question, cuts: list[Witness], rows: list[Floats]) -> LinearProgramme:
-    """The LP with one row for each confusing MDP. Its value is at most K."""
-    weights = sparse.csr_array(np.reshape(rows, (len(rows), len(question.suboptimal))))
-    return LinearProgramme.of(question, weights, np.array([cut.lifted for cut in cuts], dtype=int))

@@ -13,12 +13,15 @@ class Kind(StrEnum):
         PARTIAL_BOUND: a lower bound on regret that need not be tight: that of the method "partial", or the lower
             end of a bracket that stays open on an MDP with away states.
         UNPROVED: the value of a programme, which proves nothing about K_Φ.
+        CONSTRAINED: not K_Φ, but the least cost of exploring under a user's `constraints`. It is that cost which
+            `lower` and `upper` bracket.
     """
 
     EXACT = "exact"
     UPPER_ESTIMATE = "upper estimate"
     PARTIAL_BOUND = "partial bound"
     UNPROVED = "unproved"
+    CONSTRAINED = "constrained"
 
 
 class Status(StrEnum):
@@ -59,6 +62,7 @@ MEANINGS = {
     Kind.UPPER_ESTIMATE: "an upper estimate of K, which DEL attains if ergodic; it does not bound regret from below",
     Kind.PARTIAL_BOUND: "a partial bound: it bounds regret from below, and K may be larger",
     Kind.UNPROVED: "the programme's value only; it proves nothing about K",
+    Kind.CONSTRAINED: "the value under your constraints, and not K",
 }
 
 

@@ -43,9 +43,9 @@ class Ends(NamedTuple):
         return Figure(self.lower, ROUND_FLOOR).text(digits), Figure(self.upper, ROUND_CEILING).text(digits)
 
 
-def outwards(lower: float, upper: float) -> str:
-    """A bracket on K as text that still holds."""
-    return " <= K <= ".join(Ends(lower, upper).texts(7))
+def outwards(lower: float, upper: float, *, is_k: bool = True) -> str:
+    """A bracket on K, or on another value, as text that still holds."""
+    return (" <= K <= " if is_k else " <= value <= ").join(Ends(lower, upper).texts(7))
 
 
 class Answer(NamedTuple):
@@ -70,7 +70,7 @@ class Answer(NamedTuple):
         """Whether no one number can stand for it. A relaxation seeks no bracket: its value is what was asked for."""
         if self.method in RELAXATIONS:
             return False
-        slack = _WIDEST_CLOSED * abs(self.lower) if self.kind in (Kind.EXACT, None) else 0
+        slack = _WIDEST_CLOSED * abs(self.lower) if self.kind in (Kind.EXACT, Kind.CONSTRAINED, None) else 0
         return bool(self.upper - self.lower > slack)
 
     @property

@@ -3,7 +3,7 @@
 import numpy as np
 
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Status
+from del_opt.constants.claims import Claim, Kind, Status
 from del_opt.constants.figures import outwards
 from del_opt.formulations.question import Question
 from del_opt.planning.ties import ordinary_spread
@@ -19,10 +19,21 @@ def doubts_about(question: Question, found: Bracket) -> list[str]:
     return _on_near_ties(question, found) if 0 < found.upper < np.inf else []
 
 
+def under_constraints(claim: Claim, found: Bracket) -> Claim:
+    """What a route claims of K holds for the value under a user's constraints."""
+    remarks = list(claim.remarks)
+    if claim.kind is Kind.UPPER_ESTIMATE and found.status is Status.SOLVED:
+        remarks.append("The value is only an upper estimate of the least cost under the constraints.")
+    if found.upper == np.inf and found.status is not Status.INTERRUPTED:
+        remarks.append("No rates were proved to give enough information under the constraints. They may be infeasible.")
+    return claim._replace(kind=Kind.CONSTRAINED, remarks=tuple(remarks))
+
+
 def stalled_doubts(found: Bracket) -> tuple[str, ...]:
     if found.status is not Status.STALLED or not found.upper:
         return ()
-    return (f"The bracket {outwards(found.lower, found.upper)} holds, but stalled above `tol`. {found.why}",)
+    bracket = outwards(found.lower, found.upper, is_k=found.programme.constraints is None)
+    return (f"The bracket {bracket} holds, but stalled above `tol`. {found.why}",)
 
 
 def _on_ties(question: Question) -> list[str]:

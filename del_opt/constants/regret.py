@@ -10,34 +10,37 @@ and ψ may change a whole route; `routes/communicating.py` has that case.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from time import monotonic
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from del_opt._support.arrays import choice, number, read_only
-from del_opt._support.cutoff import CLOCK, OutOfTime
-from del_opt.constants.bracket import Bracket, master_programme
+from del_opt._support.budget import OVERTIME, Budget
+from del_opt._support.cutoff import OutOfTime
+from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Claim, Kind, Status
-from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on
+from del_opt.constants.engine.search import Options
+from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on, under_constraints
 from del_opt.constants.onset import doubts_on_rare_states
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import route_of
-from del_opt.constants.routes.base import Effort, Route
+from del_opt.constants.routes.base import Route
 from del_opt.constants.unplanned import NOTE, Unplanned
 from del_opt.episodic import Episodic, posed
 from del_opt.episodic.wording import remarks_on_problem
-from del_opt.errors import DelOptWarning, SolverError
+from del_opt.errors import DelOptWarning, InputError, SolverError
+from del_opt.formulations.backends import BACKENDS
+from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
 from del_opt.planning.diagnosis import diagnosis_of
 from del_opt.planning.planner import plan
-from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import Structure
 from del_opt.structures.subclasses import in_full
-
-_GRACE = 0.5  # seconds; half of what `time_limit` may be passed by
 
 
 def regret_constant(
@@ -50,6 +53,7 @@ def regret_constant(
     backend: str = "highs",
     tie_tol: float | None = None,
     progress: bool | None = None,
+    constraints: Callable[[Any], Any] | None = None,
 ) -> RegretConstant:
     """How much regret, times log T, any learner that knows `structure` must pay on `mdp`.
 
@@ -65,46 +69,57 @@ def regret_constant(
         tol: the exact method's search stops when upper − lower ≤ tol · lower.
         time_limit: seconds after which it returns the bracket that it has, as that search does on Ctrl-C.
             They include the set-up, so on a large MDP a short limit may prove only 0 ≤ K.
-            Where optimal play leaves some states behind, it also replaces the search's fixed effort.
-        backend: how the LPs reach HiGHS: "highs", "pyomo" or "cvxpy".
+            Where optimal play leaves some states behind, it also replaces the search's fixed options.
+        backend: the view of the model that is handed to HiGHS: "highs", "pyomo" or "cvxpy".
         tie_tol: gaps at or below this are ties; see `plan`.
         progress: whether to show the search's progress; by default, if it is long and on a terminal.
+        constraints: a function that takes the Pyomo master and returns linear rows in `model.rate[state, action]`,
+            as a list or a dict by name. The result is then the least cost under those rows, and is not K. Its
+            `constraint_duals` are theirs. If no rates meet them, it raises an `InfeasibleError`.
 
     With one state, it is the Lai–Robbins constant, here 0.4 / kl(0.5, 0.9):
 
     >>> k = regret_constant(MDP([[[1.0], [1.0]]], [[0.9, 0.5]]))
     >>> round(k.value, 6), k.rates.round(4).tolist(), str(k.kind)
     (0.783046, [[inf, 1.9576]], 'exact')
+
+    With a floor of 5 on the second arm, the cost is 5 × 0.4, and each unit of the floor adds that arm's gap:
+
+    >>> k = regret_constant(k.mdp, constraints=lambda model: {"floor": model.rate[0, 1] >= 5})
+    >>> round(k.value, 6), round(k.constraint_duals["floor"], 6), str(k.kind)
+    (2.0, 0.4, 'constrained')
     """
-    seconds = np.inf if time_limit is None else number(time_limit, "time_limit", least=0)
-    deadline = monotonic() + seconds
-    cutoff = CLOCK.now() + seconds + max(_GRACE, seconds / 10)
-    effort = Effort(number(tol, "tol", above=0), choice(backend, "backend", BACKENDS), deadline, progress, cutoff)
+    budget = Budget.of_seconds(np.inf if time_limit is None else number(time_limit, "time_limit", least=0))
+    options = Options(number(tol, "tol", above=0), choice(backend, "backend", BACKENDS), budget, progress, constraints)
+    if not (constraints is None or callable(constraints)):
+        raise InputError("constraints must be a function of the model, such as lambda model: [model.rate[0, 'a'] <= 3]")
     try:
         if isinstance(mdp, Episodic):
-            with effort.cutting_off(mdp.mdp, copies=mdp.horizon or 1):
+            with budget.for_size((mdp.horizon or 1) * mdp.mdp.kernel.nnz).enforced():
                 _ = mdp.loop
         loop, known = posed(mdp, structure)
-        writing_up = min(1e-6 * loop.available.size, 0.8 * _GRACE)  # seconds that a large result takes
-        effort = effort._replace(cutoff=cutoff - writing_up)
-        with effort.cutting_off(loop):
+        writing_up = min(1e-6 * loop.available.size, 0.8 * OVERTIME)  # seconds that a large result takes
+        budget = replace(budget.for_size(loop.kernel.nnz), cutoff=budget.cutoff - writing_up)
+        with budget.enforced():
             question = Question.checked(loop, known, method, tie_tol)
             route = route_of(question, method)
     except OutOfTime:
         return Unplanned.of(method, partial(_planned_only, mdp, structure, method, tie_tol))
-    return solved_by(route, question, effort)
+    return solved_by(route, question, options._replace(budget=budget))
 
 
-def solved_by(route: Route, question: Question, effort: Effort) -> RegretConstant:
+def solved_by(route: Route, question: Question, options: Options) -> RegretConstant:
     route.require(question.mdp.reward_model)
-    try:
-        with effort.writing_up(question.mdp):
-            found = route.solve(question, effort)
-    except OutOfTime:
-        return _nothing_found(question, route.method)
-    found = _with_rounding(route, found, effort.tol)
-    with effort.writing_up(question.mdp):
-        return _result(question, route.method, route.claim(question, found), found, route)
+    with options.budget.lenient():
+        try:
+            found = route.solve(question, options)
+        except OutOfTime:
+            return _nothing_found(question, route.method)
+        found = _with_rounding(route, found, options.tol)
+        claim = route.claim(question, found)
+        if found.programme.constraints is not None:
+            claim = under_constraints(claim, found)
+        return _result(question, route.method, claim, found, route)
 
 
 def _planned_only(
@@ -117,7 +132,7 @@ def _planned_only(
 
 def _nothing_found(question: Question, method: str) -> RegretConstant:
     """0 ≤ K, from a programme with no rows."""
-    programme = master_programme(question, [], [])
+    programme = LinearProgramme.of(question, sparse.csr_array((0, len(question.suboptimal))), np.zeros(0, int))
     rates = np.zeros(len(programme.columns))
     found = Bracket(0.0, np.inf, rates, programme, np.zeros(0), (), Status.TIME_LIMIT, NOTE)
     return _result(question, method, Claim(0.0, 0.0, np.inf, Kind.PARTIAL_BOUND, (NOTE,), ()), found, None)
@@ -128,7 +143,7 @@ def _with_rounding(route: Route, found: Bracket, tol: float) -> Bracket:
     widened = route.with_gap_errors(found)
     if widened is found:  # The route has allowed for it already.
         return found
-    if not np.isfinite(widened.upper) and found.status is not Status.TIME_LIMIT:
+    if not np.isfinite(widened.upper) and (found.upper < np.inf or found.status is Status.SOLVED):
         raise SolverError("K is beyond the range of double precision; check the units of the rewards and their model")
     width = widened.upper - widened.lower
     added = width - (found.upper - found.lower)

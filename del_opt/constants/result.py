@@ -21,7 +21,7 @@ from del_opt.divergences.witness_table import weighted
 from del_opt.episodic.problem import Episodic, state_in
 from del_opt.episodic.reduction import problem_behind
 from del_opt.episodic.wording import plain_description, state_columns
-from del_opt.errors import SolverError
+from del_opt.errors import MethodError, SolverError
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
@@ -34,7 +34,7 @@ from del_opt.structures.base import Structure
 if TYPE_CHECKING:
     import pandas as pd
 
-RESULT_VERSION = 2
+RESULT_VERSION = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +43,7 @@ class RegretConstant:
 
     Attributes:
         value: Σ η δ for `rates`, in units of reward; but `lower`, if a search with flows left the bracket open.
-        lower, upper: what is proved: `lower` ≤ K_Φ ≤ `upper`.
+        lower, upper: what is proved: `lower` ≤ K_Φ ≤ `upper`. Under `constraints` they bracket `value` instead.
         kind: what `value` is, as a `Kind`.
         status: how the solve ended, as a `Status`.
         method: the method that was asked for.
@@ -118,9 +118,18 @@ class RegretConstant:
 
     @cached_property
     def duals(self) -> Floats:
-        """The duals of the rows that guard against lifting each pair, as (S, A). They sum to the LP's value."""
+        """The duals of the rows that each pair names, as (S, A). They sum to the LP's value."""
         totals = np.bincount(self.programme.lifted, self.row_duals, self.rates.size)
         return read_only(totals.astype(np.float64).reshape(self.rates.shape))
+
+    @property
+    def constraint_duals(self) -> dict[Any, float]:
+        """For each row of `constraints`, by its name or position, the slope of the value in the row's right side."""
+        constraints = self.programme.constraints
+        if constraints is None:
+            return {}
+        multipliers = self._solved[1].multipliers
+        return constraints.by_name(multipliers if len(multipliers) else np.zeros(len(constraints.names)))
 
     @cached_property
     def occupancy(self) -> Floats:
@@ -165,6 +174,8 @@ class RegretConstant:
 
     def certificate(self) -> Certificate:
         """The evidence for `lower` and `upper`, to `save` and to `verify`."""
+        if self.kind is Kind.CONSTRAINED:
+            raise MethodError("a certificate proves a bracket on K, and a result under `constraints` is not one")
         route, bracket = self._solved
         found = route.certificate(bracket, self._weighted if route.proves_lower else (), self.upper)
         return replace(found, witnesses=found._held, problem=problem_behind(self.structure))
@@ -206,10 +217,9 @@ class RegretConstant:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for strict JSON, in which None stands for infinity."""
-        additions = self._additions()
         return {
             "format": "del_opt.result",
-            "version": RESULT_VERSION if additions else 1,
+            "version": RESULT_VERSION,
             **{name: without_infinity(getattr(self, name)) for name in ("value", "lower", "upper")},
             **{name: str(getattr(self, name)) for name in ("kind", "status", "method", "reward_model", "case")},
             "structure": self.structure.name,
@@ -221,12 +231,13 @@ class RegretConstant:
             "action_labels": list(self.mdp.action_labels),
             "gaps": without_infinity(self.plan.gaps),
             **{name: without_infinity(getattr(self, name)) for name in ("rates", "shares", "duals")},
-            **additions,
+            **self._optional_fields(),
         }
 
-    def _additions(self) -> dict[str, Any]:
-        """What version 1 has no place for."""
+    def _optional_fields(self) -> dict[str, Any]:
         additions: dict[str, Any] = {}
+        if duals := self.constraint_duals:
+            additions["constraint_duals"] = {str(name): dual for name, dual in duals.items()}
         if isinstance(problem := self.problem, Episodic):
             additions["episodes"] = plain_description(problem)
         cuts = zip(self.cuts, self.row_duals.tolist(), strict=True) if self.cuts else ()
@@ -239,18 +250,23 @@ class RegretConstant:
         """`to_dict` as strict JSON."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
+    @property
+    def _proved(self) -> str:
+        return outwards(self.lower, self.upper, is_k=self.kind is not Kind.CONSTRAINED)
+
     def __repr__(self) -> str:
         return (
             f"<RegretConstant {Answer.of_result(self).text(7)} ({self.kind}, {self.status}): "
-            f"{outwards(self.lower, self.upper)}; {self.structure.name}, {self.method}, rewards {self.reward_model}>"
+            f"{self._proved}; {self.structure.name}, {self.method}, rewards {self.reward_model}>"
         )
 
     def __str__(self) -> str:
         solved = self.plan
         answer = Answer.of_result(self)
+        meaning = OPEN_BRACKET if answer.is_open and self.kind is not Kind.CONSTRAINED else MEANINGS[self.kind]
         lines = [
-            f"Value      {answer.text(7)}, which is {OPEN_BRACKET if answer.is_open else MEANINGS[self.kind]}",
-            f"Proved     {outwards(self.lower, self.upper)}",
+            f"Value      {answer.text(7)}, which is {meaning}",
+            f"Proved     {self._proved}",
             f"Question   {self.structure.name}, rewards {self.reward_model}",
             *([f"Episodes   {self.problem.summary}"] if isinstance(self.problem, Episodic) else []),
             f"Method     {self.method}, {self.status}",

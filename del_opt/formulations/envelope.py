@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.deadlines import ShouldStop, in_blocks, never
+from del_opt._support.budget import UNLIMITED, Budget, in_blocks
 from del_opt.divergences.k_inf import k_inf
 from del_opt.divergences.quadrature import many_k_inf
 from del_opt.formulations.programme import LinearProgramme
@@ -69,7 +69,7 @@ def envelope_weights(
     return weights
 
 
-def envelope_rows(question: Question, should_stop: ShouldStop = never) -> tuple[Ints, sparse.csr_array]:
+def envelope_rows(question: Question, budget: Budget = UNLIMITED) -> tuple[Ints, sparse.csr_array]:
     """The pairs for which the envelope cannot rule out a confusing MDP, and their rows on the suboptimal pairs.
 
     Weights that there was no time for are 0, so the rows are still lower estimates. Each has its own pair's weight.
@@ -79,7 +79,7 @@ def envelope_rows(question: Question, should_stop: ShouldStop = never) -> tuple[
     own_weights = targets.own_lifts.cost
     possible = np.zeros(n_pairs, dtype=bool)
     possible[targets.liftable] = np.isfinite(own_weights)
-    lifted, dragged, above = _dragged_pairs(question, np.flatnonzero(possible), should_stop)
+    lifted, dragged, above = _dragged_pairs(question, np.flatnonzero(possible), budget)
 
     # A confusing MDP keeps the optimal pairs as they are, and every KL finite.
     pinned = targets.gaps[dragged] == 0
@@ -90,7 +90,7 @@ def envelope_rows(question: Question, should_stop: ShouldStop = never) -> tuple[
     weights = np.zeros(len(lifted))
     rounding = targets.rounding
     row_length = len(targets.laws.rows.probabilities) / n_pairs
-    for block in in_blocks(entries, min(_BLOCK, 100 * _BLOCK / row_length), should_stop):
+    for block in in_blocks(entries, min(_BLOCK, 100 * _BLOCK / row_length), budget):
         pairs = dragged[block]
         rooms = rounding.rooms[pairs] + rounding.target_errors[pairs] - above[block]
         weights[block] = many_k_inf(targets.laws, targets.bias, pairs, lifts[block], rounding.tolerances[pairs], rooms)
@@ -104,8 +104,8 @@ def envelope_rows(question: Question, should_stop: ShouldStop = never) -> tuple[
     )
 
 
-def envelope_programme(question: Question, should_stop: ShouldStop = never) -> LinearProgramme:
-    lifted, weights = envelope_rows(question, should_stop)
+def envelope_programme(question: Question, budget: Budget = UNLIMITED) -> LinearProgramme:
+    lifted, weights = envelope_rows(question, budget)
     return LinearProgramme.of(question, weights, lifted)
 
 
@@ -117,13 +117,13 @@ def rows_on_suboptimal(
     return sparse.csr_array((weights, places), shape=(len(rows), len(question.suboptimal)))
 
 
-def _dragged_pairs(question: Question, lifted: Ints, should_stop: ShouldStop) -> tuple[Ints, Ints, Floats]:
+def _dragged_pairs(question: Question, lifted: Ints, budget: Budget) -> tuple[Ints, Ints, Floats]:
     """Each lifted pair and other pair that it may drag up, and how far above its own target that one ends."""
     targets = question.targets
     distances = DistanceRows(question.structure, *question.mdp.available.shape)
     found = [(lifted[:0], lifted[:0], np.zeros(0))]
     depths = np.where(np.isfinite(targets.gaps), targets.gaps, -np.inf)
-    for block in in_blocks(lifted, _BLOCK / len(depths), should_stop) if distances.has_any else ():
+    for block in in_blocks(lifted, _BLOCK / len(depths), budget) if distances.has_any else ():
         above = (targets.levels[block, None] - targets.levels) - drags(targets, distances(block))
         above[np.arange(len(block)), block] = -np.inf
         rows, dragged = np.nonzero(above > -depths)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.deadlines import ShouldStop, in_blocks, never
+from del_opt._support.budget import UNLIMITED, Budget, in_blocks
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme, Shape
 from del_opt.formulations.question import Question
@@ -68,7 +68,7 @@ def holds_for_free(targets: Targets, weights: Floats, lifted: Ints | None = None
     return np.any(weights[:, targets.optimal] > unnoticed, axis=1)
 
 
-def pinsker_programme(question: Question, should_stop: ShouldStop = never) -> LinearProgramme:
+def pinsker_programme(question: Question, budget: Budget = UNLIMITED) -> LinearProgramme:
     """F_un, or F_lip if the structure has distances. A row that there was no time for is that of F_un."""
     targets = question.targets
     liftable = targets.liftable
@@ -80,7 +80,7 @@ def pinsker_programme(question: Question, should_stop: ShouldStop = never) -> Li
     lifted = []
     rows = []
     done = 0
-    for block in in_blocks(liftable, _BLOCK / len(targets.gaps), should_stop):
+    for block in in_blocks(liftable, _BLOCK / len(targets.gaps), budget):
         apart = np.maximum(*distances(block))
         weights = (
             f_lip_term(targets.least_gaps[block, None], targets.span, targets.laws.reward_model.unit, apart) / _BOUND

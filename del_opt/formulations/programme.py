@@ -1,7 +1,7 @@
 """A linear programme over exploration rates: the form that every route ends in."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from os import PathLike
 from typing import Any, NamedTuple
@@ -11,11 +11,15 @@ from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, read_only
 from del_opt._support.atomic import replacing
-from del_opt._support.deadlines import ShouldStop, never
+from del_opt._support.budget import UNLIMITED, Budget
+from del_opt.formulations.backends import Names, solver_for
+from del_opt.formulations.constraints import Constraints
 from del_opt.formulations.question import Question
 from del_opt.formulations.views.linear_files import file_format, file_names, in_readers_range
 from del_opt.model.validation import Label
-from del_opt.solvers.covering import Covering, covering_problem, solve_covering
+from del_opt.solvers import highs
+from del_opt.solvers.checked import solve_checked
+from del_opt.solvers.covering import Covering, solve_covering
 from del_opt.solvers.extended import solve_extended
 
 
@@ -63,7 +67,7 @@ class Allocation:
 
 @dataclass(frozen=True, eq=False)
 class LinearProgramme:
-    """min Σ η δ over η ≥ 0, subject to weights @ η ≥ 1, and to the `flow` rows if there are any.
+    """min Σ η δ over η ≥ 0, subject to weights @ η ≥ 1, and to any `flow` rows and `constraints`.
 
     Attributes:
         question: the MDP, its structure and its plan.
@@ -72,6 +76,7 @@ class LinearProgramme:
         columns: for each variable, the pair whose rate it is, in rising order. A pair with no gap costs nothing.
         shape: how the weights are made. The models write F_un and F_lip as the paper does, with both sides doubled.
         flow: equality rows on the rates, or None.
+        constraints: the rows that were given to `regret_constant` as its `constraints`, or None.
     """
 
     question: Question
@@ -80,6 +85,7 @@ class LinearProgramme:
     columns: Ints
     shape: Shape = Shape.KL
     flow: Flow | None = None
+    constraints: Constraints | None = None
 
     @classmethod
     def of(
@@ -119,15 +125,50 @@ class LinearProgramme:
             seen[label] += 1
         return numbered
 
+    def _names(self) -> Names:
+        return Names(
+            self.variables,
+            self.rows,
+            None if self.flow is None else self.flow.labels,
+            None if self.constraints is None else self.constraints.names,
+        )
+
+    def _problem(self) -> highs.Problem:
+        """As numbers. The information rows come first, then the flow rows, and then the constraints."""
+        problem = highs.Problem.covering(self.costs, self.weights, np.ones(len(self.lifted)))
+        if self.flow is not None:
+            zeros = np.zeros(len(self.flow.labels))
+            problem = problem.with_rows(self.flow.matrix, zeros, zeros)
+        if self.constraints is not None:
+            problem = problem.with_rows(self.constraints.matrix, self.constraints.low, self.constraints.high)
+        return problem
+
+    def _by_kind(self, duals: np.ndarray) -> list[np.ndarray]:
+        """The duals of `_problem` as those of its three kinds of row."""
+        n_nodes = 0 if self.flow is None else len(self.flow.labels)
+        return np.split(duals, [len(self.lifted), len(self.lifted) + n_nodes])
+
     def cover(self, backend: str = "highs") -> Covering:
         """The checked solution and its duals, in the order of `variables` and `rows`, for right sides of 1."""
         return self._cover(backend)
 
-    def _cover(self, backend: str, should_stop: ShouldStop = never, *, any_gap: bool = False) -> Covering:
-        own = np.searchsorted(self.columns, self.lifted).clip(max=len(self.columns) - 1)
-        return solve_covering(
-            self.costs, self.weights, backend, balance=self._balance, any_gap=any_gap, own=own, should_stop=should_stop
-        )
+    def _cover(self, backend: str, budget: Budget = UNLIMITED, *, any_gap: bool = False) -> Covering:
+        solve = solver_for(backend, self._names)
+        if self.flow is None and self.constraints is None and self.costs.all():
+            own = np.searchsorted(self.columns, self.lifted).clip(max=len(self.columns) - 1)
+            return solve_covering(self.costs, self.weights, solve, any_gap=any_gap, own=own, budget=budget)
+
+        # This answer cannot be mended row by row, so it is feasible only to within the check's tolerance.
+        problem = self._problem()
+        rates = np.zeros(len(self.columns))
+        duals = np.zeros(len(problem.row_low))
+        if (problem.row_low > 0).any() or (problem.row_high < 0).any():
+            rates, duals = solve_checked(problem, solve)
+        value = float(self.costs @ rates)
+        of_rows, of_nodes, multipliers = self._by_kind(duals)
+        of_rows = np.maximum(of_rows, 0)
+        lower = of_rows.sum() + (0.0 if self.constraints is None else self.constraints.dual_value(multipliers))
+        return Covering(value, min(value, float(lower)), rates, of_rows, of_nodes, multipliers)
 
     def solve(self, model: Any = None, *, backend: str = "highs") -> Allocation:
         """The `Allocation` that solves this programme, or a `model` from `to_pyomo` or `to_cvxpy`.
@@ -144,6 +185,8 @@ class LinearProgramme:
             duals = {"information": dict(zip(self.rows, (solution.duals / self.shape.bound).tolist(), strict=True))}
             if self.flow is not None:
                 duals["flow"] = dict(zip(self.flow.labels, solution.potentials.tolist(), strict=True))
+            if self.constraints is not None:
+                duals["constraints"] = self.constraints.by_name(solution.multipliers)
         return Allocation(value, read_only(self.rates_table(rates)), duals)
 
     def rates_table(self, rates: Floats) -> Floats:
@@ -179,14 +222,14 @@ class LinearProgramme:
         Each row is multiplied by a power of 2, which rounds nothing, since solvers drop tiny coefficients.
         """
         lines_of = file_format(path)
-        problem = covering_problem(self.costs, self.weights, np.ones(len(self.lifted)), self._balance)
+        problem = replace(self, constraints=None)._problem()
         rows = file_names("information", self.rows)
         if self.flow is not None:
             rows += file_names("flow", [(label,) for label in self.flow.labels])
+        if self.constraints is not None:
+            one_sided = self.constraints.one_sided()
+            problem = problem.with_rows(one_sided.matrix, one_sided.low, one_sided.high)
+            rows += file_names("constraints", [(name,) for name in one_sided.names])
         lines = lines_of(in_readers_range(problem), file_names("rate", self.variables), rows)
         with replacing(path) as temporary, temporary.open("w", encoding="ascii") as file:
             file.writelines(f"{line}\n" for line in lines)
-
-    @property
-    def _balance(self) -> sparse.csr_array | None:
-        return None if self.flow is None else self.flow.matrix

@@ -1,11 +1,12 @@
 """The constant that is differentiated, or the reason why the one that was asked for has no gradient."""
 
 from del_opt.constants.claims import Status
+from del_opt.constants.engine.search import Options
 from del_opt.constants.figures import outwards
 from del_opt.constants.regret import solved_by
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import Communicating, SharedStages, TravellingRelaxation, route_of
-from del_opt.constants.routes.base import Effort, Route
+from del_opt.constants.routes.base import Route
 from del_opt.errors import MethodError, SolverError
 from del_opt.formulations.question import Question
 from del_opt.sensitivity.partials import lipschitz_in
@@ -17,45 +18,45 @@ _AWAY = (
 )
 
 
-def constant_to_differentiate(question: Question, method: str, effort: Effort) -> tuple[RegretConstant, str]:
+def constant_to_differentiate(question: Question, method: str, options: Options) -> tuple[RegretConstant, str]:
     """The result, and a warning if only its lower end can be differentiated."""
     route = route_of(question, method)
     if isinstance(route, TravellingRelaxation):
         raise MethodError(_AWAY.format(f"The method {method!r} has no gradient here."))
     if not isinstance(route, Communicating):
-        return _solved(route, question, effort), ""
+        return _solved(route, question, options), ""
 
     if isinstance(route, SharedStages):
-        tight = _tight_constant(route, question, effort)
+        tight = _tight_constant(route, question, options)
         return tight, "" if tight.status is Status.SOLVED else _about_lower_end(tight)
     if lipschitz_in(question) is not None:
         raise MethodError(_AWAY.format("K has a gradient here only without a Lipschitz structure."))
     if question.targets.laws.reward_form is None:
         raise MethodError(_AWAY.format("K has a gradient here only for Bernoulli or Gaussian rewards."))
-    tight = _tight_constant(route, question, effort)
+    tight = _tight_constant(route, question, options)
     if tight.status is not Status.SOLVED:
         raise SolverError(_AWAY.format(_about_open_bracket(tight)))
     return tight, ""
 
 
-def _tight_constant(route: Route, question: Question, effort: Effort) -> RegretConstant:
+def _tight_constant(route: Route, question: Question, options: Options) -> RegretConstant:
     """To `WIDEST` first: a search that aims at a smaller `tol` can run out of effort before it gets that far."""
-    rough = _uninterrupted(route, question, effort._replace(tol=max(effort.tol, WIDEST)))
-    if rough.status is not Status.SOLVED or rough.upper - rough.lower <= effort.tol * rough.lower:
+    rough = _uninterrupted(route, question, options._replace(tol=max(options.tol, WIDEST)))
+    if rough.status is not Status.SOLVED or rough.upper - rough.lower <= options.tol * rough.lower:
         return rough
-    fine = _uninterrupted(route, question, effort)
+    fine = _uninterrupted(route, question, options)
     return fine if fine.status is Status.SOLVED else rough
 
 
-def _uninterrupted(route: Route, question: Question, effort: Effort) -> RegretConstant:
-    result = solved_by(route, question, effort)
+def _uninterrupted(route: Route, question: Question, options: Options) -> RegretConstant:
+    result = solved_by(route, question, options)
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
     return result
 
 
-def _solved(route: Route, question: Question, effort: Effort) -> RegretConstant:
-    result = _uninterrupted(route, question, effort)
+def _solved(route: Route, question: Question, options: Options) -> RegretConstant:
+    result = _uninterrupted(route, question, options)
     if result.status is not Status.SOLVED:
         larger = "`tol` or `time_limit`" if result.status is Status.TIME_LIMIT else "`tol`"
         raise SolverError(f"K was not found to `tol`, so its duals give no gradient; try a larger {larger}")

@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from del_opt._support.arrays import Floats
-from del_opt.constants.separators.travel.ends import Lower
-from del_opt.constants.separators.travel.flows import Duals
+from del_opt.constants.engine.master import Lower
+from del_opt.constants.engine.relaxation import Duals
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 
@@ -64,7 +64,7 @@ class FlowOptima:
 
     @cached_property
     def _rows(self) -> sparse.csr_array:
-        return self.lower.weights @ sparse.diags_array(self._units)
+        return self.lower.cuts.rows @ sparse.diags_array(self._units)
 
     @cached_property
     def _costs(self) -> Floats:

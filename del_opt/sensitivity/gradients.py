@@ -6,17 +6,17 @@ gaps, the targets and the span depend on the laws through g and h, and one trans
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from time import monotonic
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, number, read_only
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.search import Options
 from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import ClosedForm, Communicating, ConvexSearch, Envelope, Pinsker, SharedStages
-from del_opt.constants.routes.base import Effort
 from del_opt.divergences.laws import Laws
 from del_opt.episodic import Episodic, posed
 from del_opt.episodic.loop_structure import LoopStructure
@@ -158,11 +158,11 @@ def gradient(
     problem = mdp
     stated = structure
     mdp, structure = posed(problem, structure)
-    deadline = np.inf if time_limit is None else monotonic() + number(time_limit, "time_limit", least=0)
-    effort = Effort(number(tol, "tol", above=0), deadline=deadline, progress=progress)
+    budget = Budget.of_seconds(np.inf if time_limit is None else number(time_limit, "time_limit", least=0))
+    effort = Options(number(tol, "tol", above=0), budget=replace(budget, cutoff=np.inf), progress=progress)
     if _has_parameters(problem, in_full(stated)):
         options = {"method": method, "tie_tol": tie_tol, "progress": progress}
-        return _in_parameters(parameter_slopes(problem, in_full(stated), effort.tol, deadline, **options))
+        return _in_parameters(parameter_slopes(problem, in_full(stated), effort.tol, budget.deadline, **options))
 
     _require_covered(mdp, in_full(structure), method)
     question = Question.checked(mdp, structure, method, tie_tol)

@@ -12,8 +12,8 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.constants.separators.travel.ends import Lower
-from del_opt.constants.separators.travel.loops import Loops, witness_of
+from del_opt.constants.engine.master import Lower
+from del_opt.constants.separators.travel.policies import LiftedPolicy
 from del_opt.divergences.k_inf import k_inf
 from del_opt.formulations.network import Network
 from del_opt.sensitivity.linear_rows import add_own_laws
@@ -30,20 +30,20 @@ def flow_partials(network: Network, lower: Lower, rates: Floats) -> Partials:
         entries = partials.entries_of(pair)
         partials.of_entries[entries] -= rate * potential[partials.indices[entries]]
 
-    binding = np.flatnonzero(lower.duals.weights > 0)
-    for loop, dual in zip(lower.cuts_at(binding.tolist()), lower.duals.weights[binding], strict=True):
-        assert isinstance(loop, Loops)  # Only structures that couple pairs have other cuts.
-        _add_loop(partials, network, loop, dual)
+    cuts = lower.cuts
+    for model, pair, dual in zip(cuts.models, cuts.lifted, lower.duals.weights, strict=True):
+        if dual > 0:
+            _add_loop(partials, network, model.only(pair), dual)
     return partials
 
 
-def _add_loop(partials: Partials, network: Network, loop: Loops, dual: float) -> None:
+def _add_loop(partials: Partials, network: Network, loop: LiftedPolicy, dual: float) -> None:
     question = network.question
     anchor_node = network.source[loop.anchors[0]]
     bias = network.bias_under(loop.potential, network.region[anchor_node])
     gaps = network.gaps_under(loop.potential)
     lifted = loop.lifted[gaps[loop.lifted] > _SLIGHT * gaps[loop.lifted].max()]
-    policy = loop.route(network)
+    policy = loop.route()
     flow = _stationary_flow(_moves(network, replace(loop, lifted=lifted)), anchor_node)
     is_visited = flow > 0
     lifted = lifted[is_visited[network.source[lifted]]]
@@ -72,10 +72,10 @@ def _add_loop(partials: Partials, network: Network, loop: Loops, dual: float) ->
         partials.kinks.append("a confusing model has two routes that are equally good")
 
 
-def _moves(network: Network, loop: Loops) -> sparse.csr_array:
+def _moves(network: Network, loop: LiftedPolicy) -> sparse.csr_array:
     """For each node, the chance in ψ that the policy leads to each other node."""
-    policy = loop.route(network)
-    rows = witness_of(network, loop).rows
+    policy = loop.route()
+    rows = loop.witness(network.columns[loop.anchors[0]]).rows
     lifted_nodes = network.source[loop.lifted]
     keeps_its_law = policy >= 0
     keeps_its_law[lifted_nodes] = False

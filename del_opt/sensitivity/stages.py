@@ -10,12 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, entry_rows
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.master import Lower
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.separators.stages.cuts import Cut
+from del_opt.constants.separators.stages.cuts import StageCut
 from del_opt.constants.separators.stages.descent import Descent
-from del_opt.constants.separators.stages.search import StageLower
-from del_opt.constants.separators.travel.budget import Budget
-from del_opt.constants.separators.travel.ends import Lower
 from del_opt.episodic.layout import NONE
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import SolverError
@@ -32,7 +31,7 @@ def stage_slopes(result: RegretConstant) -> Slopes:
     assert result._found is not None
     assert isinstance(result.problem, Episodic)
     network, lower, _ = result._found[1].findings
-    flow = lower.flow if isinstance(lower, StageLower) else np.zeros(len(network.columns))
+    flow = np.zeros(len(network.columns)) if lower.unrefuted is None else lower.unrefuted
     if not min(network.gaps @ flow, result.upper) <= result.lower * (1 + _SETTLED):
         raise SolverError("the lower end was still rising, so its duals give no gradient; try a larger `time_limit`")
     partials = _partials(network, lower, flow)
@@ -47,14 +46,13 @@ def _partials(network: Network, lower: Lower, flow: Floats) -> Partials:
     partials = Partials.of_cost(network.question, flow, network.columns)
     potential = lower.duals.potential[network.node]
     partials.of_entries -= network.flat(flow)[entry_rows(partials.indptr)] * potential[partials.indices]
-    for cut, dual in zip(lower.cuts, lower.duals.weights.tolist(), strict=True):
-        assert isinstance(cut, Cut)
+    for cut, dual in zip(lower.cuts.models, lower.duals.weights.tolist(), strict=True):
         if dual > 0:
             _add_cut(partials, cut, dual)
     return partials
 
 
-def _add_cut(partials: Partials, cut: Cut, dual: float) -> None:
+def _add_cut(partials: Partials, cut: StageCut, dual: float) -> None:
     stages = cut.stages
     network = stages.network
     mdp = network.question.mdp
@@ -64,7 +62,7 @@ def _add_cut(partials: Partials, cut: Cut, dual: float) -> None:
     rows, means = cut.change.applied_to(old_rows, old_means)
     moved = rows - old_rows
     lifts = means - old_means
-    visits, values = Descent(stages, Budget.until(np.inf)).route(cut.change, stages.order_for([cut.door]))
+    visits, values = Descent(stages, Budget()).route(cut.change, stages.order_for([cut.door]))
     bias = stages.setting.heights + values
     next_biases = np.append(bias, 0)[positions].T
 

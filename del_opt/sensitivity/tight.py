@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from del_opt._support.arrays import Floats
+from del_opt.constants.engine.master import Lower
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.separators.travel.ends import Lower
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.sensitivity.flow_optima import FlowOptima

@@ -18,11 +18,11 @@ class Solution(NamedTuple):
     """For each row, the slope of the optimum in whichever of its sides binds."""
 
 
-def solve_checked(problem: highs.Problem) -> Solution:
+def solve_checked(problem: highs.Problem, solve: highs.Solve | None = None) -> Solution:
     """The solution, in the units in which the problem is written."""
     free = _free_entries(problem)
     scaled, variable_units, row_sizes = _scaled(_without_free_rows(problem, free))
-    values, duals = highs.solve(scaled, small_matrix_value=1e-12)
+    values, duals = solve(scaled) if solve else highs.solve(scaled, **highs.FOR_SMALL_ENTRIES)
     values = np.clip(values, scaled.low, scaled.high)
     _require_feasible(scaled, values)
     _require_optimal(scaled, values, duals)

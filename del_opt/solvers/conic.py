@@ -1,6 +1,5 @@
 """Cone programmes, through Clarabel. Nothing here is checked: callers build their own proofs from the answers."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import clarabel
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import UNLIMITED, Budget
 from del_opt._support.signals import stopping_on_ctrl_c
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
@@ -48,13 +48,13 @@ class Solution(NamedTuple):
     """By how much each row misses a point of the cones."""
 
 
-def solve(problem: Problem, should_stop: Callable[[], bool], **options: Any) -> Solution:
+def solve(problem: Problem, budget: Budget = UNLIMITED, **options: Any) -> Solution:
     settings = clarabel.DefaultSettings()
     for option, value in (_SETTINGS | options).items():
         setattr(settings, option, value)
     curvatures = sparse.diags_array(problem.curvatures, format="csc")
     solver = clarabel.DefaultSolver(curvatures, problem.costs, problem.matrix, problem.bound, _cones(problem), settings)
-    with stopping_on_ctrl_c(should_stop) as stop:
+    with stopping_on_ctrl_c(lambda: budget.is_spent) as stop:
         solver.set_termination_callback(lambda _: stop())
         answer = solver.solve()
     values = np.array(answer.x)
@@ -68,7 +68,7 @@ def solve(problem: Problem, should_stop: Callable[[], bool], **options: Any) -> 
     return Solution(values, duals, np.abs(np.where(problem.cone_of == AT_MOST, np.minimum(slack, 0), slack - slacks)))
 
 
-def solve_linear_part(problem: Problem, should_stop: Callable[[], bool]) -> Solution:
+def solve_linear_part(problem: Problem, budget: Budget) -> Solution:
     """The problem without its curvature and its cones, by the simplex method, whose vertices are exact."""
     rows = np.flatnonzero(problem.cone_of < 0)
     matrix = problem.matrix.tocsr()[rows]
@@ -77,7 +77,7 @@ def solve_linear_part(problem: Problem, should_stop: Callable[[], bool]) -> Solu
     free = np.full(len(problem.costs), np.inf)
     linear = highs.Problem(problem.costs, matrix, np.where(equal, bound, -np.inf), bound, -free, free)
     try:
-        values, multipliers = highs.solve(linear, should_stop, small_matrix_value=1e-12)
+        values, multipliers = highs.solve(linear, budget, **highs.FOR_SMALL_ENTRIES)
     except SolverError:
         return _no_solution(problem)
     duals, residuals = np.zeros((2, len(problem.bound)))

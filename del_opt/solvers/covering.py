@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints, choice, entry_rows
-from del_opt._support.deadlines import ShouldStop, never
+from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.budget import UNLIMITED, Budget
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
-from del_opt.solvers.backends import BACKENDS, Backend, through_highspy
-from del_opt.solvers.checked import DUALITY_GAP, solve_checked
+from del_opt.solvers.checked import DUALITY_GAP
 from del_opt.solvers.square import solve_near_square
 
 _NEGLIGIBLE = 2e-9  # HiGHS reads entries up to 1e-9 as 0
@@ -26,7 +25,9 @@ class Covering(NamedTuple):
     rates: Floats
     duals: Floats
     potentials: Floats = np.zeros(0)
-    """The duals of the balance rows, if there are any."""
+    """The duals of the flow rows, if there are any."""
+    multipliers: Floats = np.zeros(0)
+    """Those of a user's constraints."""
 
     @property
     def is_closed(self) -> bool:
@@ -36,29 +37,21 @@ class Covering(NamedTuple):
 def solve_covering(
     costs: Floats,
     weights: sparse.csr_array,
-    backend: str | Backend = "highs",
+    solve: highs.Solve | None = None,
     *,
-    balance: sparse.csr_array | None = None,
     any_gap: bool = False,
     own: Ints | None = None,
-    should_stop: ShouldStop = never,
+    budget: Budget = UNLIMITED,
 ) -> Covering:
-    """Costs and weights are not negative, and every row has a positive weight.
+    """Costs are positive, weights are not negative, and every row has a positive weight.
 
-    A duality gap above `DUALITY_GAP` is an error, unless the caller needs only valid ends and takes `any_gap`.
-    With rows `balance` @ η = 0, or a cost of 0, the answer cannot be mended row by row: it then comes straight
-    from HiGHS, and is feasible only to within `DUALITY_GAP`.
-
-    `own` is a guess at the column that meets each row. If it must stop, it returns the two ends that it has.
+    With no `solve`, it takes the quickest way through highspy, for which `own` guesses the column that meets each row.
+    A duality gap above `DUALITY_GAP` is an error, unless the caller needs only valid bounds and takes `any_gap`.
+    If the budget runs out, it returns the bounds that it has.
     """
-    solve = backend if callable(backend) else BACKENDS[choice(backend, "backend", BACKENDS)]
     n_rows, n_columns = weights.shape
     if n_rows == 0:
-        return Covering(
-            0.0, 0.0, np.zeros(n_columns), np.zeros(0), np.zeros(0 if balance is None else balance.shape[0])
-        )
-    if balance is not None or not costs.all():
-        return _solve_general(costs, weights, balance)
+        return Covering(0.0, 0.0, np.zeros(n_columns), np.zeros(0))
 
     rows = entry_rows(weights.indptr)
     columns = weights.indices
@@ -82,7 +75,7 @@ def solve_covering(
         return Covering(value, min(value, float(duals.sum())), rates, duals)
 
     rows_share_a_variable = np.bincount(columns).max() > 1
-    if backend == "highs" and not rows_share_a_variable:
+    if solve is None and not rows_share_a_variable:
         return mended(np.zeros(n_columns), prices)
 
     scaled = yields * prices[rows]
@@ -92,22 +85,18 @@ def solve_covering(
 
     # The variables become regrets, in a unit that keeps both the cheapest and the dearest row in range if it can.
     middle = max(np.sqrt(prices.min()) * np.sqrt(prices.max()), prices.max() / 1e6)
-    if backend == "highs":
-        solve = partial(through_highspy, should_stop=should_stop)
-    attempts = [(solve, middle), (solve, prices.max())]
-    if backend == "highs" and own is not None and n_rows >= _MANY_ROWS:
-        attempts[:0] = [
-            (partial(solve_near_square, own, should_stop), middle),
-            (partial(_hastily, should_stop), middle),
-        ]
-
+    ordinary = solve or partial(_through_highspy, budget)
+    attempts = [(ordinary, middle), (ordinary, prices.max())]
+    if solve is None and own is not None and n_rows >= _MANY_ROWS:
+        hasty = partial(highs.solve, budget=budget, **highs.FOR_DENSE_ROWS)
+        attempts[:0] = [(partial(solve_near_square, own, budget), middle), (hasty, middle)]
     failure = ""
     loose = []
     for attempt, unit in attempts:
-        if should_stop():
+        if budget.is_spent:
             break
         try:
-            regrets, duals = attempt(np.ones(n_columns), matrix, prices / unit)
+            regrets, duals = attempt(highs.Problem.covering(np.ones(n_columns), matrix, prices / unit))
         except SolverError as error:
             failure = str(error)
             continue
@@ -116,7 +105,7 @@ def solve_covering(
             return solution
         loose.append(solution)
         failure = f"the solver's answer is only known to lie in [{solution.lower:.9g}, {solution.value:.9g}]"
-    if is_late := should_stop():
+    if is_late := budget.is_spent:
         loose.append(mended(*_rough_answer(weights, yields, mended(np.zeros(n_columns), prices).rates, prices)))
     if (any_gap or is_late) and loose:
         cheapest = min(loose, key=lambda each: each.value)
@@ -125,8 +114,9 @@ def solve_covering(
     raise SolverError(f"the linear programme was not solved: {failure}")
 
 
-def _hastily(should_stop: ShouldStop, costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
-    return highs.solve(highs.Problem.covering(costs, matrix, needs), should_stop, **highs.FOR_DENSE_ROWS)
+def _through_highspy(budget: Budget, problem: highs.Problem) -> tuple[Floats, Floats]:
+    # Presolve costs more than it saves on these dense rows, and so does a callback that has no deadline to watch.
+    return highs.solve(problem, budget if budget.has_deadline else None, presolve="off")
 
 
 def _rough_answer(weights: sparse.csr_array, yields: Floats, rates: Floats, duals: Floats) -> tuple[Floats, Floats]:
@@ -136,29 +126,6 @@ def _rough_answer(weights: sparse.csr_array, yields: Floats, rates: Floats, dual
     np.minimum.at(least, weights.indices, (weights @ rates)[rows])
     loads = np.bincount(weights.indices, yields * duals[rows], len(rates))
     return rates / least, duals / np.maximum.reduceat(loads[weights.indices], weights.indptr[:-1])
-
-
-def covering_problem(
-    costs: Floats, weights: sparse.csr_array, needs: Floats, balance: sparse.csr_array | None
-) -> highs.Problem:
-    """The rows weights @ η ≥ needs, and after them balance @ η = 0."""
-    problem = highs.Problem.covering(costs, weights, needs)
-    if balance is None:
-        return problem
-    zeros = np.zeros(balance.shape[0])
-    return problem._replace(
-        matrix=sparse.vstack([weights, balance], format="csr"),
-        row_low=np.append(problem.row_low, zeros),
-        row_high=np.append(problem.row_high, zeros),
-    )
-
-
-def _solve_general(costs: Floats, weights: sparse.csr_array, balance: sparse.csr_array | None) -> Covering:
-    n_rows = weights.shape[0]
-    rates, duals = solve_checked(covering_problem(costs, weights, np.ones(n_rows), balance))
-    value = float(costs @ rates)
-    of_rows = np.maximum(duals[:n_rows], 0)
-    return Covering(value, min(value, float(of_rows.sum())), rates, of_rows, duals[n_rows:])
 
 
 def _best_entries(yields: Floats, rows: Ints, indptr: Ints) -> Ints:

@@ -8,12 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats
+from del_opt._support.budget import Budget
 from del_opt._support.signals import stopping_on_ctrl_c
 from del_opt.errors import SolverError
 
 TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+FOR_SMALL_ENTRIES: dict[str, Any] = {"small_matrix_value": 1e-12}
 # For rows that are scaled already. They trade stability for speed, so the caller must have another way.
-FOR_DENSE_ROWS = {
+FOR_DENSE_ROWS: dict[str, Any] = {
     "presolve": "off",
     "simplex_scale_strategy": 0,
     "simplex_dual_edge_weight_strategy": 1,
@@ -34,6 +36,17 @@ class Problem(NamedTuple):
     @classmethod
     def covering(cls, costs: Floats, matrix: sparse.csr_array, needs: Floats) -> "Problem":
         return cls(costs, matrix, needs, np.full(len(needs), np.inf), np.zeros(len(costs)), np.full(len(costs), np.inf))
+
+    def with_rows(self, matrix: sparse.csr_array, low: Floats, high: Floats) -> "Problem":
+        return self._replace(
+            matrix=sparse.vstack([self.matrix, matrix], format="csr"),
+            row_low=np.append(self.row_low, low),
+            row_high=np.append(self.row_high, high),
+        )
+
+
+Solve = Callable[[Problem], tuple[Floats, Floats]]
+"""A way to HiGHS. It returns x and, for each row, the slope of the optimum in the side that binds; both unchecked."""
 
 
 def new_solver() -> Any:
@@ -66,12 +79,12 @@ def add_rows(solver: Any, needs: Floats, matrix: sparse.csr_array) -> None:
     solver.addRows(len(needs), needs, no_bounds, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
 
 
-def run(solver: Any, should_stop: Callable[[], bool] | None = None, *, nearly: bool = False) -> tuple[Floats, Floats]:
+def run(solver: Any, budget: Budget | None = None, *, nearly: bool = False) -> tuple[Floats, Floats]:
     """The solution of the loaded problem and its row duals, unchecked. It may be one that only `nearly` passes."""
-    if should_stop is None:
+    if budget is None:
         solver.run()
     else:
-        with stopping_on_ctrl_c(should_stop) as stop:
+        with stopping_on_ctrl_c(lambda: budget.is_spent) as stop:
             solver.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop()))
             solver.run()
             solver.cbSimplexInterrupt.clear()
@@ -83,9 +96,9 @@ def run(solver: Any, should_stop: Callable[[], bool] | None = None, *, nearly: b
     return np.array(solution.col_value), np.array(solution.row_dual)
 
 
-def solve(problem: Problem, should_stop: Callable[[], bool] | None = None, **options: Any) -> tuple[Floats, Floats]:
+def solve(problem: Problem, budget: Budget | None = None, **options: Any) -> tuple[Floats, Floats]:
     solver = new_solver()
     for option, value in options.items():
         solver.setOptionValue(option, value)
     load(solver, problem)
-    return run(solver, should_stop)
+    return run(solver, budget)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import Budget
 from del_opt._support.cutoff import OutOfTime, optional
-from del_opt._support.deadlines import ShouldStop
 from del_opt._support.factors import dense_lu, sparse_lu
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
@@ -24,16 +24,15 @@ _DENSE = 0.1  # the share of non-zeros from which a dense LU is the faster
 _DEPENDENT = "the rows are dependent on their own columns"
 
 
-def solve_near_square(
-    own: Ints, should_stop: ShouldStop, costs: Floats, matrix: sparse.csr_array, needs: Floats
-) -> tuple[Floats, Floats]:
-    """A `Backend`, given the `own` column of each row. Costs and the rows' greatest entries are 1.
+def solve_near_square(own: Ints, budget: Budget, problem: highs.Problem) -> tuple[Floats, Floats]:
+    """A `highs.Solve`, given the `own` column of each row. Costs and the rows' greatest entries are 1.
 
     If it must stop or gives up, it returns the point and the duals that it has, which are as unchecked as ever.
     """
+    needs = problem.row_low
     try:
         with optional():
-            square = _Square(own, costs, matrix, needs)
+            square = _Square(own, problem.costs, problem.matrix, needs)
     except OutOfTime:
         raise SolverError("there is no time to factorise the square system") from None
     if np.count_nonzero(square.start < 0) > _MOST_NEGATIVE * len(needs):
@@ -45,11 +44,11 @@ def solve_near_square(
         broken = _worst(square.surpluses(point) / square.sizes, small.constraints)
         entering = _worst(reduced_costs, small.variables)
         is_poor_guess = len(small.variables) + len(small.constraints) > _MOST_GENERATED * len(needs)
-        if not (len(broken) or len(entering)) or is_poor_guess or should_stop():
+        if not (len(broken) or len(entering)) or is_poor_guess or budget.is_spent:
             break
         small.add(entering, broken)
         try:
-            point, multipliers = small.solve(should_stop)
+            point, multipliers = small.solve(budget)
         except SolverError:
             break
         duals, reduced_costs = square.priced(small.constraints, multipliers)
@@ -179,7 +178,7 @@ class _SmallProgramme:
         highs.add_rows(self._solver, -square.start_surpluses[constraints], sparse.csr_array(rows))
         self.constraints = np.append(self.constraints, constraints)
 
-    def solve(self, should_stop: ShouldStop) -> tuple[Floats, Floats]:
+    def solve(self, budget: Budget) -> tuple[Floats, Floats]:
         """The point in the whole LP, and the constraints' multipliers."""
-        values, multipliers = highs.run(self._solver, should_stop, nearly=True)
+        values, multipliers = highs.run(self._solver, budget, nearly=True)
         return self.square.start + self._directions @ values[self._places], multipliers

@@ -12,17 +12,17 @@ _STATUS = {False: highspy.HighsBasisStatus.kLower, True: highspy.HighsBasisStatu
 
 
 def cheapest_cover(
-    costs: Floats, weights: Floats, rows: Ints, columns: Ints, backend: str, memory: dict[str, np.ndarray]
+    costs: Floats, weights: Floats, rows: Ints, columns: Ints, solve: highs.Solve | None, memory: dict[str, np.ndarray]
 ) -> Floats:
     """argmin costs·η subject to weights @ η ≥ 1, where `rows` and `columns` name each by its pair.
 
     The basis is kept in `memory` and not in a solver, so that a saved agent goes on to the same vertices.
     """
 
-    def from_last_basis(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
+    def from_last_basis(problem: highs.Problem) -> tuple[Floats, Floats]:
         solver = highs.new_solver()
         solver.setOptionValue("presolve", "off")
-        highs.load(solver, highs.Problem.covering(costs, matrix, needs))
+        highs.load(solver, problem)
         # Taken out, so that the second try of `solve_covering` after a failure starts cold.
         used = np.isin(columns, memory.pop("used_columns", []))
         tight = np.isin(rows, memory.pop("tight_rows", []))
@@ -39,9 +39,9 @@ def cheapest_cover(
     matrix = sparse.csr_array((weights[owners, places], places, indptr), shape=weights.shape)
 
     rows_share_a_variable = np.bincount(places).max() > 1
-    if backend == "highs" and rows_share_a_variable:
+    if solve is None and rows_share_a_variable:
         return solve_covering(costs, matrix, from_last_basis).rates
-    return solve_covering(costs, matrix, backend).rates
+    return solve_covering(costs, matrix, solve).rates
 
 
 def _basis(used: Bools, tight: Bools) -> highspy.HighsBasis:

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from del_opt._support.arrays import Floats, Ints, finite, number
+from del_opt._support.budget import in_blocks
 from del_opt._support.cutoff import check_time
-from del_opt._support.deadlines import in_blocks
 from del_opt._support.size_limits import require_within
 from del_opt.errors import InputError, StructureError
 from del_opt.model.mdp import MDP, require_mdp

@@ -10,8 +10,8 @@ from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import DelOptError, InputError, MethodError
+from del_opt.formulations.backends import BACKENDS
 from del_opt.model.mdp import MDP
-from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import ALL_METHODS, Structure
 
 # A row's status is one of these, or the `Status` of its result.

@@ -10,8 +10,8 @@ import pytest
 from scipy.optimize import linprog
 
 import del_opt as do
+from del_opt.constants.engine.flows import balancing_cost, positive_flow
 from del_opt.constants.routes.travelling import network_of
-from del_opt.constants.separators.travel.flows import balancing_cost, positive_flow
 from del_opt.formulations.question import Question
 from tests.released import studies as first_studies
 from tests.released.b187e49 import studies

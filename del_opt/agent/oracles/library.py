@@ -15,9 +15,9 @@ from del_opt.constants.routes.standing import Standing
 from del_opt.divergences.laws import Laws
 from del_opt.divergences.rounding import EstimateTolerances, Rounding
 from del_opt.episodic import Episodic
+from del_opt.formulations.backends import BACKENDS
 from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP
-from del_opt.solvers.backends import BACKENDS
 from del_opt.structures.base import METHODS, Structure, require_applies, scope_of
 from del_opt.structures.known import Unstructured
 

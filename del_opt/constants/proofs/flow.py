@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from del_opt._support.arrays import Floats, entry_rows, totals_by
+from del_opt.constants.engine.flows import balancing_cost
 from del_opt.constants.proofs.forms import BoxTree, FlowProof, OnePotential, ShareTrees
-from del_opt.constants.separators.travel.flows import balancing_cost
 from del_opt.constants.vetting import policy_flaws
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.closed_form import closed_form_programme

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from del_opt._support.arrays import Floats
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.work import DEFAULT_WORK
 from del_opt.constants.proofs.forms import OnePotential, UpperProof
 from del_opt.constants.routes.parametric import information_of
-from del_opt.constants.separators.parameters.boxes import Boxes
+from del_opt.constants.separators.parameters.boxes import StepBoxes
 from del_opt.constants.separators.parameters.descent import way_home
 from del_opt.constants.separators.parameters.lifts import Lifts
-from del_opt.constants.separators.parameters.traffic import Traffic
-from del_opt.constants.separators.travel.budget import DEFAULT_WORK, Budget
+from del_opt.constants.separators.parameters.moving_network import MovingNetwork
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.network import Network
 from del_opt.structures.in_parameters import family_of
@@ -31,7 +32,9 @@ def parameter_flaws(network: Network, rates: Floats, proof: UpperProof, tol: flo
         if not all(each.least >= 1 - tol for each in information_of(lifts, network.flat(rates), tol)):
             yield "under the potential, the rates do not guard against every lift"
         return
-    verdict = Boxes(Traffic(network, directions), rates, 1 - tol).run(way_home(network), Budget(np.inf, _MOST_WORK))
+    verdict = StepBoxes(MovingNetwork(network, directions), rates, 1 - tol).run(
+        way_home(network), Budget(np.inf, _MOST_WORK)
+    )
     if verdict.step is not None:
         theta = np.array2string(directions.family.theta_at(verdict.step), precision=6)
         yield f"θ = {theta} is confusing, and the rates give less than 1 against it"

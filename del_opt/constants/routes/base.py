@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -10,11 +9,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats
-from del_opt._support.cutoff import CLOCK, cut_off_at
-from del_opt._support.deadlines import ShouldStop, never
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate, certificate_of
 from del_opt.constants.claims import Claim, Kind, Status, kind_of
+from del_opt.constants.engine.search import Options
 from del_opt.constants.notes import stalled_doubts
 from del_opt.constants.routes.standing import Standing
 from del_opt.divergences.witness import Witness
@@ -28,33 +26,6 @@ from del_opt.planning.planner import Plan
 from del_opt.structures.base import Distances, Structure
 
 LEARNER_ACCURACY = 0.02  # far below the noise in the rates of any estimate
-_FEW_MOVES = 3_000
-
-
-class Effort(NamedTuple):
-    """How hard to try, as `regret_constant` was told."""
-
-    tol: float
-    backend: str = "highs"
-    deadline: float = np.inf
-    """On the clock of `time.monotonic`."""
-    progress: bool | None = False
-    cutoff: float = np.inf
-    """A little after the deadline, on `cutoff.CLOCK`: when a step that is under way is given up."""
-    work: float = np.inf
-    """What the cone programmes may take, in the units of a `Budget`, where they are one step of a larger search."""
-
-    def cutting_off(self, mdp: MDP, copies: int = 1) -> AbstractContextManager[None]:
-        """Within this, long steps raise `OutOfTime`. Those of a small MDP are short, and are always finished."""
-        return cut_off_at(self.cutoff, firm=copies * mdp.kernel.nnz > _FEW_MOVES)
-
-    def writing_up(self, mdp: MDP) -> AbstractContextManager[None]:
-        """Within this, what was found is never lost. Only the optional remarks on a large MDP are given up."""
-        return cut_off_at(self.cutoff if mdp.kernel.nnz > _FEW_MOVES else np.inf, firm=False)
-
-    def is_over(self, mdp: MDP) -> ShouldStop:
-        """The same moment, for steps that have a rough answer to give."""
-        return (lambda: CLOCK.now() >= self.cutoff) if mdp.kernel.nnz > _FEW_MOVES else never
 
 
 class Information(NamedTuple):
@@ -96,7 +67,7 @@ class Route(ABC):
     # Solving.
 
     @abstractmethod
-    def solve(self, question: Question, effort: Effort) -> Bracket:
+    def solve(self, question: Question, options: Options) -> Bracket:
         """Two ends for the programme's value, with the gaps taken as they are."""
 
     def with_gap_errors(self, found: Bracket) -> Bracket:
@@ -190,7 +161,7 @@ class Route(ABC):
     def rates_for(self, standing: Standing) -> Floats:
         """The rates that a learner should reach, flat."""
         question = standing.question(self.structure)
-        found = self.solve(question, Effort(LEARNER_ACCURACY, standing.backend))
+        found = self.solve(question, Options(LEARNER_ACCURACY, standing.backend))
         if found.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
         return found.programme.rates_table(found.rates).ravel()

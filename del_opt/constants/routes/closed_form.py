@@ -8,7 +8,8 @@ import numpy as np
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.size_limits import require_within
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.routes.base import Effort, Information
+from del_opt.constants.engine.search import Options
+from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.envelope import Envelope
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import WitnessTable, weighted, weights_of
@@ -29,9 +30,9 @@ class ClosedForm(Envelope):
     def applies(self) -> bool:
         return self.structure.splits
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
-        with effort.cutting_off(self.mdp):
-            return super().solve(question, effort)
+    def solve(self, question: Question, options: Options) -> Bracket:
+        with options.budget.enforced():
+            return super().solve(question, options)
 
     def with_gap_errors(self, found: Bracket) -> Bracket:
         programme = found.programme

@@ -1,16 +1,21 @@
 """A convex structure, or a union of them: cutting planes, with a cone programme for each pair."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from del_opt._support.arrays import Floats
+from del_opt._support.budget import Budget
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
-from del_opt.constants.routes.base import LEARNER_ACCURACY, Effort, Information, Route
+from del_opt.constants.engine.cutting_planes import cutting_planes
+from del_opt.constants.engine.master import MasterLP
+from del_opt.constants.engine.search import Options, run_search
+from del_opt.constants.routes.base import LEARNER_ACCURACY, Information, Route
 from del_opt.constants.routes.standing import Standing
-from del_opt.constants.separators.cones.cutting_planes import CuttingPlanes
 from del_opt.constants.separators.cones.projection import nearest_member
+from del_opt.constants.separators.cones.separator import ConeSeparator
 from del_opt.constants.separators.cones.subproblems import nearest_witness, positive_weights, subproblems_of
 from del_opt.formulations.cones.alternatives import cone_form
 from del_opt.formulations.envelope import envelope_rows
@@ -31,9 +36,18 @@ class ConvexSearch(Route):
     def require(self, reward_model: RewardModel) -> None:
         cone_form(reward_model, self.structure)
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
-        search = CuttingPlanes(question, effort.tol, effort.deadline, effort.backend, effort.is_over(question.mdp))
-        return search.run(effort.progress, effort.work)
+    def solve(self, question: Question, options: Options) -> Bracket:
+        why_stalled = ""
+
+        def search(master: MasterLP, budget: Budget) -> bool:
+            nonlocal why_stalled
+            separator = ConeSeparator(master, budget)
+            cutting_planes(separator, budget)
+            why_stalled = separator.why_stalled()
+            return budget.is_spent
+
+        outcome = run_search(options.instance(question), options, search)
+        return replace(Bracket.of_search(outcome.if_stalled(why_stalled)), cuts=outcome.master.lower.cuts.models)
 
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         witness = nearest_witness(question, pair, rates[question.suboptimal], 1e-6)
@@ -52,7 +66,7 @@ class ConvexSearch(Route):
         width = (upper - lower) / upper if upper else 0.0
         finer = max(min(width, _USUAL_TOL) / 4, tol)
         for accuracy in (_USUAL_TOL, finer):
-            found = self.solve(question, Effort(accuracy))
+            found = self.solve(question, Options(accuracy))
             if found.status is Status.INTERRUPTED:
                 raise KeyboardInterrupt
             if found.upper <= upper * (1 + tol):

@@ -7,7 +7,8 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.routes.base import Effort, Route
+from del_opt.constants.engine.search import Options
+from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.envelope import envelope_programme, envelope_weights
@@ -32,11 +33,10 @@ class Envelope(Route):
             return closed_form_programme(question)
         return envelope_programme(question)
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
+    def solve(self, question: Question, options: Options) -> Bracket:
         if self.structure.splits:
-            return Bracket.of(self.programme(question), effort.backend)
-        write = partial(envelope_programme, question)
-        return Bracket.in_time(write, effort.backend, effort.deadline, effort.is_over(question.mdp))
+            return Bracket.of_programme(lambda _: self.programme(question), question, options.without_deadline())
+        return Bracket.of_programme(partial(envelope_programme, question), question, options)
 
     def is_met(self, standing: Standing) -> bool:
         return not len(standing.once(self._short_rows))

@@ -1,18 +1,21 @@
 """A finite structure: one LP row for each member that is confusing."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.cutoff import CLOCK, OutOfTime, cut_off_at
-from del_opt.constants.bracket import Bracket, master_programme
+from del_opt._support.budget import Budget
+from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
-from del_opt.constants.routes.base import Effort, Information, Route
+from del_opt.constants.engine.cutting_planes import cutting_planes
+from del_opt.constants.engine.master import MasterLP
+from del_opt.constants.engine.search import Options, run_search
+from del_opt.constants.routes.base import Information, Route
 from del_opt.constants.routes.standing import Standing
+from del_opt.constants.separators.members import ListedMembers
 from del_opt.divergences.held_rows import mean_steps
 from del_opt.divergences.laws import pair_divergences
 from del_opt.divergences.witness import Witness
@@ -24,9 +27,6 @@ from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP
 
 _MOST_DIVERGENCE = 10.0  # for a learner, in place of inf: a sample that can refute a model may still fail to
-_FOR_THE_LP = 0.2  # of the time that is left
-_FOR_THE_MODELS = 1 - _FOR_THE_LP
-_MOMENT = 0.2  # seconds
 _NOT_ALL_SEEN = "`time_limit` passed before every model was looked at, so there is no upper end."
 
 
@@ -42,26 +42,17 @@ class Finite(Route):
     def applies(self) -> bool:
         return self.members is not None
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
-        cuts = []
-        rows = []
-        is_whole = False
-        with (
-            suppress(OutOfTime),
-            cut_off_at(_FOR_THE_MODELS * effort.cutoff + _FOR_THE_LP * CLOCK.now(), at_least=_MOMENT),
-        ):
-            for cut in self._confusing(question):
-                rows.append(cut.information(question.mdp, question.suboptimal))
-                cuts.append(cut)
-            is_whole = True
+    def solve(self, question: Question, options: Options) -> Bracket:
+        def search(master: MasterLP, budget: Budget) -> bool:
+            listed = ListedMembers(master, self._confusing(question))
+            cutting_planes(listed, budget)
+            return not listed.is_whole or budget.is_spent
 
-        programme = master_programme(question, cuts, rows)
-        found = replace(
-            Bracket.in_time(lambda _: programme, effort.backend, effort.deadline + _MOMENT), cuts=tuple(cuts)
+        outcome = run_search(options.instance(question), options._replace(progress=False), search)
+        found = replace(Bracket.of_search(outcome), cuts=outcome.master.lower.cuts.models)
+        return (
+            replace(found, why=_NOT_ALL_SEEN) if found.status is Status.TIME_LIMIT and found.upper == np.inf else found
         )
-        if is_whole:
-            return found
-        return replace(found, upper=np.inf, status=Status.TIME_LIMIT, why=_NOT_ALL_SEEN)
 
     def require_nearest_programmes(self) -> None:
         raise MethodError("finite structures have no such programme; see a result's confusing_model")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.routes.base import Effort
+from del_opt.constants.engine.search import Options
 from del_opt.constants.routes.closed_form import ClosedForm
 from del_opt.formulations.question import Question
 from del_opt.formulations.tilted import strict_table
@@ -18,8 +18,8 @@ class IdentifiedSpans(ClosedForm):
     def applies(self) -> bool:
         return self.structure.splits and any(isinstance(part, Identified) for part in self.structure.as_parts())
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
-        found = super().solve(question, effort)
+    def solve(self, question: Question, options: Options) -> Bracket:
+        found = super().solve(question, options)
         lifted = found.programme.lifted
         if len(lifted) * self.mdp.n_states > _LISTED_ENTRIES:
             return found

@@ -1,42 +1,38 @@
-"""An affine family in its parameters, with rows that guard against single lifts."""
+"""An affine family in its parameters, with rows that cover single lifts."""
 
 from collections.abc import Iterable, Sequence
-from time import monotonic
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from del_opt._support.arrays import Floats
-from del_opt._support.cutoff import OutOfTime
+from del_opt._support.budget import Budget
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Claim, Status
-from del_opt.constants.routes.base import Effort, Information
+from del_opt.constants.claims import Claim
+from del_opt.constants.engine.cuts import Cuts
+from del_opt.constants.engine.cutting_planes import Separator, cutting_planes
+from del_opt.constants.engine.master import MasterLP
+from del_opt.constants.engine.search import Options, run_search
+from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.convex import ConvexSearch
-from del_opt.constants.separators.parameters.cuts import Cut
-from del_opt.constants.separators.parameters.guard import Cover, Guard
+from del_opt.constants.separators.parameters.lift_separator import LiftSeparator
 from del_opt.constants.separators.parameters.lifts import Lifts
 from del_opt.constants.separators.parameters.remarks import confirm_affine, doubts_on, why_zero
-from del_opt.constants.separators.parameters.shared import SharedCut
-from del_opt.constants.separators.parameters.shared_guard import SharedGuard
 from del_opt.divergences.witness import Witness
-from del_opt.errors import SolverError
 from del_opt.formulations.directions import Directions
-from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
-from del_opt.solvers import highs
-from del_opt.solvers.covering import solve_covering
 from del_opt.structures.in_parameters import family_of, is_in_parameters
 
 _LISTED_ENTRIES = 2e6  # Larger cuts are written out only when a result's `witnesses` are asked for.
-_QUICK_ENTRIES = 1e5  # A larger LP is stopped at the time limit.
+_WHY_STALLED = "Rounding allows no more, or a pair can only just reach its target. K jumps at such a point."
 
 
 class _Findings(NamedTuple):
     directions: Directions
-    cuts: tuple[Cut | SharedCut, ...]
+    cuts: Cuts
 
 
 class InParameters(ConvexSearch):
@@ -48,58 +44,28 @@ class InParameters(ConvexSearch):
     def require(self, reward_model: RewardModel) -> None:
         """`Directions` refuses a model that it cannot take."""
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
+    def solve(self, question: Question, options: Options) -> Bracket:
         if question.stated is None:
-            return super().solve(question, effort)
-        costs = question.gaps[question.suboptimal]
+            return super().solve(question, options)
+        with options.budget.enforced():
+            directions = directions_of(question)
 
-        def is_late() -> bool:
-            return monotonic() >= effort.deadline
+        def search(master: MasterLP, budget: Budget) -> bool:
+            with budget.enforced():
+                cutting_planes(self.separator(master, directions), budget)
+            return budget.is_spent
 
-        def until_late(costs: Floats, matrix: sparse.csr_array, needs: Floats) -> tuple[Floats, Floats]:
-            return highs.solve(highs.Problem.covering(costs, matrix, needs), is_late, presolve="off")
-
-        def cover(rows: sparse.csr_array) -> tuple[Floats, Floats]:
-            is_long = effort.backend == "highs" and rows.nnz > max(_QUICK_ENTRIES, rows.shape[0])
-            solution = solve_covering(costs, rows, until_late if is_long else effort.backend, any_gap=True)
-            return solution.rates, solution.duals
-
-        with effort.cutting_off(self.mdp):
-            guard = self._guard(question, cover, effort.tol)
-        directions = guard.lifts.directions
-        why = "Rounding allows no more, or a pair can only just reach its target. K jumps at such a point."
-        try:
-            with effort.cutting_off(self.mdp):
-                status = guard.run(is_late)
-        except OutOfTime:
-            status = Status.TIME_LIMIT
-        except KeyboardInterrupt:
-            if guard.upper == np.inf:
-                raise
-            status = Status.INTERRUPTED
-        except SolverError as error:
-            status = Status.TIME_LIMIT if is_late() else Status.STALLED
-            why = f"A step failed: {error}."
-
-        cuts = guard.binding
-        confirm_affine(question, cuts)
-        lifted = np.array([cut.lifted for cut in cuts], dtype=int)
+        outcome = run_search(options.instance(question), options, search).if_stalled(_WHY_STALLED)
+        outcome.master.lower = outcome.master.lower.binding()
+        cuts = outcome.master.lower.cuts
+        confirm_affine(question, cuts.models)
         is_small = len(cuts) * len(directions.moving_pairs) * self.mdp.n_states <= _LISTED_ENTRIES
-        return Bracket(
-            lower=min(guard.lower, guard.upper),
-            upper=guard.upper,
-            rates=guard.rates,
-            programme=LinearProgramme.of(question, guard.binding_rows, lifted),
-            duals=guard.duals,
-            cuts=tuple(cut.witness() for cut in cuts) if is_small else None,
-            status=status,
-            why=why if status is Status.STALLED else "",
-            findings=_Findings(directions, cuts),
-        )
+        listed = cuts.witnesses() if is_small else None
+        return replace(Bracket.of_search(outcome), cuts=listed, findings=_Findings(directions, cuts))
 
-    def _guard(self, question: Question, cover: Cover, tol: float) -> Guard | SharedGuard:
-        lifts = Lifts(question, directions_of(question))
-        return Guard(lifts, cover, lifts.floor[question.suboptimal], tol)
+    def separator(self, master: MasterLP, directions: Directions) -> Separator:
+        lifts = Lifts(master.instance.question, directions)
+        return LiftSeparator(master, lifts, lifts.floor[master.instance.columns])
 
     def claim(self, question: Question, found: Bracket) -> Claim:
         claim = super().claim(question, found)
@@ -112,7 +78,7 @@ class InParameters(ConvexSearch):
     def witnesses(self, found: Bracket, rows: list[int]) -> Sequence[Witness]:
         if found.cuts is not None:
             return super().witnesses(found, rows)
-        return [found.findings.cuts[row].witness() for row in rows]
+        return [found.findings.cuts.witness(row) for row in rows]
 
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         lifts = Lifts(question, directions_of(question), np.intersect1d(question.liftable, pair))
@@ -127,7 +93,7 @@ class InParameters(ConvexSearch):
         return information_of(Lifts(question, directions_of(question)), rates, tol)
 
     def confirms(self, question: Question, lower: float, upper: float, tol: float) -> bool:
-        return self.solve(question, Effort(tol / 2)).upper <= upper * (1 + tol)
+        return self.solve(question, Options(tol / 2)).upper <= upper * (1 + tol)
 
 
 def information_of(lifts: Lifts, rates: Floats, tol: float) -> list[Information]:

@@ -1,14 +1,14 @@
 """The tight constant in the parameters θ, with flows."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
+from del_opt._support.budget import Budget
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Claim, Status
-from del_opt.constants.routes.base import Effort
+from del_opt.constants.engine.master import MasterLP
+from del_opt.constants.engine.search import Options, Outcome
 from del_opt.constants.routes.communicating import Communicating
 from del_opt.constants.separators.parameters.remarks import confirm_affine, doubts_on, why_zero
-from del_opt.constants.separators.travel.ends import Ends
-from del_opt.constants.separators.travel.search import searched_by
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
@@ -35,20 +35,27 @@ class TravellingInParameters(Communicating):
     def directions(self) -> Directions:
         return Directions.at_home(self.mdp, self.structure, family_of(self.structure, self.mdp), self.homes)
 
-    def search(self, network: Network, effort: Effort) -> tuple[Ends, Status, str]:
+    def solve(self, question: Question, options: Options) -> Bracket:
+        with options.budget.enforced():
+            _ = self.directions  # If time runs out here, there is no bracket to remark on.
+        return super().solve(question, options)
+
+    def search(self, master: MasterLP, budget: Budget) -> bool:
         from del_opt.constants.separators.parameters.search import search_affine
 
-        with effort.cutting_off(self.mdp):
-            directions = self.directions
-        found = searched_by(partial(search_affine, network, directions, effort.backend), network, effort)
-        confirm_affine(network.question, found[0].lower.cuts)
-        return found
+        return search_affine(self.directions, master, budget)
 
-    def _partial_bound(self, network: Network, effort: Effort) -> float:
+    def concluded(self, outcome: Outcome) -> Outcome:
+        master = outcome.master
+        master.lower = master.lower.binding()
+        confirm_affine(master.instance.question, master.lower.cuts.models)
+        return super().concluded(outcome)
+
+    def _partial_bound(self, network: Network, options: Options) -> float:
         if network.homes.dropped.any():
             return 0.0
         route = self.single_lifts
-        return route.with_gap_errors(route.solve(network.question, effort)).lower
+        return route.with_gap_errors(route.solve(network.question, options)).lower
 
     def claim(self, question: Question, found: Bracket) -> Claim:
         claim = super().claim(question, found)
@@ -67,18 +74,20 @@ class Curved(Communicating):
     def require(self, reward_model: RewardModel) -> None:
         """`Directions` refuses a model that it cannot take."""
 
-    def search(self, network: Network, effort: Effort) -> tuple[Ends, Status, str]:
+    def search(self, master: MasterLP, budget: Budget) -> bool:
         from del_opt.constants.separators.parameters.search import search_curved
 
         structure = parametric_in(self.structure)
         assert structure is not None
-        ends, status, why = searched_by(partial(search_curved, network, structure, effort.backend), network, effort)
-        if status in (Status.SOLVED, Status.INTERRUPTED):
-            return ends, status, why
-        found = "the confusing θ that a search found" if ends.lower.value else "a search that found no confusing θ"
-        honest = (
+        return search_curved(structure, master, budget)
+
+    def concluded(self, outcome: Outcome) -> Outcome:
+        if outcome.status in (Status.SOLVED, Status.INTERRUPTED):
+            return outcome
+        has_cuts = outcome.master.lower.value > 0
+        found = "the confusing θ that a search found" if has_cuts else "a search that found no confusing θ"
+        why = (
             f"With affine=False, the lower end comes from {found}, and the upper end is that of a learner that does "
             "not know the form of the laws. Parameters in which `build` is affine would close the bracket."
         )
-        is_usual = status is Status.STALLED and "failed" not in why
-        return ends, status, honest if is_usual else f"{honest} {why}".strip()
+        return outcome._replace(why=f"{why} {outcome.why}".strip())

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from del_opt._support.arrays import Floats, totals_by
+from del_opt.constants.engine.cutting_planes import Separator
+from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.parametric import InParameters, directions_of
-from del_opt.constants.separators.parameters.guard import Cover
 from del_opt.constants.separators.parameters.screening import screened
 from del_opt.constants.separators.parameters.shared import SharedLifts
-from del_opt.constants.separators.parameters.shared_guard import SharedGuard
-from del_opt.formulations.closed_form import movable_lifts
+from del_opt.constants.separators.parameters.shared_separator import SharedLiftSeparator
+from del_opt.formulations.directions import Directions
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
 from del_opt.structures.in_parameters import is_partly_in_parameters
@@ -29,9 +30,8 @@ class PartlyInParameters(InParameters):
             return False
         return is_partly_in_parameters(self.structure, self.mdp)
 
-    def _guard(self, question: Question, cover: Cover, tol: float) -> SharedGuard:
-        lifts = SharedLifts(question, directions_of(question))
-        return SharedGuard(lifts, cover, tol, _rates_without_the_span(question))
+    def separator(self, master: MasterLP, directions: Directions) -> Separator:
+        return SharedLiftSeparator(master, SharedLifts(master.instance.question, directions))
 
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         lifts = SharedLifts(question, directions_of(question), np.intersect1d(question.liftable, pair))
@@ -39,7 +39,7 @@ class PartlyInParameters(InParameters):
             return None
         step = lifts.nearest(_positive(lifts, rates, 1e-7), np.array([0]), 1e-8).steps[0]
         found = lifts.cut(0, step)
-        return None if found is None else found[0].witness().to_mdp(question.mdp)
+        return None if found is None else found[0].witness(pair).to_mdp(question.mdp)
 
     def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
         if question.stated is None:
@@ -52,12 +52,6 @@ class PartlyInParameters(InParameters):
         due = np.flatnonzero(screened(lifts, raised).needs > raised[lifts.pairs])
         found = lifts.nearest(rates, due, tol / 4, enough=1 - tol)
         return map(Information, lifts.pairs[due], found.lowers, found.uppers)
-
-
-def _rates_without_the_span(question: Question) -> Floats:
-    """Those of the closed form, for a learner that knows only the rest of the structure."""
-    lifted, weights = movable_lifts(question.targets, None)
-    return totals_by(np.searchsorted(question.suboptimal, lifted), 1 / weights, len(question.suboptimal))
 
 
 def _positive(lifts: SharedLifts, rates: Floats, share: float) -> Floats:

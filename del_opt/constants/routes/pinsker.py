@@ -4,7 +4,8 @@ from functools import partial
 
 from del_opt._support.arrays import Floats
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.routes.base import Effort, Route
+from del_opt.constants.engine.search import Options
+from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.formulations.pinsker import f_lip_weights, f_un_weights, holds_for_free, pinsker_programme, require_bounded
 from del_opt.formulations.programme import LinearProgramme
@@ -25,11 +26,9 @@ class Pinsker(Route):
     def programme(self, question: Question) -> LinearProgramme:
         return pinsker_programme(question)
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
-        if self.structure.splits:
-            return Bracket.of(self.programme(question), effort.backend)
-        write = partial(pinsker_programme, question)
-        return Bracket.in_time(write, effort.backend, effort.deadline, effort.is_over(question.mdp))
+    def solve(self, question: Question, options: Options) -> Bracket:
+        options = options.without_deadline() if self.structure.splits else options
+        return Bracket.of_programme(partial(pinsker_programme, question), question, options)
 
     def is_met(self, standing: Standing) -> bool:
         weights = standing.once(self._weights)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.divergences.rounding import EstimateTolerances
+from del_opt.formulations.backends import Names, solver_for
 from del_opt.formulations.question import Question
 from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP
@@ -73,8 +75,14 @@ class Standing:
             weights = weights[short] / needs[short, None]
             columns = columns[weights[:, columns].any(axis=0)]
             costs = self.targets.gaps[columns]
-            rates[columns] = cheapest_cover(costs, weights[:, columns], rows[short], columns, self.backend, self.memory)
+            solve = solver_for(self.backend, partial(self._names, rows[short], columns))
+            rates[columns] = cheapest_cover(costs, weights[:, columns], rows[short], columns, solve, self.memory)
         return rates
+
+    def _names(self, rows: Ints, columns: Ints) -> Names:
+        """A learner has no labels, so pairs are named by their positions."""
+        n_actions = len(self.attained) // len(self.targets.bias)
+        return Names([divmod(pair, n_actions) for pair in columns.tolist()], [(row,) for row in rows.tolist()])
 
     def question(self, structure: Structure) -> Question:
         """The estimate as a question of its own, whose gaps are the lifts to the lowered targets."""

@@ -11,13 +11,14 @@ from del_opt._support.cutoff import OutOfTime
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import Claim, Kind, Status
+from del_opt.constants.engine.flows import Flows, balancing_cost
+from del_opt.constants.engine.instance import Instance
+from del_opt.constants.engine.relaxation import solve_relaxation
+from del_opt.constants.engine.search import Options, solve_whole
+from del_opt.constants.engine.work import DEFAULT_WORK, lp_work
 from del_opt.constants.proofs.forms import FlowProof, OnePotential
-from del_opt.constants.routes.base import Effort
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
-from del_opt.constants.separators.travel.budget import DEFAULT_WORK, lp_work
-from del_opt.constants.separators.travel.ends import cost_of
-from del_opt.constants.separators.travel.flows import FlowProgrammes, balancing_cost
-from del_opt.constants.separators.travel.one_potential import best_potential, cheap_cover, flow_programmes
+from del_opt.constants.separators.travel.one_potential import best_potential, cheap_cover
 from del_opt.divergences.witness import Witness
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
@@ -39,25 +40,29 @@ class TravellingRelaxation(Travelling):
     proves_lower = False
 
     def programme(self, question: Question) -> LinearProgramme:
-        flows = _flows(question, "highs")
+        flows = _flows(question)
         if flows is None:
             return self.single_lifts.programme(question)
-        return self._programme_under(flows.network, _potential(flows))
+        return self._programme_under(flows.network, _potential(Instance(question, flow_rows=flows)))
 
     def _programme_under(self, network: Network, potential: Floats) -> LinearProgramme:
         return replace(self.single_lifts.programme(network.question_under(potential)), flow=network.flow)
 
-    def solve(self, question: Question, effort: Effort) -> Bracket:
-        with effort.cutting_off(self.mdp):
-            return self._solve(question, effort)
+    def solve(self, question: Question, options: Options) -> Bracket:
+        with options.budget.enforced():
+            return self._solve(question, options)
 
-    def _solve(self, question: Question, effort: Effort) -> Bracket:
-        flows = _flows(question, effort.backend)
+    def _solve(self, question: Question, options: Options) -> Bracket:
+        flows = _flows(question)
         if flows is None:
-            return self.single_lifts.solve(question, effort).with_gap_errors()
+            return self.single_lifts.solve(question, options).with_gap_errors()
         network = flows.network
-        potential = _potential(flows)
-        programme = self._programme_under(network, potential)
+        instance = options.instance(question, flows)
+        potential = _potential(instance)
+        programme = replace(self._programme_under(network, potential), constraints=instance.constraints)
+        if instance.constraints is not None:
+            found = Bracket.of_search(solve_whole(instance, programme, options))
+            return replace(found, lower=0.0, programme=programme, findings=_Findings(network, potential, True))
 
         rates = cheap_cover(flows, programme.weights)
         duals = np.zeros(len(programme.lifted))
@@ -65,14 +70,14 @@ class TravellingRelaxation(Travelling):
         is_least = lp_work(network) <= DEFAULT_WORK
         if is_least:
             try:
-                rates, (duals, _) = flows.solve(programme.weights)
+                rates, (duals, *_) = solve_relaxation(instance, programme.weights, programme.lifted)
             except SolverError:
                 is_least = False
             except OutOfTime:
                 is_least = False
                 status = Status.TIME_LIMIT
         findings = _Findings(network, potential, is_least)
-        cost = cost_of(network, rates)
+        cost = instance.cost_of(rates)
         upper = cost + balancing_cost(network, rates, cost)
         return Bracket(0.0, upper, rates, programme, duals, status=status, findings=findings)
 
@@ -91,10 +96,10 @@ class TravellingRelaxation(Travelling):
         return flow_certificate(network, found, (), 0.0, upper, FlowProof(potential, OnePotential(potential)))
 
 
-def _flows(question: Question, backend: str) -> FlowProgrammes | None:
-    network = network_of(question)
-    return None if network.homes.has_one_way_home else flow_programmes(network, backend)
+def _flows(question: Question) -> Flows | None:
+    flows = Flows(network_of(question))
+    return flows if not flows.network.homes.has_one_way_home and flows.exist else None
 
 
-def _potential(flows: FlowProgrammes) -> Floats:
-    return best_potential(flows) if 8 * lp_work(flows.network) <= DEFAULT_WORK else flows.interior
+def _potential(instance: Instance) -> Floats:
+    return best_potential(instance) if 8 * lp_work(instance.network) <= DEFAULT_WORK else instance.flows.interior

@@ -1,17 +1,22 @@
 """The linear programmes in CVXPY, in the paper's form. A matrix has a row for each j and a column for each pair i."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.cutoff import check_time, seconds_left
 from del_opt._support.modelling_lock import one_at_a_time
+from del_opt.errors import SolverError
+from del_opt.formulations.backends import Names
 from del_opt.formulations.pinsker import f_lip_term, f_un_term
 from del_opt.formulations.programme import LinearProgramme, Shape
 from del_opt.formulations.views.parameters import LipschitzData, can_be_symbolic, reward_unit
+from del_opt.solvers import highs
 
 
 class Formula(cp.CallbackParam):
@@ -46,10 +51,61 @@ def cvxpy_problem(programme: LinearProgramme) -> Any:
         bound = programme.shape.bound
         information = (bound * programme.weights) @ rate >= bound if len(programme.lifted) else _no_rows(rate)
 
+    linear_rows = _linear_rows(rate, programme._names(), programme._problem())
+    return _labelled_problem(gap, rate, information, linear_rows)
+
+
+class _Rows(NamedTuple):
+    """A constraint that stands for these rows of a `highs.Problem`."""
+
+    constraint: Any
+    places: Ints
+    sign: int
+    """It turns CVXPY's dual into the slope of the optimum in the row's side."""
+
+
+@one_at_a_time
+def solve_in_cvxpy(names: Names, problem: highs.Problem) -> tuple[Floats, Floats]:
+    """A `highs.Solve`, on the same problem with numbers in place of its Parameters."""
+    rate = cp.Variable(len(problem.costs), name="rate")
+    needed = np.flatnonzero(problem.row_low[: len(names.rows)] > -np.inf)
+    information = problem.matrix[needed] @ rate >= problem.row_low[needed] if len(needed) else _no_rows(rate)
+    linear_rows = _linear_rows(rate, names, problem)
+    model = _labelled_problem(problem.costs, rate, information, linear_rows)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The status says the same.
+            model.solve(cp.HIGHS, time_limit=seconds_left(), **highs.TOLERANCES, **highs.FOR_SMALL_ENTRIES)
+    except (cp.SolverError, ValueError) as error:  # The second is for a status that CVXPY does not know.
+        raise SolverError(f"HiGHS, through CVXPY, failed: {error}") from error
+    if model.status != cp.OPTIMAL:
+        check_time()
+        raise SolverError(f"HiGHS, through CVXPY, found no optimum: {model.status}")
+
+    duals = np.zeros(len(problem.row_low))
+    duals[needed] = information.dual_value
+    for constraint, places, sign in linear_rows:
+        duals[places] += sign * constraint.dual_value
+    return rate.value, duals
+
+
+def _labelled_problem(gap: Any, rate: Any, information: Any, linear_rows: list[_Rows]) -> Any:
     constraints = [information.set_label("information"), (rate >= 0).set_label("nonnegative")]
-    if programme.flow is not None:
-        constraints.append((programme.flow.matrix @ rate == 0).set_label("flow"))
-    return cp.Problem(cp.Minimize(gap @ rate), constraints)
+    return cp.Problem(cp.Minimize(gap @ rate), [*constraints, *(rows.constraint for rows in linear_rows)])
+
+
+def _linear_rows(rate: Any, names: Names, problem: highs.Problem) -> list[_Rows]:
+    """The flow rows, and a user's constraints by their sides."""
+    matrix = problem.matrix
+    found = []
+    nodes = len(names.rows) + np.arange(len(names.nodes or ()))
+    if len(nodes):
+        found.append(_Rows((matrix[nodes] @ rate == 0).set_label("flow"), nodes, -1))
+    own = np.arange(len(names.rows) + len(nodes), len(problem.row_low))
+    if len(at := own[problem.row_low[own] > -np.inf]):
+        found.append(_Rows((matrix[at] @ rate >= problem.row_low[at]).set_label("at_least"), at, 1))
+    if len(at := own[problem.row_high[own] < np.inf]):
+        found.append(_Rows((matrix[at] @ rate <= problem.row_high[at]).set_label("at_most"), at, -1))
+    return found
 
 
 def _f_un(programme: LinearProgramme, rate: Any, gap: Any) -> Any:

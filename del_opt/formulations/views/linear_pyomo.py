@@ -3,19 +3,26 @@
 The components' own docs are ASCII, so that `pprint` works on any console.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
+from pyomo.contrib.solver.common.factory import SolverFactory
+from pyomo.contrib.solver.common.results import SolutionStatus
 from pyomo.core.expr.numeric_expr import NPV_MaxExpression
+from scipy import sparse
 
-from del_opt._support.arrays import entry_rows
+from del_opt._support.arrays import Floats, entry_rows
+from del_opt._support.cutoff import check_time, seconds_left
 from del_opt._support.modelling_lock import one_at_a_time
+from del_opt.errors import SolverError
+from del_opt.formulations.backends import Names
 from del_opt.formulations.pinsker import f_lip_term, f_un_term
 from del_opt.formulations.programme import LinearProgramme, Shape
 from del_opt.formulations.views.parameters import LipschitzData, can_be_symbolic, reward_unit
-from del_opt.solvers.backends import pyomo_row
+from del_opt.solvers import highs
 
 
 @one_at_a_time
@@ -23,24 +30,81 @@ def pyomo_model(programme: LinearProgramme) -> Any:
     """min Σ η δ, with the rows of the programme's shape."""
     # Only F_lip has more terms as symbols than as numbers.
     symbolic = programme.shape is not Shape.F_LIP or can_be_symbolic(programme, "pyomo_terms")
-    gaps = dict(zip(programme.variables, programme.costs.tolist(), strict=True))
-
-    model = pyo.ConcreteModel("exploration_rates")
-    model.pairs = _set(list(gaps), "the pairs to explore")
-    model.gap = _param(gaps, "delta", model.pairs, mutable=symbolic)
-    model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals, doc="eta")
-    model.regret = pyo.Objective(expr=pyo.quicksum(model.gap[i] * model.rate[i] for i in model.pairs))
-
+    names = programme._names()
+    problem = programme._problem()
+    model = _with_objective(names, problem, mutable=symbolic)
     add_information = _ROWS[programme.shape] if symbolic else _add_numbers
     with PauseGC():  # which would otherwise take most of the time
         add_information(model, programme)
-    if programme.flow is not None:
-        rates = list(model.rate.values())
-        model.flow = pyo.Constraint(programme.flow.labels)
-        for row, label in enumerate(programme.flow.labels):
-            balance = pyomo_row(programme.flow.matrix, row, rates) == 0
-            model.flow[label] = pyo.Constraint.Feasible if balance is True else balance
+    _add_linear_rows(model, names, problem)
     return model
+
+
+def model_in_numbers(names: Names, problem: highs.Problem) -> Any:
+    """The same model, with the numbers of `problem` in place of mutable parameters."""
+    model = _with_objective(names, problem, mutable=False)
+    with PauseGC():
+        _rows(model, names.rows)
+        _fill(model, model.information, problem, 0)
+    _add_linear_rows(model, names, problem)
+    return model
+
+
+@one_at_a_time
+def solve_in_pyomo(names: Names, problem: highs.Problem) -> tuple[Floats, Floats]:
+    """A `highs.Solve`."""
+    model = model_in_numbers(names, problem)
+    results = SolverFactory("highs").solve(
+        model,
+        load_solutions=False,
+        raise_exception_on_nonoptimal_result=False,
+        solver_options={**highs.TOLERANCES, **highs.FOR_SMALL_ENTRIES, "time_limit": seconds_left()},
+    )
+    if results.solution_status != SolutionStatus.optimal:
+        check_time()
+        raise SolverError(f"HiGHS, through Pyomo, found no optimum: {results.termination_condition.name}")
+    results.solution_loader.load_vars()
+    duals = results.solution_loader.get_duals()
+    rows = model.component_data_objects(pyo.Constraint)
+    return np.array([rate.value or 0.0 for rate in model.rate.values()]), np.array([duals[row] for row in rows])
+
+
+def pyomo_row(matrix: sparse.csr_array, row: int, variables: Sequence[Any]) -> Any:
+    entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+    terms = zip(matrix.data[entries].tolist(), matrix.indices[entries], strict=True)
+    return sum(weight * variables[column] for weight, column in terms)
+
+
+def _with_objective(names: Names, problem: highs.Problem, *, mutable: bool) -> Any:
+    gaps = dict(zip(names.variables, problem.costs.tolist(), strict=True))
+    model = pyo.ConcreteModel("exploration_rates")
+    model.pairs = _set(list(gaps), "the pairs to explore")
+    model.gap = _param(gaps, "delta", model.pairs, mutable=mutable)
+    model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals, doc="eta")
+    model.regret = pyo.Objective(expr=pyo.quicksum(model.gap[i] * model.rate[i] for i in model.pairs))
+    return model
+
+
+def _add_linear_rows(model: Any, names: Names, problem: highs.Problem) -> None:
+    first_row = len(names.rows)
+    for component, labels in (("flow", names.nodes), ("constraints", names.constraints)):
+        if labels is not None:
+            model.add_component(component, pyo.Constraint(labels))
+            _fill(model, model.component(component), problem, first_row)
+            first_row += len(labels)
+
+
+def _fill(model: Any, rows: Any, problem: highs.Problem, first_row: int) -> None:
+    """Give `rows` those of `problem`, from this one on."""
+    rates = list(model.rate.values())
+    for row, label in enumerate(rows.index_set(), first_row):
+        body = pyomo_row(problem.matrix, row, rates)
+        low = float(problem.row_low[row])
+        high = float(problem.row_high[row])
+        if isinstance(body, int) or (low, high) == (-np.inf, np.inf):
+            rows[label] = pyo.Constraint.Feasible
+        else:
+            rows[label] = body == low if low == high else (low, body, high)
 
 
 def _add_f_un(model: Any, programme: LinearProgramme) -> None:
@@ -106,10 +170,8 @@ def _add_kl(model: Any, programme: LinearProgramme) -> None:
 def _add_numbers(model: Any, programme: LinearProgramme) -> None:
     _add_fixed_span(model, programme)
     bound = programme.shape.bound
-    weights = bound * programme.weights
-    rates = list(model.rate.values())
-    for row, j in enumerate(_rows(model, programme.rows)):
-        model.information[j] = pyomo_row(weights, row, rates) >= bound
+    sides = np.full(len(_rows(model, programme.rows)), bound)
+    _fill(model, model.information, highs.Problem.covering(programme.costs, bound * programme.weights, sides), 0)
 
 
 _ROWS = {Shape.F_UN: _add_f_un, Shape.F_LIP: _add_f_lip, Shape.OWN_KL: _add_own_kl, Shape.KL: _add_kl}

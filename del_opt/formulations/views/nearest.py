@@ -9,8 +9,8 @@ from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import MethodError
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.nearest import Lift
+from del_opt.formulations.views.linear_pyomo import pyomo_row
 from del_opt.model.rewards.base import Side
-from del_opt.solvers.backends import pyomo_row
 from del_opt.structures.cvxpy_constraints import domain_of
 from del_opt.structures.cvxpy_view import cvxpy_rows
 from del_opt.structures.region import AT_MOST, EQUAL, Region

@@ -4,12 +4,12 @@ At the optimum each row's slack times its multiplier is its weight, which for mo
 no cones, and are treated just as a linear programme treats its barrier.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Floats
+from del_opt._support.budget import Budget
 from del_opt._support.compiled import compiled, inner
 from del_opt.solvers.drags import newton
 from del_opt.solvers.drags.problem import (
@@ -35,7 +35,7 @@ class Iterate(NamedTuple):
     """Those of the inequalities, which are positive, and then those of the totals."""
 
 
-def solve(problem: Problem, iterate: Iterate, tol: float, should_stop: Callable[[], bool]) -> bool:
+def solve(problem: Problem, iterate: Iterate, tol: float, budget: Budget) -> bool:
     """Move `iterate` until its duality gap is below `tol`; say whether it got there.
 
     If the rows have no solution, the multipliers grow along a ray that proves it.
@@ -45,7 +45,7 @@ def solve(problem: Problem, iterate: Iterate, tol: float, should_stop: Callable[
     left = 1.0
     for _ in range(_MOST_STEPS // steps):
         left = _advance(problem, iterate, tol, left, steps)
-        if not left > 0 or should_stop():
+        if not left > 0 or budget.is_spent:
             break
     return left == 0
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import UNLIMITED, Budget
 from del_opt.constants.separators.cones.subproblem import Nearest, Subproblem
 from del_opt.constants.vetting import lift_flaw
 from del_opt.formulations.cones.half_space import HalfSpace
@@ -63,7 +64,7 @@ class NearbySubproblem:
         accuracy: float,
         *,
         enough: float = np.inf,
-        should_stop: Callable[[], bool] = lambda: False,
+        budget: Budget = UNLIMITED,
     ) -> Nearest:
         question = self.question
         self._lower = 0.0
@@ -73,12 +74,12 @@ class NearbySubproblem:
         for _ in range(_ATTEMPTS):
             # The first witness must show that the pair can pass its target by more than rounding.
             demand = margin if self._has_room else max(margin, 4 * self._room_tol)
-            change = self._settle(weights, demand, accuracy * self._gap_share, enough, should_stop)
+            change = self._settle(weights, demand, accuracy * self._gap_share, enough, budget)
             found = Nearest(0.0) if change is None else self._vetted(change, weights)
             best = min(best, found, key=lambda each: each.upper)._replace(lower=self._lower)
             if self.empty:
                 return Nearest(np.inf)
-            if best.settles(accuracy, enough) or should_stop():
+            if best.settles(accuracy, enough) or budget.is_spent:
                 return best
             if found.witness is None or self._half_space is None:
                 break
@@ -87,19 +88,17 @@ class NearbySubproblem:
         self.fallback = self.fallback or self._general(self.pair)
         if self.fallback is None:
             return best
-        found = self.fallback.solve(weights, accuracy, enough=enough, should_stop=should_stop)
+        found = self.fallback.solve(weights, accuracy, enough=enough, budget=budget)
         self.empty = self.fallback.empty
         return min(best, found, key=lambda each: each.upper)._replace(lower=max(best.lower, found.lower))
 
-    def _settle(
-        self, weights: Floats, margin: float, tol: float, enough: float, should_stop: Callable[[], bool]
-    ) -> Change | None:
+    def _settle(self, weights: Floats, margin: float, tol: float, enough: float, budget: Budget) -> Change | None:
         """Solve until no edge is broken, or until there is no need, time or way to go on."""
         mdp = self.question.mdp
         near = self._current()
-        while not (self.empty or should_stop()):
+        while not (self.empty or budget.is_spent):
             problem, iterate = near.posed(weights, margin)
-            solved = path.solve(problem, iterate, tol, should_stop)
+            solved = path.solve(problem, iterate, tol, budget)
             self._learn(near, near.multipliers(iterate), weights, solved)
             if not solved or self._lower >= enough:
                 break

@@ -33,7 +33,7 @@ def _solve(programme: NearestProgramme, weights: Floats) -> Floats:
     """Shorter steps get the cone solver through where its usual ones fail."""
     problem = programme.nearest(weights, 0.0, None)
     for fraction in (0.99, 0.9, 0.7):
-        solution = conic.solve(problem, lambda: False, max_step_fraction=fraction)
+        solution = conic.solve(problem, max_step_fraction=fraction)
         deviation = programme.deviation(solution)
         if deviation is not None and solution.residuals.max() <= 1e-6:
             return deviation

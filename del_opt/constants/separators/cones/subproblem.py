@@ -1,11 +1,11 @@
 """f_j(η) for one pair j and one convex part of Φ: a lower estimate, a confusing MDP, or proof that there is none."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import UNLIMITED, Budget
 from del_opt.constants.vetting import lift_flaw
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.cones.alternatives import Alternatives
@@ -93,7 +93,7 @@ class Subproblem:
         accuracy: float,
         *,
         enough: float = np.inf,
-        should_stop: Callable[[], bool] = lambda: False,
+        budget: Budget = UNLIMITED,
     ) -> Nearest:
         """Bracket f_j to `accuracy`, relative to at least 1, or show that it is at least `enough`.
 
@@ -110,7 +110,7 @@ class Subproblem:
             if self.room is not None:
                 # With no proved room there is no witness to find, but the lower estimate is still wanted.
                 margin = min(margin, self.room / 2) if self.room else -self.lift.gap * accuracy
-            solved = self._settle(weights, margin, guess, enough, should_stop, options)
+            solved = self._settle(weights, margin, guess, enough, budget, options)
             if solved is None:
                 break
             programme, solution, _ = solved
@@ -119,7 +119,7 @@ class Subproblem:
 
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
             if self.room is None and (witness is None or excess(self.question, witness) <= self.room_tol):
-                self._measure_room(programme, should_stop)
+                self._measure_room(programme, budget)
                 witness = witness if self.room else None
             elif witness is None:
                 margin *= 8
@@ -161,15 +161,15 @@ class Subproblem:
         margin: float,
         guess: Floats | None,
         enough: float,
-        should_stop: Callable[[], bool],
+        budget: Budget,
         options: dict[str, Any],
     ) -> Solved | None:
         """Solve until no lazy constraint is broken, or until there is no need or time to go on."""
-        while not (self.empty or should_stop()):
+        while not (self.empty or budget.is_spent):
             programme = self._current()
             problem = programme.nearest(weights, margin, guess)
             self.work += problem.work
-            solution = conic.solve(problem, should_stop, **options)
+            solution = conic.solve(problem, budget, **options)
             solved = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
             half_space = self._learn(programme, solution)
             deviation = programme.deviation(solution)
@@ -217,13 +217,13 @@ class Subproblem:
             self.empty |= programme.half_space(solution, anywhere=True).is_empty(self.room_tol, farthest)
         return half_space
 
-    def _measure_room(self, programme: NearestProgramme, should_stop: Callable[[], bool]) -> None:
+    def _measure_room(self, programme: NearestProgramme, budget: Budget) -> None:
         """See whether the constraints met so far leave Δ_j empty. The simplex method settles the exact ties."""
         problem = programme.farthest()
-        solution = conic.solve_linear_part(problem, should_stop)
+        solution = conic.solve_linear_part(problem, budget)
         self._learn(programme, solution)
         if not self.empty and (solution.values is None or (problem.cone_of >= 0).any()):
-            solution = conic.solve(problem, should_stop)
+            solution = conic.solve(problem, budget)
             self._learn(programme, solution)
         room = 0.0 if solution.values is None else self.lift.gap * solution.values[-1]
         self.room = room if room > self.room_tol + 10 * programme.error(solution) else self._greatest_excess

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.deadlines import ShouldStop, never
+from del_opt._support.budget import UNLIMITED, Budget
 from del_opt.constants.separators.cones.nearby import NearbySubproblem
 from del_opt.constants.separators.cones.subproblem import Nearest, Subproblem
 from del_opt.divergences.witness import Witness
@@ -21,7 +21,7 @@ AnySubproblem = Subproblem | NearbySubproblem
 
 
 def subproblems_of(
-    question: Question, pairs: Ints, should_stop: ShouldStop = never, *, for_slopes: bool = False
+    question: Question, pairs: Ints, budget: Budget = UNLIMITED, *, for_slopes: bool = False
 ) -> list[AnySubproblem]:
     """One for each of `pairs` and each convex part of Φ. The pairs must be able to pass their targets alone.
 
@@ -35,7 +35,7 @@ def subproblems_of(
         return [
             Subproblem(question, space, int(pair), branch)
             for pair in pairs
-            for branch in (shared if should_stop() else space.branches(pair))
+            for branch in (shared if budget.is_spent else space.branches(pair))
         ]
 
     @cache

@@ -5,15 +5,17 @@ excess is a quadratic in u. If none can be positive on the part of the box that 
 is confusing. The loss is of the second order in the box's width, so few boxes are needed where θ is short.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.branch_and_bound import Branching, Node, Tree, branch_and_bound
 from del_opt.constants.separators.parameters.lifts import nearest_in
-from del_opt.constants.separators.parameters.traffic import STOP, Stopping, Traffic
-from del_opt.constants.separators.travel.budget import Budget
+from del_opt.constants.separators.parameters.moving_network import STOP, MovingNetwork, Stopping
 from del_opt.structures.family import Limits
 
 MOST_DIMENSIONS = 6
@@ -28,53 +30,73 @@ class Verdict(NamedTuple):
     """If there is one, this step is confusing by this loop, and short of information."""
 
 
-class _Box(NamedTuple):
+@dataclass(slots=True)
+class _Box:
     low: Floats
     high: Floats
     policy: Ints
+    """One that stops for sure, to start from."""
 
 
-class Boxes:
-    def __init__(self, traffic: Traffic, rates: Floats, level: float) -> None:
+class StepBoxes(Branching[_Box]):
+    def __init__(self, moving: MovingNetwork, rates: Floats, level: float) -> None:
         """The steps with Σ η KL below `level` are in question. `rates` are those of the columns."""
-        self.traffic = traffic
-        self.polytope = traffic.directions.polytope
-        self.objective = traffic.directions.objective(traffic.network.flat(rates))
+        self.moving = moving
+        self.polytope = moving.directions.polytope
+        self.objective = moving.directions.objective(moving.network.flat(rates))
         self.is_blind = not rates.any()
         self.level = level
         self.origin = self.polytope.centre
         while self.objective.value(self.origin) > level / 100:
             self.origin = self.origin / 8
+        self.work = 3e3 + 2 * len(moving.tails) * self.polytope.size + len(self.objective.weights) / 2
+        self.work *= max(1, 2**self.polytope.size / 32)  # Each corner of a box is looked at.
+        self._verdict = Verdict(False)
 
     def run(self, policy: Ints, budget: Budget) -> Verdict:
         """`policy` stops for sure in φ."""
         root = _Box(*self._extent(), policy)
-        widths = root.high - root.low
-        if not np.isfinite(widths).all():
+        self._widths = root.high - root.low
+        self._budget = budget
+        if not np.isfinite(self._widths).all():
             return Verdict(False)
-        work = 3e3 + 2 * len(self.traffic.tails) * self.polytope.size + len(self.objective.weights) / 2
-        work *= max(1, 2**self.polytope.size / 32)  # Each corner of a box is looked at.
-        boxes = [root]
-        while boxes:
-            if budget.is_spent:
-                return Verdict(False)
-            box = boxes.pop()
-            reference, fences = self._surroundings((box.low + box.high) / 2)
-            box = _tightened(box, fences)
-            if (box.low > box.high).any():
-                budget.spend(work / 5)
-                continue
-            budget.spend(work)
-            found = self.traffic.stopping(reference, self.traffic.rewards(reference), self.traffic.floors, box.policy)
-            if found.loop is not None and self.traffic.gain(found.loop, reference).surplus > 0:
-                return Verdict(False, reference, found.loop)
-            if found.loop is None and _Model(self.traffic, box, reference, fences, found).clears():
-                continue
-            shares = (box.high - box.low) / widths
-            if shares.max() < _NARROWEST:
-                return Verdict(False)
-            boxes += _halves(box._replace(policy=found.policy), int(shares.argmax()))
-        return Verdict(True)
+        self.tree = Tree([root])
+        branch_and_bound(self.tree, self, budget)
+        return Verdict(True) if self.tree.bound >= self.level else self._verdict
+
+    def bound(self, box: _Box) -> float:
+        """The level if no step in question is confusing here, and otherwise 0. It shrinks the box to those steps."""
+        moving = self.moving
+        reference, fences = self._surroundings((box.low + box.high) / 2)
+        _tighten(box, fences)
+        if (box.low > box.high).any():
+            self._budget.spend(self.work / 5)
+            return self.level
+        self._budget.spend(self.work)
+
+        found = moving.stopping(reference, moving.rewards(reference), moving.floors, box.policy)
+        box.policy = found.policy
+        if found.loop is None:
+            return self.level if _Model(moving, box, reference, fences, found).clears() else 0.0
+        if moving.gain(found.loop, reference).surplus > 0:
+            self.has_failed = True
+            self._verdict = Verdict(False, reference, found.loop)
+        return 0.0
+
+    def branch(self, leaf: Node[_Box]) -> list[_Box]:
+        """The halves of its longest side."""
+        box = leaf.box
+        shares = (box.high - box.low) / self._widths
+        if shares.max() < _NARROWEST:
+            self.has_failed = True
+            return []
+        leaf.split = int(shares.argmax())
+        is_split = np.arange(len(box.low)) == leaf.split
+        middle = (box.low + box.high) / 2
+        return [
+            replace(box, low=np.where(is_split, middle, box.low)),
+            replace(box, high=np.where(is_split, middle, box.high)),
+        ]
 
     def _extent(self) -> tuple[Floats, Floats]:
         """A box that holds every step in question."""
@@ -120,53 +142,53 @@ class Boxes:
 class _Model:
     """Bounds on the excesses within a box and some planes."""
 
-    def __init__(self, traffic: Traffic, box: _Box, reference: Floats, fences: Limits, found: Stopping) -> None:
-        self.traffic = traffic
+    def __init__(self, moving: MovingNetwork, box: _Box, reference: Floats, fences: Limits, found: Stopping) -> None:
+        self.moving = moving
         self.reference = reference
         self.found = found
         self.low = box.low - reference
         self.high = box.high - reference
         self.radii = np.maximum(-self.low, self.high)
         self.fences = Limits(fences.offsets + fences.matrix @ reference, fences.matrix)
-        self.chances = traffic.chances_at(reference)
+        self.chances = moving.chances_at(reference)
 
-        slopes = traffic.lifts + traffic.slopes_under(found.potential)
+        slopes = moving.lifts + moving.slopes_under(found.potential)
         turns = found.solve(np.where(found.policy[:, None] == STOP, 0, slopes[found.policy]), False)  # V
-        rises = traffic.rises(turns)
-        self.slopes = traffic.lifts + traffic.by_column @ (self.chances[:, None] * rises)
-        self.rest = traffic.rewards(reference) + traffic.noise(np.abs(turns) @ self.radii) + self._bends(rises)
+        rises = moving.rises(turns)
+        self.slopes = moving.lifts + moving.by_column @ (self.chances[:, None] * rises)
+        self.rest = moving.rewards(reference) + moving.noise(np.abs(turns) @ self.radii) + self._bends(rises)
 
     def _bends(self, rises: Floats) -> Floats:
         """The most that the terms of the second order can add."""
         size = len(self.radii)
-        products = (self.traffic.slopes * self.radii)[:, :, None] * (rises * self.radii)[:, None]
-        forms = (self.traffic.by_column @ products.reshape(-1, size * size)).reshape(-1, size, size)
+        products = (self.moving.slopes * self.radii)[:, :, None] * (rises * self.radii)[:, None]
+        forms = (self.moving.by_column @ products.reshape(-1, size * size)).reshape(-1, size, size)
         forms = (forms + forms.transpose(0, 2, 1)) / 2
         return np.abs(forms).sum(axis=(1, 2)) + np.minimum(np.diagonal(forms, axis1=1, axis2=2), 0).sum(axis=1)
 
     def greatest(self, potential: Floats) -> Floats:
-        traffic = self.traffic
-        slopes = self.slopes + traffic.slopes_under(potential)
-        at_reference = traffic.by_column @ (self.chances * traffic.rises(potential))
-        return self.rest + at_reference + traffic.noise(potential) + _tops(slopes, self.low, self.high, self.fences)
+        moving = self.moving
+        slopes = self.slopes + moving.slopes_under(potential)
+        at_reference = moving.by_column @ (self.chances * moving.rises(potential))
+        return self.rest + at_reference + moving.noise(potential) + _tops(slopes, self.low, self.high, self.fences)
 
     def clears(self) -> bool:
         """Whether v can be raised so that no excess can be positive. A raise changes their slopes a little, too."""
-        traffic = self.traffic
-        tolerances = traffic.network.question.rounding.of_values[traffic.network.columns]
+        moving = self.moving
+        tolerances = moving.network.question.rounding.of_values[moving.network.columns]
         potential = self.found.potential
         excesses = self.greatest(potential)
         if (excesses <= tolerances).all():
             return True
-        margins = 4 * traffic.noise(potential)
+        margins = 4 * moving.noise(potential)
         for _ in range(_MENDINGS):
-            raised = traffic.stopping(self.reference, excesses + margins, np.zeros(len(potential)), self.found.policy)
+            raised = moving.stopping(self.reference, excesses + margins, np.zeros(len(potential)), self.found.policy)
             if raised.loop is not None:
                 return False
             if (self.greatest(potential + raised.potential) <= tolerances).all():
                 return True
-            turned = np.abs(traffic.slopes_under(raised.potential)) @ self.radii
-            margins = 1.5 * np.maximum(margins, turned + 4 * traffic.noise(potential + raised.potential))
+            turned = np.abs(moving.slopes_under(raised.potential)) @ self.radii
+            margins = 1.5 * np.maximum(margins, turned + 4 * moving.noise(potential + raised.potential))
         return False
 
 
@@ -185,24 +207,12 @@ def _tops(slopes: Floats, low: Floats, high: Floats, fences: Limits) -> Floats:
     return tops
 
 
-def _tightened(box: _Box, fences: Limits) -> _Box:
-    """The least box that holds the part of this one within each plane. It has low > high if there is none."""
-    low = box.low
-    high = box.high
+def _tighten(box: _Box, fences: Limits) -> None:
+    """Make it the least box that holds its part within each plane. It gets low > high if there is none."""
     for offset, normal in zip(*fences, strict=True):
-        spare = offset + np.maximum(normal * low, normal * high).sum()
+        spare = offset + np.maximum(normal * box.low, normal * box.high).sum()
         with np.errstate(divide="ignore", invalid="ignore"):
             kept = spare / np.abs(normal) * (1 + 1e-12)
-        new_low = np.where(normal > 0, np.maximum(low, high - kept), low)
-        high = np.where(normal < 0, np.minimum(high, low + kept), high)
-        low = new_low
-    return box._replace(low=low, high=high)
-
-
-def _halves(box: _Box, axis: int) -> list[_Box]:
-    is_split = np.arange(len(box.low)) == axis
-    middle = (box.low + box.high) / 2
-    return [
-        box._replace(high=np.where(is_split, middle, box.high)),
-        box._replace(low=np.where(is_split, middle, box.low)),
-    ]
+        new_low = np.where(normal > 0, np.maximum(box.low, box.high - kept), box.low)
+        box.high = np.where(normal < 0, np.minimum(box.high, box.low + kept), box.high)
+        box.low = new_low

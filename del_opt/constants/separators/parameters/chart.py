@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt.constants.separators.travel.budget import Budget
+from del_opt._support.budget import Budget
 from del_opt.errors import DelOptError
 from del_opt.formulations.directions import held_still
 from del_opt.formulations.network import Network

@@ -7,15 +7,14 @@ import numpy as np
 from scipy import optimize
 
 from del_opt._support.arrays import Floats
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.cutting_planes import Separation, Separator, with_floor
+from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.separators.parameters.chart import UNSEEN, Chart, Member
-from del_opt.constants.separators.parameters.cuts import Cut
 from del_opt.constants.separators.parameters.descent import cut_at, loop_at, way_home
 from del_opt.constants.separators.parameters.lifts import Lifts
-from del_opt.constants.separators.parameters.pool import Pool
-from del_opt.constants.separators.parameters.traffic import Traffic
-from del_opt.constants.separators.travel.budget import Budget
-from del_opt.constants.separators.travel.ends import Ends
-from del_opt.constants.separators.travel.flows import FlowProgrammes
+from del_opt.constants.separators.parameters.moving_network import MovingNetwork
+from del_opt.constants.separators.parameters.steps import SPARED_STEPS, Step, cuts_of, nearest_of_each_loop
 from del_opt.constants.vetting import policy_flaw
 from del_opt.errors import DelOptError
 from del_opt.formulations.directions import Directions
@@ -24,39 +23,44 @@ from del_opt.structures.parametric import Parametric
 _END = np.ones(1)
 _RANDOM_STARTS = 48
 _RADII = (0.02, 0.1, 0.3, 1.0, 2.0, 6.0, 30.0)
-_ROUNDS = 30
 
 
-class CurvedSearch:
-    def __init__(self, flows: FlowProgrammes, structure: Parametric, ends: Ends, budget: Budget) -> None:
-        self.network = flows.network
-        self.flows = flows
+class CurvedDescent(Separator):
+    proves_upper = False
+    most_rounds = 30
+    spared_cuts = SPARED_STEPS
+
+    def __init__(self, master: MasterLP, structure: Parametric, budget: Budget) -> None:
+        super().__init__(master)
+        self.network = self.instance.network
+        self.flows = self.instance.flows
         self.budget = budget
-        self.tol = ends.tol
-        self.pool = Pool(flows, ends, budget)
+        self.tol = master.accuracy
         self.chart = Chart(self.network, structure, budget)
         self.policy = way_home(self.network)
+        self._has_settled = not self.chart.size
 
-    def run(self) -> None:
-        if not self.chart.size:
-            return
-        starting = self.budget.part(0.5)
-        spent_before = self.budget.spent
-        for start in self._starts():
-            starting.spent = self.budget.spent - spent_before
+    def start(self, budget: Budget) -> Iterator[Separation]:
+        starting = budget.part(0.5)
+        for start in self._starts() if self.chart.size else ():
             if starting.is_spent:
-                break
-            cut = self._cut(self.chart.restored(start))
-            if cut is not None and cut.row @ self.pool.vertex < 3:
-                self.pool.add([cut])
-
-        for _ in range(_ROUNDS):
-            rates = self.pool.query(self.flows.base, self.tol)
-            found = [self._improved(cut, rates) for cut in self.pool.varied(rates, 6) if not self.budget.is_spent]
-            short = [cut for cut in found if cut is not None and cut.row @ self.pool.vertex < 1 - self.tol / 4]
-            if not short:
                 return
-            self.pool.add(short)
+            step = self._cut(self.chart.restored(start))
+            if step is not None and step.row @ self.master.rates < 3:
+                yield Separation(cuts_of(self.instance, [step]))
+
+    def query(self, budget: Budget) -> Floats:
+        return with_floor(self.master, self.flows.base, self.tol)
+
+    def separate(self, query: Floats, budget: Budget) -> Iterator[Separation]:
+        starts = nearest_of_each_loop(self.master, query, 6)
+        found = [self._improved(step, query) for step in starts if not budget.is_spent]
+        short = [step for step in found if step is not None and step.row @ self.master.rates < 1 - self.tol / 4]
+        self._has_settled = not short
+        yield Separation(cuts_of(self.instance, short))
+
+    def is_done(self) -> bool:
+        return self._has_settled
 
     def _starts(self) -> Iterator[Floats]:
         """Where the tangent at φ points, and then anywhere: a far θ may give the same laws at the kept pairs."""
@@ -88,20 +92,20 @@ class CurvedSearch:
         steps = [*1.1 * found.steps[cheapest], *lifts.starts[cheapest], *3 * found.steps[cheapest]]
         return [self.chart.point_of(directions.family.theta_at(step)) for step in steps]
 
-    def _traffic(self, member: Member) -> Traffic:
+    def _moving(self, member: Member) -> MovingNetwork:
         self.budget.spend(2 * self.chart.work)
-        return Traffic(self.network, Directions(self.network.question.mdp, member.line))
+        return MovingNetwork(self.network, Directions(self.network.question.mdp, member.line))
 
-    def _cut(self, point: Floats) -> Cut | None:
+    def _cut(self, point: Floats) -> Step | None:
         member = self.chart.member(point)
         if member is None or np.abs(member.residuals).max() > UNSEEN:
             return None
-        traffic = self._traffic(member)
-        loop = loop_at(traffic, _END, self.policy)
-        cut = None if loop is None else cut_at(traffic, _END, loop)
-        return None if cut is None or policy_flaw(self.network, cut.witness(self.network)) else cut
+        moving = self._moving(member)
+        loop = loop_at(moving, _END, self.policy)
+        cut = None if loop is None else cut_at(moving, _END, loop)
+        return None if cut is None or policy_flaw(self.network, cut.witness(cut.lifted)) else cut
 
-    def _improved(self, cut: Cut, rates: Floats) -> Cut | None:
+    def _improved(self, cut: Step, rates: Floats) -> Step | None:
         """The least information with the same loop, from SLSQP. Its answer is then judged like any other point."""
         chart = self.chart
         start = chart.point_of(cut.directions.family.theta_at(_END))
@@ -130,12 +134,12 @@ class CurvedSearch:
         trials = (self._cut(chart.restored(end + share * (start - end))) for share in (0, 1e-5, 1e-3, 0.1, 0.5))
         return next(filter(None, trials), None)
 
-    def _information_and_gain(self, point: Floats, cut: Cut, rates: Floats) -> tuple[float, float]:
+    def _information_and_gain(self, point: Floats, cut: Step, rates: Floats) -> tuple[float, float]:
         """The first as a share of the cut's, and the second that of its loop, less a margin, in units of its gaps."""
         member = None if self.budget.is_spent else self.chart.member(point)
         if member is None or cut.loop is None:
             return 1e3, -1.0
-        traffic = self._traffic(member)
-        information = traffic.directions.divergences(_END)[self.network.columns] @ rates
-        gain = traffic.gain(cut.loop, _END).surplus / self.network.gaps[cut.loop].max() - 1e-3 * self.tol
+        moving = self._moving(member)
+        information = moving.directions.divergences(_END)[self.network.columns] @ rates
+        gain = moving.gain(cut.loop, _END).surplus / self.network.gaps[cut.loop].max() - 1e-3 * self.tol
         return min(float(information / (cut.row @ rates)), 1e3), max(gain, -1e3)

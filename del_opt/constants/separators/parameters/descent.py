@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt.constants.separators.parameters.cuts import Cut
+from del_opt.constants.engine.potentials import gapless_way_to
 from del_opt.constants.separators.parameters.lifts import nearest_in
-from del_opt.constants.separators.parameters.traffic import STOP, Traffic
-from del_opt.constants.separators.travel.split_search import gapless_way_to
+from del_opt.constants.separators.parameters.moving_network import STOP, MovingNetwork
+from del_opt.constants.separators.parameters.steps import Step
 from del_opt.formulations.network import Network
 from del_opt.solvers.centres import Objective
 
@@ -23,47 +23,49 @@ def way_home(network: Network) -> Ints:
     return policy
 
 
-def loop_at(traffic: Traffic, step: Floats, policy: Ints) -> Ints | None:
+def loop_at(moving: MovingNetwork, step: Floats, policy: Ints) -> Ints | None:
     """One that gains more than g at this step, beyond doubt."""
-    loop = traffic.stopping(step, traffic.rewards(step), traffic.floors, policy).loop
-    return loop if loop is not None and traffic.gain(loop, step).surplus > 0 else None
+    loop = moving.stopping(step, moving.rewards(step), moving.floors, policy).loop
+    return loop if loop is not None and moving.gain(loop, step).surplus > 0 else None
 
 
-def cut_at(traffic: Traffic, step: Floats, loop: Ints) -> Cut | None:
-    columns = traffic.network.columns
-    row = traffic.directions.divergences(step)[columns]
+def cut_at(moving: MovingNetwork, step: Floats, loop: Ints) -> Step | None:
+    columns = moving.network.columns
+    row = moving.directions.divergences(step)[columns]
     if not (np.isfinite(row).all() and row.any()):
         return None
-    return Cut(traffic.directions, step, row, int(columns[loop[row[loop].argmax()]]), loop)
+    return Step(moving.directions, step, row, int(columns[loop[row[loop].argmax()]]), moving.network, loop)
 
 
 class Descent:
-    def __init__(self, traffic: Traffic) -> None:
-        self.traffic = traffic
-        self.polytope = traffic.directions.polytope
-        self.policy = way_home(traffic.network)
+    def __init__(self, moving: MovingNetwork) -> None:
+        self.moving = moving
+        self.polytope = moving.directions.polytope
+        self.policy = way_home(moving.network)
+        self.work = 2e4 + 40 * len(moving.tails)
+        """That of one descent."""
 
-    def along(self, step: Floats) -> Cut | None:
+    def along(self, step: Floats) -> Step | None:
         """The first confusing step on the ray through this one, if a few trials meet one."""
         reach = _INSIDE * self.polytope.limits.reach(step)
         for stretch in np.unique(np.minimum(1.01 * _STRETCHES, reach)):
-            loop = loop_at(self.traffic, stretch * step, self.policy)
+            loop = loop_at(self.moving, stretch * step, self.policy)
             if loop is not None:
                 return self.drawn_in(stretch * step, loop)
         return None
 
-    def drawn_in(self, step: Floats, loop: Ints) -> Cut | None:
+    def drawn_in(self, step: Floats, loop: Ints) -> Step | None:
         """A confusing step, moved towards φ for as long as some loop still gains."""
         for _ in range(_DESCENTS):
             step = self._edge(loop, 1e-12 * step, step)
-            better = loop_at(self.traffic, _INSIDE * step, self.policy)
+            better = loop_at(self.moving, _INSIDE * step, self.policy)
             if better is None:
                 break
             step = _INSIDE * step
             loop = better
-        return cut_at(self.traffic, step, loop)
+        return cut_at(self.moving, step, loop)
 
-    def improved(self, cut: Cut, objective: Objective, accuracy: float) -> Cut:
+    def improved(self, cut: Step, objective: Objective, accuracy: float) -> Step:
         """Replace the loop's gain by its tangent, go to the nearest step beyond that, and return to the edge."""
         assert cut.loop is not None
         step = cut.step
@@ -78,7 +80,7 @@ class Descent:
         return cut if step is cut.step else self.drawn_in(step, cut.loop) or cut
 
     def _moved(self, loop: Ints, step: Floats, objective: Objective, accuracy: float) -> Floats | None:
-        surplus, slope = self.traffic.gain(loop, step)
+        surplus, slope = self.moving.gain(loop, step)
         level = slope @ step - surplus
         if not level > 0:
             return None
@@ -94,11 +96,11 @@ class Descent:
         return None
 
     def _back_to_edge(self, loop: Ints, step: Floats, beyond: Floats) -> Floats | None:
-        if self.traffic.gain(loop, step).surplus > 0:
+        if self.moving.gain(loop, step).surplus > 0:
             return self._edge(loop, 1e-12 * step, step)
         farther = min(_INSIDE * self.polytope.limits.reach(step), 1.5) * step
         for outer in (farther, step + (beyond - step) / 8, beyond):
-            if self.traffic.gain(loop, outer).surplus > 0:
+            if self.moving.gain(loop, outer).surplus > 0:
                 return self._edge(loop, step, outer)
         return None
 
@@ -107,7 +109,7 @@ class Descent:
         gaining = [1.0]
 
         def surplus(share: float) -> float:
-            found = self.traffic.gain(loop, inner + share * (outer - inner)).surplus
+            found = self.moving.gain(loop, inner + share * (outer - inner)).surplus
             if found > 0:
                 gaining.append(share)
             return max(found, -1e300)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import spatial
 
 from del_opt._support.arrays import Floats, Ints, totals_by
-from del_opt.constants.separators.parameters.cuts import Cut
+from del_opt.constants.separators.parameters.steps import Step
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.question import Question
 from del_opt.model.validation import FLOAT64
@@ -65,7 +65,7 @@ class Lifts:
         objective = self.directions.objective(rates)
         return nearest_in(self.directions.polytope, objective, self.normals, self.starts, accuracy, enough)
 
-    def cut(self, number: int, step: Floats) -> Cut | None:
+    def cut(self, number: int, step: Floats) -> Step | None:
         """The MDP near `step` that passes this lift's target beyond doubt; None if there is no room for one."""
         step = step * OFF_THE_EDGE
         height = self.normals[number] @ step
@@ -77,7 +77,7 @@ class Lifts:
                 return None
             step = step + (needed - height) / (top - height) * (start - step)
         row = self.directions.divergences(step)[self.question.suboptimal]
-        return Cut(self.directions, step, row, int(self.pairs[number])) if np.isfinite(row).all() else None
+        return Step(self.directions, step, row, int(self.pairs[number])) if np.isfinite(row).all() else None
 
 
 def rounding_margins(question: Question, pairs: Ints) -> Floats:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from del_opt._support.cutoff import OutOfTime, optional
-from del_opt.constants.separators.parameters.cuts import Cut
+from del_opt.constants.separators.parameters.steps import Step
 from del_opt.errors import SolverError
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.question import Question
@@ -66,5 +66,5 @@ def confirm_affine(question: Question, cuts: Iterable[object]) -> None:
     """The lower end rests on these θ, so `build` is asked for each."""
     structure = parametric_in(question.structure)
     if structure is not None and structure.affine:
-        for cut in (each for each in cuts if isinstance(each, Cut)):
+        for cut in (each for each in cuts if isinstance(each, Step)):
             structure.confirm(question.mdp, cut.directions.family.theta_at(cut.step))

@@ -29,7 +29,7 @@ _LONGEST_JUMP = 4.0  # in logits
 _LOGITS = 25.0  # How near a tangent may come to either end of its range.
 
 
-class SharedCut(NamedTuple):
+class SharedStep(NamedTuple):
     lifts: "SharedLifts"
     number: int
     step: Floats
@@ -40,9 +40,8 @@ class SharedCut(NamedTuple):
     def lifted(self) -> int:
         return int(self.lifts.pairs[self.number])
 
-    def witness(self) -> Witness:
+    def witness(self, lifted: int) -> Witness:
         own = self.lifts.own
-        lifted = self.lifted
         pairs = np.array([lifted])
         tilt = self.lifts.own_costs(np.array([self.number]), np.array([self.rise]))
         alone = witness_of_lifts(own, own.targets.bias, lifted, pairs, tilt) if self.rise > 0 else None
@@ -166,7 +165,7 @@ class SharedLifts:
         steps[posed] = found.steps[:, :-1]
         return lowers, steps
 
-    def cut(self, number: int, step: Floats) -> tuple[SharedCut, Floats] | None:
+    def cut(self, number: int, step: Floats) -> tuple[SharedStep, Floats] | None:
         """The MDP near `step` that passes the target beyond doubt, and its KL at each suboptimal pair; or None."""
         slopes = self.slopes[number]
         step = step * (OFF_THE_EDGE if slopes.any() else 0)
@@ -186,7 +185,7 @@ class SharedLifts:
         row[self.pairs[number]] += cost
         if not np.isfinite(row).all():
             return None
-        return SharedCut(self, number, step, rise), row[self.question.suboptimal]
+        return SharedStep(self, number, step, rise), row[self.question.suboptimal]
 
 
 class _Touching:

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt.divergences.witness import Witness
-from del_opt.formulations.network import Network
 from del_opt.formulations.stages import LawRates, Stages
 
 
@@ -27,7 +26,7 @@ class Change(NamedTuple):
         return rows, means
 
 
-class Cut(NamedTuple):
+class StageCut(NamedTuple):
     stages: Stages
     door: int
     change: Change
@@ -43,8 +42,9 @@ class Cut(NamedTuple):
     def lifted(self) -> int:
         return int(self.stages.columns.pairs[self.door])
 
-    def witness(self, network: Network) -> Witness:
+    def witness(self, lifted: int) -> Witness:
         """ψ on the loop, with its policy."""
+        network = self.stages.network
         columns = self.stages.columns
         positions, next_layers = self.stages.arrivals
         changed = np.flatnonzero(self.information > 0)
@@ -61,4 +61,4 @@ class Cut(NamedTuple):
         policy = np.full(network.n_nodes, -1)
         played = np.append(self.choices[self.choices >= 0], self.door)
         policy[network.source[played]] = played
-        return Witness(self.lifted, pairs, rows, self.change.means[own], policy=network.actions_of(policy))
+        return Witness(lifted, pairs, rows, self.change.means[own], policy=network.actions_of(policy))

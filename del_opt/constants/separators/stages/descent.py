@@ -10,10 +10,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.budget import Budget
 from del_opt._support.compiled import compiled, inner
 from del_opt._support.entropy import kl_terms
-from del_opt.constants.separators.stages.cuts import Change, Cut
-from del_opt.constants.separators.travel.budget import Budget
+from del_opt.constants.separators.stages.cuts import Change, StageCut
 from del_opt.divergences.tilts import PackedLaws, moments, tilt
 from del_opt.formulations.stages import Columns, Hopes, LawRates, Setting, Stages
 
@@ -38,20 +38,22 @@ class Descent:
         self.free_means, self.free = stages.unknown
         self.positions, self.next_layers = stages.arrivals
 
-    def from_hopes(self, door: int, rates: LawRates, hopes: Hopes, masses: Floats, tol: float) -> Cut | None:
+    def from_hopes(self, door: int, rates: LawRates, hopes: Hopes, masses: Floats, tol: float) -> StageCut | None:
         """Start along the route that an upper estimate takes, whose visits to the columns are `masses`."""
         return self._descend(door, rates, self._slopes(masses, hopes.values), tol)
 
-    def at_door(self, door: int, rates: LawRates) -> Cut | None:
+    def at_door(self, door: int, rates: LawRates) -> StageCut | None:
         """One step, which changes only the door's own law."""
         masses = np.zeros(len(self.next_layers))
         masses[door] = 1
         return self._descend(door, rates, self._slopes(masses, np.zeros(len(self.stages.setting.heights))), 0.0, 1)
 
-    def from_cut(self, cut: Cut, rates: LawRates, tol: float) -> Cut | None:
+    def from_cut(self, cut: StageCut, rates: LawRates, tol: float) -> StageCut | None:
         return self._descend(cut.door, rates, self._slopes_at(cut.change, self.stages.order_for([cut.door])), tol)
 
-    def _descend(self, door: int, rates: LawRates, slopes: _Slopes, tol: float, steps: int = _MOST_STEPS) -> Cut | None:
+    def _descend(
+        self, door: int, rates: LawRates, slopes: _Slopes, tol: float, steps: int = _MOST_STEPS
+    ) -> StageCut | None:
         order = self.stages.order_for([door])
         best = None
         least = np.inf
@@ -74,7 +76,7 @@ class Descent:
         columns = self.stages.columns
         information = of_means[columns.laws] + of_rows[columns.laws] * self.stages.shows_row
         _, _, choices = self._values(best, order)
-        return Cut(self.stages, door, best, choices, information, rates, least)
+        return StageCut(self.stages, door, best, choices, information, rates, least)
 
     def _just_gaining(self, order: Ints, rates: LawRates, slopes: _Slopes, guess: float) -> tuple[Change, float, bool]:
         """The least tilt along the slopes under which the door gains, its strength, and whether there is one."""

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import Budget
 from del_opt._support.compiled import compiled, inner
 from del_opt._support.cutoff import check_time
+from del_opt.constants.engine.branch_and_bound import Branching, Node, Tree, branch_and_bound
 from del_opt.constants.proofs.forms import ShareTree, ShareTrees
-from del_opt.constants.separators.travel.budget import Budget
 from del_opt.formulations.stages import (
     LEAST_PART,
     LEAST_SHARE,
@@ -41,7 +42,7 @@ class Trees:
         self.budget = budget
         self._hardest = -1
 
-    def _work(self, order: Ints) -> float:
+    def work_of_pass(self, order: Ints) -> float:
         return 2 + 0.8 * len(order) + 0.02 * len(self.stages.columns.pairs)
 
     def ranked_doors(self, rates: LawRates, box: Floats) -> tuple[Ints, Hopes]:
@@ -49,8 +50,8 @@ class Trees:
         stages = self.stages
         doors = stages.doors
         order = stages.order_for(doors)
-        self.budget.spend(100 + self._work(order))
-        check_time(needed=1e-6 * self._work(order))
+        self.budget.spend(100 + self.work_of_pass(order))
+        check_time(needed=1e-6 * self.work_of_pass(order))
         hopes = hope(stages.setting, rates, box, order)
         return doors[np.argsort(-hopes.excesses[doors] / stages.network.gaps[doors], kind="stable")], hopes
 
@@ -58,6 +59,32 @@ class Trees:
         """Those that may gain if every law has a share of 1."""
         doors, hopes = self.ranked_doors(rates, self.stages.whole_box())
         return doors[hopes.excesses[doors] > 0]
+
+    def shutting(self, flow: Floats) -> Floats | None:
+        """About the least multiple of a positive flow that needs no tree; None if there is none."""
+
+        def shuts(scale: float) -> bool:
+            return not len(self.open_doors(self.stages.law_rates(scale * flow)))
+
+        low = high = 1.0
+        stride = 2.0
+        while shuts(low) and low > 1e-100:
+            high = low
+            low /= stride
+            stride *= 2
+        while not shuts(high):
+            if high > 1e100:
+                return None
+            low = high
+            high *= stride
+            stride *= 2
+        while high > low * 1.01 and not self.budget.is_spent:
+            middle = np.sqrt(low * high)
+            if shuts(middle):
+                high = middle
+            else:
+                low = middle
+        return high * flow
 
     def lead(self, door: int, hopes: Hopes) -> Lead:
         return Lead(door, hopes, _masses(self.stages.setting, hopes, self.stages.order_for([door])))
@@ -75,36 +102,66 @@ class Trees:
 
     def _tree(self, door: int, rates: LawRates, fineness: float) -> ShareTree | Lead | None:
         stages = self.stages
-        order = stages.order_for([door])
-        boxes = np.empty((_DEEPEST, 4, stages.n_laws))
-        boxes[0] = stages.whole_box()
-        place = 0
-        pieces = []
-        while place >= 0:
-            if self.budget.is_spent:
-                return None
-            entries = np.zeros((1 + int(_WORK_AT_A_TIME / self._work(order)), 3))
-            place, count = _grow(stages.setting, rates, order, boxes, place, fineness, entries)
-            self.budget.spend(100 + count * self._work(order))
-            if place >= 0 and count < len(entries):
-                return self.lead(door, hope(stages.setting, rates, boxes[place], order))
-            pieces.append(entries[:count])
-        laws, lines, values = np.concatenate(pieces).T
+        shares = _ShareBoxes(self, door, rates, fineness)
+        tree = Tree([stages.whole_box()])
+        branch_and_bound(tree, shares, self.budget)
+        if shares.unsplit is not None:
+            return self.lead(door, hope(stages.setting, rates, shares.unsplit, shares.order))
+        if tree.bound < shares.level:
+            return None
+        laws, lines, values = np.concatenate([node.split for node in tree.preorder()]).T
         pairs = np.where(laws < 0, -1, stages.first_pairs[laws.astype(int)])
         return ShareTree(int(stages.columns.pairs[door]), pairs, lines == LEAST_PART, values)
 
 
+class _ShareBoxes(Branching[Floats]):
+    """A box takes microseconds, so one branching makes many splits in compiled code, and returns the open boxes."""
+
+    level = 1.0
+
+    def __init__(self, trees: Trees, door: int, rates: LawRates, fineness: float) -> None:
+        self.stages = trees.stages
+        self.budget = trees.budget
+        self.rates = rates
+        self.fineness = fineness
+        self.order = self.stages.order_for([door])
+        self.unsplit: Floats | None = None
+        """A box in which the door may gain, and that is not worth splitting."""
+        self._work = trees.work_of_pass(self.order)
+        self._stack = np.empty((_DEEPEST, 4, self.stages.n_laws))
+        self._entries = np.zeros((1 + int(_WORK_AT_A_TIME / self._work), 3))
+
+    def bound(self, box: Floats) -> float:
+        return 0.0
+
+    def branch(self, leaf: Node[Floats]) -> list[Floats]:
+        stack = self._stack
+        stack[0] = leaf.box
+        place, count = _grow(self.stages.setting, self.rates, self.order, stack, self.fineness, self._entries)
+        self.budget.spend(100 + count * self._work)
+        leaf.split = self._entries[:count].copy()
+        if place < 0:
+            leaf.bound = self.level
+        elif count < len(self._entries):
+            self.has_failed = True
+            self.unsplit = stack[place]
+            return []
+        return list(stack[: place + 1][::-1].copy())
+
+
 @compiled(error_model="numpy")
 def _grow(
-    setting: Setting, rates: LawRates, order: Ints, boxes: Floats, place: int, fineness: float, entries: Floats
+    setting: Setting, rates: LawRates, order: Ints, boxes: Floats, fineness: float, entries: Floats
 ) -> tuple[int, int]:
     """Depth first, until the boxes or the entries run out, or a box is not worth splitting."""
+    place = 0
     for count in range(len(entries)):
         if place < 0:
             return place, count
         hopes = hope(setting, rates, boxes[place], order)
         if hopes.excesses[order[-1]] <= 0:
             entries[count, 0] = -1
+            entries[count, 1] = entries[count, 2] = 0
             place -= 1
             continue
         law, line, value = _best_split(setting, hopes, order, boxes[place], fineness)

@@ -1,7 +1,7 @@
-"""The tight constant of a convex structure that couples pairs, or of a union of them.
+"""The separator of a convex structure that couples pairs, or of a union of them, where the learner must travel.
 
 Once a potential and a policy are fixed, the nearest confusing MDP is the solution of a cone programme. Those of the
-larger structure that splits supply the potentials and the policies, and its upper end holds here too.
+larger structure that splits supply the potentials and the policies, and its upper bound holds here too.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt.constants.separators.travel.budget import Budget, lp_work
-from del_opt.constants.separators.travel.ends import Ends, Lower
-from del_opt.constants.separators.travel.flows import FlowProgrammes
-from del_opt.constants.separators.travel.loops import Loops, needs_under, rows_of, witness_of
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.cuts import Cuts
+from del_opt.constants.engine.cutting_planes import VERTEX_SHARE, Separation, Separator
+from del_opt.constants.engine.master import MasterLP
+from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, needs_under
 from del_opt.constants.vetting import policy_flaw
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.cones.alternatives import Alternatives
@@ -23,104 +24,101 @@ from del_opt.solvers import conic
 from del_opt.structures.region import AT_MOST, Region, coordinates, reward_coordinates, row_coordinates
 
 _MARGINS = (1e-6, 1e-4, 1e-2)  # of each lift: tried in turn, until the cone solver's answer is confusing beyond doubt
-_MOST_ROUNDS = 30
 
 
-class CoupledCuts:
-    """Cutting planes for the lower end."""
+class CoupledSeparator(Separator):
+    proves_upper = False
+    most_rounds = 30
+    spared_cuts = np.inf
 
-    def __init__(self, flows: FlowProgrammes, ends: Ends, budget: Budget) -> None:
-        self.flows = flows
-        self.network = network = flows.network
-        self.ends = ends
+    def __init__(self, master: MasterLP, seeds: list[LiftedPolicy], budget: Budget) -> None:
+        """`seeds` are confusing MDPs of the larger structure, one each."""
+        super().__init__(master)
+        self.network = network = self.instance.network
+        self.seeds = seeds
         self.budget = budget
         question = network.question
         self.space = Alternatives(
             question.mdp, question.structure, network.flow.kept.ravel(), shut=network.homes.dropped
         )
-        self.cuts: list[Witness] = []
-        self._active: dict[Loops, list[np.ndarray]] = {}
+        self._active: dict[LiftedPolicy, list[np.ndarray]] = {}
         """For each seed, the lazy constraints that it has called for."""
+        self._check_work = 2e3 + 0.02 * self.space.rows.size * len(self.space.rows)
+        flows = self.instance.flows
+        upper = master.incumbent
+        self._query = upper.rates + 1e-3 * upper.value * flows.base / (flows.prices @ flows.base)
+        self._values: list[float] = []
+        """The lower bound before each round."""
 
-    def run(self, seeds: list[Loops], known: list[Witness]) -> None:
-        """`seeds` are confusing MDPs of the larger structure, one each, and `known` are some of this one."""
-        network = self.network
-        self.cuts += known
-        # A seed that lies in Φ is its own nearest MDP, at any rates.
+    def start(self, budget: Budget) -> Iterator[Separation]:
+        """A seed that lies in Φ is its own nearest MDP, at any rates."""
+        inside = []
         outside = []
-        for seed in seeds:
-            if self.budget.is_spent:
+        for seed in self.seeds:
+            if budget.is_spent:
                 break
-            witness = witness_of(network, seed)
-            self.budget.spend(self._check_work)
-            if policy_flaw(network, witness):
+            witness = self._written_out(seed)
+            budget.spend(self._check_work)
+            if policy_flaw(self.network, witness):
                 outside.append(seed)
             else:
-                self.cuts.append(witness)
+                inside.append(witness)
+        self.seeds = outside
+        yield Separation(Cuts.of_witnesses(self.instance, inside))
 
-        vertex = self._solve()
-        prices = self.flows.prices
-        base = self.flows.base * 1e-3 / (prices @ self.flows.base)
-        query = self.ends.upper.rates + base * self.ends.upper.value
-        values = [self.ends.lower.value]
-        while outside and len(values) <= _MOST_ROUNDS and not (self.ends.closed or self.budget.is_spent):
-            size = (prices @ vertex) or (prices @ query)
-            query = 0.7 * vertex + 0.3 * query * size / (prices @ query)
-            outside = self._round(outside, query)
-            vertex = self._solve()
-            values.append(self.ends.lower.value)
-            if len(values) > 3 and values[-1] <= values[-4] * (1 + 10 * self.ends.tol):
-                return
+    def query(self, budget: Budget) -> Floats:
+        prices = self.instance.prices
+        vertex = self.master.rates
+        size = (prices @ vertex) or (prices @ self._query)
+        self._query = VERTEX_SHARE * vertex + (1 - VERTEX_SHARE) * self._query * size / (prices @ self._query)
+        return self._query
 
-    @property
-    def _check_work(self) -> float:
-        return 2e3 + 0.02 * self.space.rows.size * len(self.space.rows)
-
-    def _solve(self) -> Floats:
-        self.budget.spend(lp_work(self.network, len(self.cuts)) + 100 * len(self.cuts))
-        return offer_witnesses(self.flows, self.ends, self.cuts)
-
-    def _round(self, seeds: list[Loops], query: Floats) -> list[Loops]:
-        """Solve for the seeds that may bite at `query`, the likeliest first. It returns those that may bite later."""
-        network = self.network
+    def separate(self, query: Floats, budget: Budget) -> Iterator[Separation]:
+        """Solve for the seeds that may bite at `query`, the likeliest first, and forget those that give nothing."""
+        self._values.append(self.master.lower.value)
         weights = np.full(len(self.space.means), 1e-6 * query.min())  # The dropped pairs move for next to nothing.
-        weights[network.columns] = query
-        at_least = rows_of(network, seeds) @ query
+        weights[self.network.columns] = query
+        at_least = cuts_of(self.network, self.seeds).rows @ query
+        witnesses = []
         barren = set()
         for number in np.argsort(at_least, kind="stable")[: np.count_nonzero(at_least < 1)].tolist():
-            if self.budget.is_spent:
+            if budget.is_spent:
                 break
-            found = [
-                each
-                for branch in self._branches(seeds[number])
-                for each in self._nearest(seeds[number], branch, weights)
-            ]
-            self.cuts += [
-                each for each in found if each.information(network.question.mdp, network.columns) @ query < 1.1
-            ]
+            seed = self.seeds[number]
+            found = [each for branch in self._branches(seed) for each in self._nearest(seed, branch, weights)]
+            witnesses += found
             if not found:
-                barren.add(number)
-        return [seed for number, seed in enumerate(seeds) if number not in barren]
+                barren.add(seed)
+        self.seeds = [seed for seed in self.seeds if seed not in barren]
+        cuts = Cuts.of_witnesses(self.instance, witnesses)
+        yield Separation(cuts.at(np.flatnonzero(cuts.rows @ query < 1.1)))
 
-    def _branches(self, seed: Loops) -> list[Region]:
+    def is_done(self) -> bool:
+        is_stuck = len(self._values) >= 3 and self.master.lower.value <= self._values[-3] * (1 + 10 * self.master.tol)
+        return is_stuck or not self.seeds
+
+    def _written_out(self, seed: LiftedPolicy) -> Witness:
+        return seed.witness(int(self.network.columns[seed.anchors[0]]))
+
+    def _branches(self, seed: LiftedPolicy) -> list[Region]:
         """The convex parts of Φ at the anchor. Where states are apart, each other one takes its nearest part."""
         network = self.network
         space = self.space
         anchor = int(network.columns[seed.anchors[0]])
         others = []
         if not space.structure.couples_states:
-            moved = coordinates(*witness_of(network, seed).arrays(space.mdp)) - space.origin
+            moved = coordinates(*self._written_out(seed).arrays(space.mdp)) - space.origin
             for pair in np.setdiff1d(network.columns[seed.lifted], anchor).tolist():
                 parts = space.branches(pair)
                 others += sorted(parts, key=lambda part: part.violation(moved, space.units))[:1]
         return [Region.intersection([branch, *others]) for branch in space.branches(anchor)]
 
-    def _nearest(self, seed: Loops, branch: Region, weights: Floats) -> Iterator[Witness]:
+    def _nearest(self, seed: LiftedPolicy, branch: Region, weights: Floats) -> Iterator[Witness]:
         """The nearest MDP of one part in which the seed's policy passes its targets, if one is found."""
         network = self.network
         space = self.space
         anchor = seed.anchors[0]
-        policy = seed.route(network)
+        policy = seed.route()
         others = policy[(policy >= 0) & (policy != anchor)]
         bias = network.bias_under(seed.potential, network.region[network.source[anchor]])
         needs = needs_under(network, seed.potential)
@@ -154,18 +152,10 @@ class CoupledCuts:
             programme = NearestProgramme(space, part, lift)
             problem = programme.nearest(weights, 0.0, None)
             self.budget.spend(problem.work)
-            deviation = programme.deviation(conic.solve(problem, lambda: self.budget.is_spent))
+            deviation = programme.deviation(conic.solve(problem, self.budget))
             if deviation is None or not space.activate(deviation, active):
                 return deviation
         return None
-
-
-def offer_witnesses(flows: FlowProgrammes, ends: Ends, witnesses: list[Witness]) -> Floats:
-    """Offer the lower end that they prove, and return the flow LP's solution."""
-    weights = flows.network.information(witnesses)
-    vertex, duals = flows.solve(weights)
-    ends.offer_lower(Lower(tuple(witnesses), weights, duals))
-    return vertex
 
 
 def _route_rows(space: Alternatives, bias: Floats, pairs: Ints, lifts: Floats) -> Region:

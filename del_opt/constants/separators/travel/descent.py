@@ -20,7 +20,7 @@ _STEPS_A_POLICY = 20
 _SAFETY = 1e-12  # of the potential's size: by how much it errs low
 
 
-class Walk(NamedTuple):
+class Iterate(NamedTuple):
     """A policy with its flow and its potential. The search changes all of it in place."""
 
     policy: Ints
@@ -31,8 +31,8 @@ class Walk(NamedTuple):
     is_fresh: bool = False
     """Whether `masses` only marks one node, so that the flow is still to be found."""
 
-    def copy(self) -> "Walk":
-        return Walk(self.policy.copy(), self.masses.copy(), self.point.copy(), self.is_fresh)
+    def copy(self) -> "Iterate":
+        return Iterate(self.policy.copy(), self.masses.copy(), self.point.copy(), self.is_fresh)
 
 
 class _Chain(NamedTuple):
@@ -60,30 +60,30 @@ def _normalise(masses: Floats) -> None:
 
 
 @inner(allocates=True)
-def _law_masses(task: Task, classes: Ints, walk: Walk) -> Floats:
+def _law_masses(task: Task, classes: Ints, iterate: Iterate) -> Floats:
     """For each node, the mass on its column's law, to which tied columns add."""
-    masses = np.zeros(len(walk.policy))
-    for node, column in enumerate(walk.policy):
-        for other in range(len(walk.policy) if len(classes) else 0):
-            if other != node and classes[walk.policy[other]] == classes[column]:
-                masses[node] += walk.masses[other]
-        masses[node] += walk.masses[node]
+    masses = np.zeros(len(iterate.policy))
+    for node, column in enumerate(iterate.policy):
+        for other in range(len(iterate.policy) if len(classes) else 0):
+            if other != node and classes[iterate.policy[other]] == classes[column]:
+                masses[node] += iterate.masses[other]
+        masses[node] += iterate.masses[node]
     return masses
 
 
 @inner()
-def _set_t(task: Task, walk: Walk, on_laws: Floats) -> None:
+def _set_t(task: Task, iterate: Iterate, on_laws: Floats) -> None:
     """Scale the point so that the lifts just make up for the gaps, on average under the flow."""
     columns, scratch, _, rates, level = task
-    point = walk.point
+    point = iterate.point
     bests = set_bests(columns, point)
     factor = 1.0
     low = 0.0
     high = np.inf
     for _ in range(25):
         lift = gap = slope = 0.0
-        for node, column in enumerate(walk.policy):
-            mass = walk.masses[node]
+        for node, column in enumerate(iterate.policy):
+            mass = iterate.masses[node]
             if mass > 0:
                 loaded = load(columns, scratch, column, point, bests)
                 most = factor * on_laws[node] / rates[column]
@@ -106,14 +106,14 @@ def _set_t(task: Task, walk: Walk, on_laws: Floats) -> None:
 
 
 @inner(allocates=True)
-def _chain_of(task: Task, walk: Walk, on_laws: Floats) -> _Chain:
+def _chain_of(task: Task, iterate: Iterate, on_laws: Floats) -> _Chain:
     columns, scratch, _, rates, level = task
-    point = walk.point
+    point = iterate.point
     t = point[-1]
-    size = len(walk.policy)
+    size = len(iterate.policy)
     bests = set_bests(columns, point)
     chain = _Chain(np.zeros((size, size)), np.zeros(size), np.zeros(size))
-    for node, column in enumerate(walk.policy):
+    for node, column in enumerate(iterate.policy):
         chain.gaps[node] = columns.table[column].gap
         loaded = load(columns, scratch, column, point, bests)
         n_tilted = loaded.size if on_laws[node] != 0 else 0
@@ -126,7 +126,7 @@ def _chain_of(task: Task, walk: Walk, on_laws: Floats) -> _Chain:
         rate = rates[column]
         found = capped(columns, scratch, column, loaded, t, on_laws[node] / rate, level / rate)
         divergence = found.multiplier * found.lift - found.surplus
-        chain.information[node] = rate * divergence * walk.masses[node] / on_laws[node]
+        chain.information[node] = rate * divergence * iterate.masses[node] / on_laws[node]
         chain.gaps[node] -= found.reward_lift / t
         left = columns.table[column].mass
         for place in range(loaded.size):
@@ -164,15 +164,15 @@ def _excursions(chain: _Chain, anchor: int, safety: float, potential: Floats, vi
 
 
 @inner(allocates=True)
-def _improve(task: Task, walk: Walk) -> bool:
+def _improve(task: Task, iterate: Iterate) -> bool:
     """Give each node the column with the greatest piece at the node's mass; say whether any changed."""
     columns, scratch, _, rates, level = task
-    point = walk.point
+    point = iterate.point
     bests = set_bests(columns, point)
     scores = np.full(len(rates), -np.inf)
     for column in range(len(rates)):
         loaded = load(columns, scratch, column, point, bests)
-        mass = walk.masses[columns.table[column].source]
+        mass = iterate.masses[columns.table[column].source]
         scores[column] = -loaded.gap
         if mass > 0:
             rate = rates[column]
@@ -181,40 +181,40 @@ def _improve(task: Task, walk: Walk) -> bool:
     changed = False
     for column in range(len(rates)):
         node = columns.table[column].source
-        if scores[column] > scores[walk.policy[node]] + 1e-9 * level:
-            walk.policy[node] = column
+        if scores[column] > scores[iterate.policy[node]] + 1e-9 * level:
+            iterate.policy[node] = column
             changed = True
     return changed
 
 
 @compiled(light=SMALL_SEARCH, error_model="numpy")
-def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
-    """Improve `walk`, and leave in its point a potential that is 0 at the anchor, with t = 1.
+def descend(task: Task, classes: Ints, iterate: Iterate) -> tuple[float, int, int]:
+    """Improve `iterate`, and leave in its point a potential that is 0 at the anchor, with t = 1.
 
     `classes` are those of the columns, or empty if none is tied. It returns
     an estimate of the information, the node that pays the most of it, and the number of steps.
     """
-    size = len(walk.policy)
-    point = walk.point
+    size = len(iterate.policy)
+    point = iterate.point
     potential = np.zeros(size)
     visits = np.zeros(size)
-    anchor = int(walk.masses.argmax())
-    if walk.is_fresh:
-        _excursions(_chain_of(task, walk, np.zeros(size)), anchor, 0.0, potential, walk.masses)
-        _normalise(walk.masses)
+    anchor = int(iterate.masses.argmax())
+    if iterate.is_fresh:
+        _excursions(_chain_of(task, iterate, np.zeros(size)), anchor, 0.0, potential, iterate.masses)
+        _normalise(iterate.masses)
     best_estimate = np.inf
     best_chain = _Chain(np.zeros((size, size)), np.zeros(size), np.zeros(size))
-    best_policy = walk.policy.copy()
-    best_masses = walk.masses.copy()
+    best_policy = iterate.policy.copy()
+    best_masses = iterate.masses.copy()
     previous = np.inf
     settled_at = np.inf
     share = 1.0
     steps = with_policy = 0
     while steps < _MOST_STEPS:
         steps += 1
-        on_laws = _law_masses(task, classes, walk)
-        _set_t(task, walk, on_laws)
-        chain = _chain_of(task, walk, on_laws)
+        on_laws = _law_masses(task, classes, iterate)
+        _set_t(task, iterate, on_laws)
+        chain = _chain_of(task, iterate, on_laws)
         stuck = _excursions(chain, anchor, 0.0, potential, visits)
         if stuck >= 0:  # The policy has closed a loop elsewhere, so follow that one.
             anchor = stuck
@@ -233,20 +233,20 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
         if estimate < best_estimate:
             best_estimate = estimate
             best_chain = chain
-            best_policy = walk.policy.copy()
+            best_policy = iterate.policy.copy()
             best_masses = visits.copy()
         if estimate > previous * (1 + 1e-9):
             share = max(share / 2, 0.1)
 
         for node in range(size):
-            walk.masses[node] += share * (visits[node] - walk.masses[node])
+            iterate.masses[node] += share * (visits[node] - iterate.masses[node])
             point[node] += share * (point[-1] * potential[node] - point[node])
         with_policy += 1
         settled = abs(estimate - previous) <= 1e-7 * estimate or with_policy >= _STEPS_A_POLICY
         previous = estimate
         if settled:
             # A column that is better at this t can lead to a worse policy, which ends the search.
-            if best_estimate >= settled_at * (1 - 1e-6) or not _improve(task, walk):
+            if best_estimate >= settled_at * (1 - 1e-6) or not _improve(task, iterate):
                 break
             settled_at = best_estimate
             previous = np.inf
@@ -261,8 +261,8 @@ def descend(task: Task, classes: Ints, walk: Walk) -> tuple[float, int, int]:
     if not payers[anchor] > 0 or _excursions(best_chain, anchor, 0.0, potential, visits) >= 0:
         return np.inf, anchor, steps
     _excursions(best_chain, anchor, _SAFETY * (largest(potential) + largest(best_chain.gaps)), potential, visits)
-    assign(walk.policy, best_policy)
-    assign(walk.masses, best_masses)
+    assign(iterate.policy, best_policy)
+    assign(iterate.masses, best_masses)
     assign(point, potential)
     point[size] = 1.0
     return best_estimate, anchor, steps

@@ -1,4 +1,4 @@
-"""Upper ends from one potential: rates that guard against every single lift under it, completed to a flow."""
+"""Upper bounds from one potential: rates that cover every single lift under it, completed to a flow."""
 
 from dataclasses import replace
 
@@ -6,10 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats
+from del_opt._support.budget import Budget
 from del_opt._support.cutoff import check_time
-from del_opt.constants.separators.travel.budget import Budget
-from del_opt.constants.separators.travel.flows import FlowProgrammes, positive_flow
-from del_opt.constants.separators.travel.potentials import central, first_interior
+from del_opt.constants.engine.flows import Flows
+from del_opt.constants.engine.instance import Instance
+from del_opt.constants.engine.master import MasterLP
+from del_opt.constants.engine.potentials import central
+from del_opt.constants.engine.relaxation import solve_relaxation
 from del_opt.errors import SolverError
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.network import Network
@@ -24,29 +27,21 @@ def single_lift_rows(network: Network, potential: Floats) -> sparse.csr_array:
     return closed_form_programme(network.question_under(potential)).weights
 
 
-def flow_programmes(network: Network, backend: str) -> FlowProgrammes | None:
-    """None if double precision cannot hold a positive flow, or a potential that gives every column a gap."""
-    base = positive_flow(network)
-    start = first_interior(network)
-    if base is None or start is None:
-        return None
-    interior = central(network, start, _REACHES[0] * network.question.mdp.reward_scale)
-    return FlowProgrammes(network, base, interior, backend)
-
-
-def best_potential(flows: FlowProgrammes) -> Floats:
+def best_potential(instance: Instance) -> Floats:
     """Of a few central potentials, the one that gives the least upper end with no structure.
 
     It depends on the MDP alone, so that the relaxations of all structures keep their order.
     """
+    flows = instance.flows
     network = flows.network
+    unconstrained = replace(instance, constraints=None)
     plain = replace(network, question=replace(network.question, structure=Unstructured()))
     best = flows.interior
     least = np.inf
     for reach in _REACHES:
         potential = central(network, flows.interior, reach * network.question.mdp.reward_scale)
         try:
-            rates, _ = flows.solve(single_lift_rows(plain, potential))
+            rates, _ = solve_relaxation(unconstrained, single_lift_rows(plain, potential))
         except SolverError:
             continue
         if network.gaps @ rates < least * (1 - 1e-4):
@@ -55,7 +50,7 @@ def best_potential(flows: FlowProgrammes) -> Floats:
     return best
 
 
-def cheap_cover(flows: FlowProgrammes, rows: sparse.csr_array) -> Floats:
+def cheap_cover(flows: Flows, rows: sparse.csr_array) -> Floats:
     """A flow that meets the rows with no LP: a column that stays at its node pays for itself, the rest use the base."""
     stays = flows.network.leaving == 0
     own = rows @ sparse.diags_array(stays / flows.prices)
@@ -67,6 +62,14 @@ def cheap_cover(flows: FlowProgrammes, rows: sparse.csr_array) -> Floats:
     short = rows @ rates < 1
     moving_base = flows.base * ~stays
     return rates + moving_base / (rows[short] @ moving_base).min(initial=np.inf)
+
+
+def positive_centre(master: MasterLP) -> Floats:
+    """A flow like that of the upper bound, with a rate on every column, that costs about the lower bound."""
+    flows = master.instance.flows
+    upper = master.incumbent
+    centre = upper.rates / (flows.prices @ upper.rates) + 1e-3 * flows.base / (flows.prices @ flows.base)
+    return centre * (master.value or 1e-3 * upper.value)
 
 
 def hopeless_potential(network: Network, among: Bools, budget: Budget) -> Floats | None:

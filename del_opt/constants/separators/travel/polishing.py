@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.constants.separators.travel.loops import Loops, loop_of
+from del_opt.constants.separators.travel.policies import LiftedPolicy, lifted_policy
 from del_opt.formulations.network import Network
 
 MOST_LIFTED = 6
@@ -15,7 +15,9 @@ _EVALUATIONS = 60  # for each potential that is free
 _IMPOSSIBLE = 1e30
 
 
-def polished(network: Network, rates: Floats, policy: Ints, lifted: Bools, start: Floats) -> tuple[Loops | None, int]:
+def polished(
+    network: Network, rates: Floats, policy: Ints, lifted: Bools, start: Floats
+) -> tuple[LiftedPolicy | None, int]:
     """The policy's loop of least information near the potential `start`, and how many evaluations that took.
 
     Only the potentials of the `lifted` nodes are free. The others are set so that their columns need no lift.
@@ -36,8 +38,8 @@ def polished(network: Network, rates: Floats, policy: Ints, lifted: Bools, start
         potential[~lifted] -= inverse @ margins
         return potential
 
-    def loop_at(steps: Floats) -> Loops | None:
-        return loop_of(network, potential_at(steps), policy, int(nodes[0]))
+    def loop_at(steps: Floats) -> LiftedPolicy | None:
+        return lifted_policy(network, potential_at(steps), policy, int(nodes[0]))
 
     def information(steps: Floats) -> float:
         loop = loop_at(steps)

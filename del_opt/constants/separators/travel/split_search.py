@@ -12,60 +12,60 @@ For any other structure, this searches the larger one with the same known parts 
 
 import numpy as np
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Floats
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.cutting_planes import cutting_planes
+from del_opt.constants.engine.master import MasterLP, Upper
+from del_opt.constants.engine.potentials import Ways, way_to
+from del_opt.constants.engine.work import factor_work, lp_work
 from del_opt.constants.proofs.forms import OnePotential
 from del_opt.constants.separators.travel import one_potential
-from del_opt.constants.separators.travel.budget import Budget, factor_work, lp_work
-from del_opt.constants.separators.travel.ends import Ends, Lower, Upper
-from del_opt.constants.separators.travel.flows import Duals, FlowProgrammes, within_gaps
-from del_opt.constants.separators.travel.loops import Loops, rows_of, single_lifts
-from del_opt.constants.separators.travel.potentials import best_at_each_node, way_to
+from del_opt.constants.separators.travel.home_lifts import offer_home_lifts
+from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, single_lifts
+from del_opt.formulations.cycles import liftable_cycles
 from del_opt.formulations.network import Network
 
 MOST_NODES = 400  # for the dense algebra of the last two stages
 
 
 class SplitSearch:
-    def __init__(self, network: Network, flows: FlowProgrammes | None, ends: Ends, budget: Budget) -> None:
-        self.network = network
-        self.flows = flows
-        self.ends = ends
+    def __init__(self, master: MasterLP, budget: Budget) -> None:
+        self.master = master
+        self.instance = master.instance
+        self.network = master.instance.network
         self.budget = budget
-        self.singles: list[Loops] = []
-        self.ways: dict[int, tuple[Floats, Ints]] = {}
-        """For each node, the potential and the policy of the way to it."""
+        self.singles: list[LiftedPolicy] = []
+        self.ways: Ways = {}
 
     def run(self) -> bool:
-        """Narrow the ends. It returns whether a larger budget would have let it go on."""
+        """Narrow the bounds. It returns whether a larger budget would have let it go on."""
+        master = self.master
         network = self.network
-        flows = self.flows
-        if not self.ends.lower.cuts:
-            offer_doors(network, self.ends)
-        if flows is None:
+        offer_home_lifts(master)  # This needs no flow, so it comes first in case time is short.
+        flows = self.instance.flows
+        if not flows.exist:
             return False
         rows = one_potential.single_lift_rows(network, flows.interior)
         self._offer_potential(one_potential.cheap_cover(flows, rows), flows.interior)
-        if self.ends.closed:
+        if master.is_closed:
             return False
         if not self.budget.affords(4 * lp_work(network)):
             return True
 
         self.budget.spend(2 * lp_work(network))
-        self._offer_potential(flows.solve(rows)[0], flows.interior)
-        vertex, left_some_nodes = self._single_lifts(flows)
-        if self.ends.lower.value == 0:
+        self._offer_potential(master.cheapest(rows), flows.interior)
+        left_some_nodes = self._add_single_lifts()
+        if not master.cuts:
             self._try_for_zero()
-        if self.ends.closed:
+        if master.is_closed:
             return False
         if self.can_refine:
-            from del_opt.constants.separators.travel.refinement import refine
-
-            refine(flows, self.singles, self.ways, vertex, self.ends, self.budget)
+            self._refine()
             return self.budget.is_spent
         if not self.budget.affords(5 * lp_work(network)):
             return True
-        potential = one_potential.best_potential(flows)
-        self._offer_potential(flows.solve(one_potential.single_lift_rows(network, potential))[0], potential)
+        potential = one_potential.best_potential(self.instance)
+        self._offer_potential(master.cheapest(one_potential.single_lift_rows(network, potential)), potential)
         return left_some_nodes
 
     @property
@@ -75,10 +75,10 @@ class SplitSearch:
         return has_form and network.n_nodes <= MOST_NODES and network.homes.n_regions == 1
 
     def _offer_potential(self, rates: Floats, potential: Floats) -> None:
-        self.ends.offer_upper(Upper.of(self.network, rates, OnePotential(potential)))
+        self.master.offer_upper(Upper.of(self.instance, rates, OnePotential(potential)))
 
-    def _single_lifts(self, flows: FlowProgrammes) -> tuple[Floats, bool]:
-        """The LP's solution, and whether the budget left some nodes out."""
+    def _add_single_lifts(self) -> bool:
+        """It returns whether the budget left some nodes out."""
         network = self.network
         work = 3e3 + 3 * network.exits.nnz + 0.1 * network.question.mdp.kernel.nnz
         if network.n_nodes > MOST_NODES:
@@ -95,11 +95,9 @@ class SplitSearch:
             found = single_lifts(network, *way, node)
             if found is not None:
                 self.singles.append(found)
-
-        rows = rows_of(network, self.singles)
-        vertex, duals = flows.solve(rows)
-        self.ends.offer_lower(Lower(tuple(self.singles), rows, duals))
-        return vertex, bool(waiting)
+        self.master.add(cuts_of(network, self.singles), for_good=True)
+        self.master.solve()
+        return bool(waiting)
 
     def _try_for_zero(self) -> None:
         everywhere = np.ones(len(self.network.columns), dtype=bool)
@@ -107,38 +105,24 @@ class SplitSearch:
         if potential is not None:
             self._offer_potential(np.zeros(len(self.network.columns)), potential)
 
+    def _refine(self) -> None:
+        # These take a while to load, and many MDPs close without them.
+        from del_opt.constants.separators.travel.box_separator import FlowBranching
+        from del_opt.constants.separators.travel.cycles import CycleSeparator
+        from del_opt.constants.separators.travel.local_search import LocalSearch, PolicyDescent
 
-def offer_doors(network: Network, ends: Ends) -> None:
-    """The lifts at the home that optimal play reaches from everywhere, each paid for by its own gap."""
-    recurrent = network.question.plan.recurrent
-    if not recurrent.any():
-        return
-    home = network.node[recurrent.argmax()]
-    level = np.zeros(network.n_nodes)
-    doors = single_lifts(network, level, gapless_way_to(network, home), home)
-    if doors is None:
-        return
-
-    # A class of tied columns is paid for by its least gap, on the row with its least divergence.
-    classes = network.law_classes[doors.anchors]
-    least_gaps = np.full(len(network.columns), np.inf)
-    np.minimum.at(least_gaps, network.law_classes, network.gaps)
-    order = np.argsort(doors.divergences, kind="stable")
-    firsts = order[np.unique(classes[order], return_index=True)[1]]
-    weights = np.zeros(len(order))
-    weights[firsts] = least_gaps[classes[firsts]] / doors.divergences[firsts]
-
-    rows = rows_of(network, [doors])
-    duals = within_gaps(network, rows, Duals(weights, level))
-    if duals is not None:
-        ends.offer_lower(Lower((doors,), rows, duals))
-
-
-def gapless_way_to(network: Network, home: int) -> Ints:
-    """For each other node, a column with no gap. Together they cannot circulate, so they lead to this home."""
-    policy = best_at_each_node(network, -network.gaps)
-    policy[home] = -1
-    return policy
+        master = self.master
+        is_tied = self.network.question.classes() is not None
+        cycles = None if self.budget.is_spent or is_tied else liftable_cycles(self.network)
+        if cycles is not None and len(cycles.lengths):
+            # Its rounds are few, so only a time limit cuts them short.
+            cutting_planes(CycleSeparator(master, cycles, self.ways), self.budget.with_own_work())
+        if master.is_closed:
+            return
+        search = LocalSearch(master, self.singles, self.ways)
+        descent = PolicyDescent(search)
+        cutting_planes(descent, self.budget.part(0.3))
+        cutting_planes(FlowBranching(search, descent.centre, self.budget), self.budget)
 
 
 def _spread_out(network: Network) -> list[int]:

@@ -3,12 +3,12 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 import pytest
+from del_opt.constants.separators.cones.cutting_planes import CuttingPlanes
 from scipy.optimize import linprog
 from scipy.special import rel_entr
 
 import del_opt as do
 from benchmarks.baselines import lipschitz_constraints, plain_cutting_planes
-from del_opt.constants.separators.cones.cutting_planes import CuttingPlanes
 from del_opt.solvers import conic
 from tests.reference_cases import EXPECTED, case, having, lipschitz
 

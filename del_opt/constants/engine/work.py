@@ -1,7 +1,5 @@
-"""When the search must stop: after a fixed amount of work, or with a `time_limit` at its deadline."""
+"""The work of the steps of a search with flows, in the units of a `Budget`."""
 
-from dataclasses import dataclass
-from time import monotonic
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,49 +7,12 @@ from scipy.sparse import csgraph
 
 from del_opt._support.arrays import entry_rows
 from del_opt._support.cutoff import check_time
-from del_opt.constants.claims import Status
 from del_opt.formulations.network import Network
 
 DEFAULT_WORK = 4e6
+"""What such a search may take if it has no time limit."""
 
 _FACTOR_WORK: WeakKeyDictionary[Network, float] = WeakKeyDictionary()
-
-
-@dataclass
-class Budget:
-    """Work is counted from the sizes of the steps, so that it is the same in every run. A unit takes about 1 µs."""
-
-    deadline: float
-    allowed: float
-    spent: float = 0.0
-    whole: "Budget | None" = None
-    """The budget that this is a part of."""
-
-    @classmethod
-    def until(cls, deadline: float) -> "Budget":
-        return cls(deadline, DEFAULT_WORK if deadline == np.inf else np.inf)
-
-    def part(self, share: float) -> "Budget":
-        """This share of what is left."""
-        now = monotonic()
-        return Budget(now + share * (self.deadline - now), share * (self.allowed - self.spent), whole=self)
-
-    def affords(self, work: float) -> bool:
-        return self.spent + work <= self.allowed and monotonic() + 1e-6 * work <= self.deadline
-
-    def spend(self, work: float) -> None:
-        self.spent += work
-        if self.whole is not None:
-            self.whole.spend(work)
-
-    @property
-    def is_spent(self) -> bool:
-        return not self.affords(0)
-
-    @property
-    def status(self) -> Status:
-        """That of a search which this budget stopped."""
-        return Status.EFFORT_LIMIT if self.deadline == np.inf else Status.TIME_LIMIT
 
 
 def lp_work(network: Network, n_rows: int = 0) -> float:

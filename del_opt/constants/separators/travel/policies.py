@@ -6,11 +6,14 @@ however it was found. Most columns of a good choice need no lift.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt.constants.engine.cuts import Cuts
 from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
@@ -21,9 +24,10 @@ _MARGIN = 1e-9  # of each divergence: by how much a witness passes its target
 
 
 @dataclass(frozen=True, eq=False)
-class Loops:
+class LiftedPolicy:
     """Confusing MDPs that share a potential and a policy, but for the column at one node: their anchor."""
 
+    network: Network
     potential: Floats
     policy: Ints
     """A column for each node; −1 in other regions."""
@@ -37,20 +41,36 @@ class Loops:
         """How many laws each of the MDPs changes."""
         return np.full(len(self.anchors), len(self.lifted) // len(self.anchors))
 
-    def only(self, number: int) -> "Loops":
+    @cached_property
+    def is_single(self) -> bool:
+        """Whether each MDP only lifts its anchor above its target under h."""
+        return np.array_equal(self.anchors, self.lifted) and not self.potential.any()
+
+    def only(self, pair: int) -> "LiftedPolicy":
+        """The one MDP whose anchor is this pair."""
         if len(self.anchors) == 1:
             return self
-        one = slice(number, number + 1)
+        one = self.network.columns[self.anchors] == pair
         return replace(self, anchors=self.anchors[one], lifted=self.lifted[one], divergences=self.divergences[one])
 
-    def route(self, network: Network) -> Ints:
+    def route(self) -> Ints:
         """The policy of the first of the MDPs."""
         policy = self.policy.copy()
-        policy[network.source[self.anchors[0]]] = self.anchors[0]
+        policy[self.network.source[self.anchors[0]]] = self.anchors[0]
         return policy
 
+    def witness(self, lifted: int) -> Witness:
+        network = self.network
+        one = self.only(lifted)
+        region = network.region[network.source[one.anchors[0]]]
+        bias, least, lifts = lifts_past_targets(network, one.potential, one.lifted, region)
+        if not np.isfinite(lifts.cost).all():  # The margin is past the ceiling, so a certificate may leave this out.
+            lifts = least
+        witness = witness_of_lifts(network.question, bias, lifted, network.columns[one.lifted], lifts)
+        return witness._with(policy=network.actions_of(one.route()))
 
-def single_lifts(network: Network, potential: Floats, policy: Ints, node: int) -> Loops | None:
+
+def single_lifts(network: Network, potential: Floats, policy: Ints, node: int) -> LiftedPolicy | None:
     """The MDPs that lift one column at `node`, given a policy that needs no lift to come back there."""
     needs = needs_under(network, potential)
     if (needs[policy[policy >= 0]] > 0).any():
@@ -60,10 +80,10 @@ def single_lifts(network: Network, potential: Floats, policy: Ints, node: int) -
     possible = np.isfinite(costs) & (costs > 0)
     if not possible.any():
         return None
-    return Loops(potential, policy, anchors[possible], anchors[possible], costs[possible])
+    return LiftedPolicy(network, potential, policy, anchors[possible], anchors[possible], costs[possible])
 
 
-def loop_of(network: Network, potential: Floats, policy: Ints, node: int) -> Loops | None:
+def lifted_policy(network: Network, potential: Floats, policy: Ints, node: int) -> LiftedPolicy | None:
     """The MDP that lifts every column of the policy that needs it; None if one of them cannot be lifted so far."""
     needs = needs_under(network, potential)
     # Of tied columns, the one that needs the most lifts the others.
@@ -75,11 +95,11 @@ def loop_of(network: Network, potential: Floats, policy: Ints, node: int) -> Loo
     costs = _lifts(network, potential, lifted, needs[lifted], network.region[node]).cost
     if not (np.isfinite(costs).all() and costs.any()):
         return None
-    return Loops(potential, policy, policy[[node]], lifted, costs)
+    return LiftedPolicy(network, potential, policy, policy[[node]], lifted, costs)
 
 
-def rows_of(network: Network, found: list[Loops]) -> sparse.csr_array:
-    """The KL of each MDP at each column."""
+def cuts_of(network: Network, found: list[LiftedPolicy]) -> Cuts:
+    """One for each of their MDPs."""
     classes = network.law_classes
     lengths = np.concatenate([[0], *(each.lengths for each in found)])
     lifted = np.concatenate([np.zeros(0, int), *(each.lifted for each in found)])
@@ -87,20 +107,9 @@ def rows_of(network: Network, found: list[Loops]) -> sparse.csr_array:
     shape = (len(lengths) - 1, len(classes))
     by_class = sparse.csr_array((divergences, classes[lifted], np.cumsum(lengths)), shape=shape)
     members = sparse.csr_array((np.ones(len(classes)), (classes, np.arange(len(classes)))), shape=(len(classes),) * 2)
-    return by_class @ members
-
-
-def witness_of(network: Network, loop: Loops) -> Witness:
-    """The MDP of one loop, written out."""
-    anchor = loop.anchors[0]
-    bias, least, lifts = lifts_past_targets(
-        network, loop.potential, loop.lifted, network.region[network.source[anchor]]
-    )
-    if not np.isfinite(lifts.cost).all():  # The margin is past the ceiling, so a certificate may leave this one out.
-        lifts = least
-    pairs = network.columns[loop.lifted]
-    witness = witness_of_lifts(network.question, bias, int(network.columns[anchor]), pairs, lifts)
-    return witness._with(policy=network.actions_of(loop.route(network)))
+    anchors = np.concatenate([np.zeros(0, int), *(each.anchors for each in found)])
+    models = tuple(chain.from_iterable([each] * len(each.anchors) for each in found))
+    return Cuts(by_class @ members, network.columns[anchors], models)
 
 
 def lifts_past_targets(

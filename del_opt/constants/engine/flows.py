@@ -1,33 +1,22 @@
-"""Flows: one that is positive everywhere, the flow LP, and the mending that turns its answers into proofs."""
+"""The rates that meet the flow rows: one that is positive everywhere, and the mending of a solver's answers."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from del_opt._support.arrays import Floats, Ints, entry_rows
+from del_opt._support.arrays import Floats, Ints
 from del_opt._support.cutoff import check_time
-from del_opt.constants.separators.travel.budget import factors_cheaply
-from del_opt.constants.separators.travel.potentials import best_at_each_node, solve_m_matrix
+from del_opt.constants.engine.potentials import best_at_each_node, central, first_interior, solve_m_matrix
+from del_opt.constants.engine.work import factors_cheaply
 from del_opt.errors import SolverError
 from del_opt.formulations.imbalance import cost_of_balancing
 from del_opt.formulations.network import Network
-from del_opt.model.validation import FLOAT64
 from del_opt.planning.evaluation import adjoint
-from del_opt.solvers.flows import solve_flow
 
 BALANCED = 1e-11  # of a node's outflow plus inflow
 _NEGLIGIBLE = 1e-8
-_ARITHMETIC = 200 * FLOAT64  # relative: what rounding can do to a divergence
-
-
-class Duals(NamedTuple):
-    """Σ_c weights(c) KL_c(i) is at most the gap of every column i under `potential`, so K ≥ Σ weights."""
-
-    weights: Floats
-    potential: Floats
 
 
 def positive_flow(network: Network) -> Floats | None:
@@ -99,39 +88,44 @@ def _visits_by_iteration(system: sparse.csr_array) -> Floats:
     return departures / leaving
 
 
-class FlowProgrammes:
-    """Solves min Σ η δ over the flows with weights @ η ≥ 1, for any weights on one network."""
+class Flows:
+    """What every LP on one network shares. It is found on first use, since a lower bound may need none of it."""
 
-    def __init__(self, network: Network, base: Floats, interior: Floats, backend: str) -> None:
+    def __init__(self, network: Network) -> None:
         self.network = network
-        self.base = base
-        self.interior = interior
-        self.backend = backend
+
+    @cached_property
+    def _interior_points(self) -> tuple[Floats, Floats] | None:
+        base = positive_flow(self.network)
+        start = first_interior(self.network)
+        if base is None or start is None:
+            return None
+        return base, central(self.network, start, self.network.question.mdp.reward_scale)
+
+    @property
+    def exist(self) -> bool:
+        """Whether double precision can hold `base` and `interior`."""
+        return self._interior_points is not None
+
+    def require(self) -> tuple[Floats, Floats]:
+        if self._interior_points is None:
+            raise SolverError("some states are too hard to reach for double precision; method='partial' needs no flow")
+        return self._interior_points
+
+    @property
+    def base(self) -> Floats:
+        """A flow with a positive rate on every column."""
+        return self.require()[0]
+
+    @property
+    def interior(self) -> Floats:
+        """A potential under which every column has a positive gap."""
+        return self.require()[1]
 
     @cached_property
     def prices(self) -> Floats:
         """A positive cost for each column, which sums to Σ η δ on any flow."""
         return self.network.gaps_under(self.interior)
-
-    def solve(self, weights: sparse.csr_array, near: Floats | None = None) -> tuple[Floats, Duals]:
-        """A flow that meets the rows, and proved duals. `near` is a flow of about the answer's size."""
-        network = self.network
-        if not weights.shape[0]:
-            return np.zeros(len(network.columns)), Duals(np.zeros(0), np.zeros(network.n_nodes))
-        if near is None:
-            near = self._rough(weights)
-        # Rates span many orders of magnitude, so each column is measured by its own.
-        units = np.maximum(near, (self.prices @ near) / len(near) / self.prices)
-        rates, duals, potential = solve_flow(network.gaps, weights, network.flow.matrix, units, self.backend)
-        return self.covering(weights, self.balanced(rates)), self.proved(weights, Duals(duals, potential))
-
-    def _rough(self, weights: sparse.csr_array) -> Floats:
-        """Rates that meet each row by its best column, whatever the flow rows say."""
-        yields = weights @ sparse.diags_array(1 / self.prices)
-        best = yields.argmax(axis=1)
-        rates = np.zeros(weights.shape[1])
-        np.maximum.at(rates, best, 1 / (yields.max(axis=1).toarray() * self.prices[best]))
-        return rates
 
     def balanced(self, rates: Floats) -> Floats:
         """A flow near `rates`, which a solver balanced only to its own tolerance."""
@@ -161,30 +155,3 @@ class FlowProgrammes:
         if least > 0 and self.prices @ rates / least <= self.prices @ topped_up:
             return rates / least
         return topped_up
-
-    def proved(self, weights: sparse.csr_array, duals: Duals) -> Duals:
-        """The best of a few ways to make the solver's duals feasible, with the gaps at their least.
-
-        A column with no gap can bear no load at all, so the potential may have to move a little inwards.
-        """
-        best = Duals(np.zeros(weights.shape[0]), np.zeros(self.network.n_nodes))
-        for share in (0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2):
-            potential = (1 - share) * duals.potential + share * self.interior
-            found = within_gaps(self.network, weights, Duals(np.maximum(duals.weights, 0), potential))
-            if found is not None and found.weights.sum() > best.weights.sum():
-                best = found
-            if best.weights.sum() >= (1 - 10 * share) * duals.weights.sum():
-                break
-        return best
-
-
-def within_gaps(network: Network, weights: sparse.csr_array, duals: Duals) -> Duals | None:
-    """`duals`, with each row shrunk by as much as its columns are overloaded; None if some gap may be negative."""
-    gaps = network.gaps_under(duals.potential) - network.errors_under(duals.potential)
-    if not (gaps >= 0).all():
-        return None
-    loads = (1 + _ARITHMETIC) * (weights.T @ duals.weights)
-    bearable = np.divide(gaps, loads, out=np.ones(len(gaps)), where=loads > gaps)
-    kept = np.ones(weights.shape[0])
-    np.minimum.at(kept, entry_rows(weights.indptr), bearable[weights.indices])
-    return Duals(duals.weights * kept, duals.potential)

@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from del_opt._support.arrays import Floats, Ints, totals_by
-from del_opt.constants.separators.travel.potentials import best_at_each_node
+from del_opt.constants.engine.potentials import best_at_each_node
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
@@ -47,7 +47,7 @@ class Gain(NamedTuple):
     slope: Floats
 
 
-class Traffic:
+class MovingNetwork:
     def __init__(self, network: Network, directions: Directions) -> None:
         self.network = network
         self.directions = directions

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph, linalg
 from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within, totals_by
 from del_opt._support.cutoff import check_time
 from del_opt._support.factors import sparse_lu
-from del_opt.constants.separators.travel.budget import factors_cheaply
+from del_opt.constants.engine.work import factors_cheaply
 from del_opt.errors import GainError, SolverError
 from del_opt.formulations.network import Network
 from del_opt.model.mdp import MDP
@@ -18,6 +18,9 @@ from del_opt.model.rewards import Gaussian
 from del_opt.planning.planner import plan
 
 _MOST_IMPROVEMENTS = 100
+
+Ways = dict[int, tuple[Floats, Ints]]
+"""For some nodes, the potential and the policy of the `way_to` each."""
 
 
 def best_at_each_node(network: Network, scores: Floats) -> Ints:
@@ -72,6 +75,13 @@ def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
     chosen = policy[others]
     potential[others] = -solve_m_matrix(drifts[chosen], network.gaps[chosen] + margins[chosen])
     return (potential, policy) if np.isfinite(potential).all() else None
+
+
+def gapless_way_to(network: Network, home: int) -> Ints:
+    """For each other node, a column with no gap. Together they cannot circulate, so they lead to this home."""
+    policy = best_at_each_node(network, -network.gaps)
+    policy[home] = -1
+    return policy
 
 
 def first_interior(network: Network) -> Floats | None:

@@ -1,4 +1,4 @@
-"""Cutting planes over a list of all cycles, where moves are known and certain. Each query proves an upper end.
+"""The separator that lists all cycles, where moves are known and certain. Each query proves an upper bound.
 
 A cycle with the total gap D is confusing once its rewards rise by D in all. For any t ≥ 0, that takes an information of
 
@@ -7,61 +7,65 @@ A cycle with the total gap D is confusing once its rewards rise by D in all. For
 with equality at the t whose lifts u sum to D.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from del_opt._support.arrays import Floats, Ints
+from del_opt._support.budget import Budget
+from del_opt.constants.engine.cutting_planes import VERTEX_SHARE, Separation, Separator
+from del_opt.constants.engine.master import MasterLP, Upper
+from del_opt.constants.engine.potentials import Ways, solve_m_matrix, way_to
 from del_opt.constants.proofs.forms import Enumeration
-from del_opt.constants.separators.travel.budget import Budget
-from del_opt.constants.separators.travel.ends import Upper, cost_of
-from del_opt.constants.separators.travel.loops import Loops, loop_of
-from del_opt.constants.separators.travel.master import Master
-from del_opt.constants.separators.travel.potentials import solve_m_matrix, way_to
+from del_opt.constants.separators.travel.one_potential import positive_centre
+from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, lifted_policy
 from del_opt.formulations.cycles import Cycles
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
 
-_MOST_ROUNDS = 80
-_VERTEX_SHARE = 0.7
 _LOG_T_RANGE = 40.0  # above t = 1 / D
 _BISECTIONS = 32
 
 
-class CycleRounds:
-    def __init__(self, master: Master, cycles: Cycles) -> None:
-        self.master = master
-        self.network = master.network
+class CycleSeparator(Separator):
+    most_rounds = 80
+
+    def __init__(self, master: MasterLP, cycles: Cycles, ways: Ways) -> None:
+        super().__init__(master)
+        self.network = self.instance.network
         self.cycles = cycles
-        self.gaps = self.network.gaps - self.network.errors_under(np.zeros(self.network.n_nodes))
+        self.ways = ways
+        self.gaps = self.instance.least_gaps(np.zeros(self.network.n_nodes))
         self.prices = 2 / cycles.totals(self.gaps[cycles.columns])
         """For each cycle, the last t."""
+        self._centre = positive_centre(master)
+        self._proves_nothing = False
 
-    def run(self, vertex: Floats, budget: Budget) -> Floats:
-        """It returns the LP's last flow. The rounds are few, so only a time limit cuts them short."""
-        master = self.master
-        ends = master.ends
-        budget = replace(budget, allowed=np.inf, whole=None)
-        centre = master.positive_centre()
-        for _ in range(_MOST_ROUNDS):
-            query = _VERTEX_SHARE * vertex + (1 - _VERTEX_SHARE) * centre
-            known = min(master.known_information(query), 1e3)
-            information = self._information(query, 1.02 * known)
-            least = min(information.min(initial=np.inf), 1e3)
-            if not least > 0:
-                break
-            ends.offer_upper(Upper.of(self.network, query / least, Enumeration()))
-            is_best = cost_of(self.network, query) / least <= ends.upper.value * (1 + 1e-9)
-            centre = query / least if is_best else (query + centre) / 2
+    def query(self, budget: Budget) -> Floats:
+        return VERTEX_SHARE * self.master.rates + (1 - VERTEX_SHARE) * self._centre
 
-            for number in np.argsort(information, kind="stable")[: 30 + self.network.n_nodes]:
-                if information[number] < 1.02 * known and not budget.is_spent:
-                    master.add(self._loop(number, query))
-            if ends.closed or budget.is_spent:
-                break
-            vertex = master.solve(query, budget)
-        return vertex
+    def separate(self, query: Floats, budget: Budget) -> Iterator[Separation]:
+        enough = 1.02 * min(self.master.least_information(query), 1e3)
+        information = self._information(query, enough)
+        least = min(information.min(initial=np.inf), 1e3)
+        if not least > 0:
+            self._proves_nothing = True
+            return
+        upper = Upper.of(self.instance, query / least, Enumeration())
+        self._centre = (
+            upper.rates if upper.value <= self.master.upper.value * (1 + 1e-9) else (query + self._centre) / 2
+        )
+        yield Separation(upper=upper)
+
+        nearest = np.argsort(information, kind="stable")[: 30 + self.network.n_nodes]
+        found = [
+            self._lifted(number, query) for number in nearest[information[nearest] < enough] if not budget.is_spent
+        ]
+        yield Separation(cuts_of(self.network, [each for each in found if each is not None]))
+
+    def is_done(self) -> bool:
+        return self._proves_nothing
 
     def _information(self, rates: Floats, enough: float) -> Floats:
         """A lower estimate for each cycle, which is tight if it is below `enough`."""
@@ -87,7 +91,7 @@ class CycleRounds:
         unmet = cycles.totals(self.gaps[columns] - lifts * (1 + 64 * FLOAT64))
         return cycles.totals(rates[columns] * divergences) + prices * unmet
 
-    def _loop(self, number: int, rates: Floats) -> Loops | None:
+    def _lifted(self, number: int, rates: Floats) -> LiftedPolicy | None:
         """The cycle's confusing MDP. The other nodes take the way to it, with no lift."""
         network = self.network
         start = self.cycles.lengths[:number].sum()
@@ -103,10 +107,10 @@ class CycleRounds:
         potential[nodes[1:]] = np.cumsum(gaps - lifts[order] + margin)[:-1]
 
         anchor = int(nodes[-1])
-        way = self.master.ways.get(anchor) or way_to(network, anchor)
+        way = self.ways.get(anchor) or way_to(network, anchor)
         if way is None:
             return None
-        self.master.ways[anchor] = way
+        self.ways[anchor] = way
         policy = way[1].copy()
         policy[nodes] = columns
         others = np.setdiff1d(np.arange(network.n_nodes), nodes)
@@ -114,7 +118,7 @@ class CycleRounds:
             drifts = network.drifts[policy[others]]
             ahead = network.gaps[policy[others]] + drifts @ potential
             potential[others] = -solve_m_matrix(drifts[:, others], ahead + margin + 1e-12 * np.abs(way[0]).max())
-        return loop_of(network, potential, policy, anchor)
+        return lifted_policy(network, potential, policy, anchor)
 
 
 def _lifts(network: Network, columns: Ints, slopes: Floats) -> tuple[Floats, Floats]:
