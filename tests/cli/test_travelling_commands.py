@@ -5,7 +5,7 @@ import json
 import pytest
 
 import del_opt as do
-from del_opt.constants.separators.travel import budget
+from del_opt.constants.engine import work
 from tests.commands import run
 from tests.reference_cases import FOLDER
 
@@ -29,7 +29,7 @@ def test_a_wrong_grid_is_refused_before_the_search(tmp_path, capsys, grid, messa
 
 
 def test_the_effort_limit_is_no_failure(monkeypatch, capsys):
-    monkeypatch.setattr(budget, "DEFAULT_WORK", 0)
+    monkeypatch.setattr(work, "DEFAULT_WORK", 0)
     for command in (["bound", CORRIDOR], ["compare", CORRIDOR, "-m", "exact", "-m", "partial"]):
         assert run(*command) == 0
         assert "effort limit" in capsys.readouterr().out

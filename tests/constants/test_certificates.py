@@ -188,8 +188,13 @@ def test_a_cone_solve_that_decides_nothing_does_not_reject(document, tmp_path, m
 def test_ctrl_c_inside_a_cone_solve_stops_verify(document, tmp_path, monkeypatch):
     real = conic.solve
 
-    def pressed(problem, should_stop, **options):
-        return real(problem, lambda: signal.raise_signal(signal.SIGINT) or should_stop(), **options)
+    class Pressed:
+        @property
+        def is_spent(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def pressed(problem, budget, **options):
+        return real(problem, Pressed(), **options)
 
     monkeypatch.setattr(conic, "solve", pressed)
     with pytest.raises(KeyboardInterrupt):

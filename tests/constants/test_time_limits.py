@@ -10,9 +10,9 @@ import pytest
 import del_opt as do
 from benchmarks import shapes
 from benchmarks.time_limits import in_episodes, queue, with_a_home, with_candidates
-from del_opt._support import cutoff
+from del_opt._support import budget, cutoff
 from del_opt._support.cutoff import CLOCK, OutOfTime, check_time, cut_off_at
-from del_opt.constants.routes import InParameters, base
+from del_opt.constants.routes import InParameters
 from del_opt.constants.separators.travel import tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
@@ -31,7 +31,7 @@ def cut_after(looks, question, monkeypatch):
     """The result if the cutoff passes after so many looks at the clock."""
     ticks = count()
     with monkeypatch.context() as patch:
-        patch.setattr(base, "_FEW_MOVES", 0)
+        patch.setattr(budget, "_SMALL_JOB", 0)
         patch.setattr(CLOCK, "now", lambda: 0.0 if next(ticks) <= looks else 1e6)
         return do.regret_constant(*question, tol=0.05, time_limit=1000)
 
@@ -113,7 +113,7 @@ def test_writing_up_cannot_run_out_of_time(monkeypatch):
         monkeypatch.setattr(CLOCK, "now", lambda: 1e12)
         return found
 
-    monkeypatch.setattr(base, "_FEW_MOVES", 0)
+    monkeypatch.setattr(budget, "_SMALL_JOB", 0)
     monkeypatch.setattr(InParameters, "solve", then_late)
     k = do.regret_constant(*queue(6, horizon=4, stationary=True), "partial", time_limit=1000)
     assert (k.lower, k.status) == (0, do.Status.SOLVED)

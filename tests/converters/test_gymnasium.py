@@ -58,7 +58,7 @@ def test_the_bound_is_labelled_partial_and_names_the_states_left_out(name):
 @pytest.mark.many_cases
 @pytest.mark.parametrize("name", ENVIRONMENTS)
 def test_the_tight_bracket_is_finite_even_with_little_effort(name, monkeypatch):
-    monkeypatch.setattr("del_opt.constants.separators.travel.budget.DEFAULT_WORK", 2e5)
+    monkeypatch.setattr("del_opt.constants.engine.work.DEFAULT_WORK", 2e5)
     mdp = converted(name)
     k = do.regret_constant(mdp)
     assert do.regret_constant(mdp, method="partial").lower <= k.lower <= k.upper < np.inf

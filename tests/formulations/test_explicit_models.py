@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import del_opt as do
-from del_opt.solvers import backends
+from del_opt.formulations import backends
 from del_opt.solvers.covering import solve_covering
 from tests.reference_cases import EXPECTED, case, lipschitz
 
@@ -62,12 +62,14 @@ def test_files_solve_elsewhere(programme, tmp_path, suffix):
 @pytest.mark.parametrize("backend", backends.BACKENDS)
 def test_weights_far_apart_are_not_lost(backend):
     weights = sparse.csr_array([[1e-14, 0, 0], [0, 1e16, 1e15], [0, 0, 2.0]])
-    assert solve_covering(np.array([1e-7, 1.0, 1.0]), weights, backend).value == pytest.approx(1e7 + 0.5, rel=1e-9)
+    labels = [(0, arm) for arm in range(3)]
+    solve = backends.solver_for(backend, lambda: backends.Names(labels, labels))
+    assert solve_covering(np.array([1e-7, 1.0, 1.0]), weights, solve).value == pytest.approx(1e7 + 0.5, rel=1e-9)
 
 
 def test_a_wrong_answer_from_the_solver_is_caught():
-    def careless(costs, matrix, needs):
-        return np.zeros(len(costs)), np.zeros(len(needs))
+    def careless(problem):
+        return 0 * problem.costs, 0 * problem.row_low
 
     with pytest.raises(do.SolverError, match="only known to lie in"):
         solve_covering(np.ones(2), sparse.csr_array([[1.0, 0.9], [0.9, 1.0]]), careless)

@@ -54,6 +54,10 @@ class Separator:
         """Whether it has nothing more to find."""
         return False
 
+    def why_stalled(self) -> str:
+        """What a user is told if it leaves the bracket open with time to spare."""
+        return "The search could narrow the bracket no further."
+
     def work_of_master(self) -> float:
         """That of one solve of the LP. With no flow rows it is small beside the separator's own."""
         return lp_work(self.instance.network, self.master.n_droppable) if self.instance.has_flow_rows else 0.0

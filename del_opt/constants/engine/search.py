@@ -11,6 +11,7 @@ from del_opt.constants.claims import Status
 from del_opt.constants.engine import work
 from del_opt.constants.engine.constrained import master_for
 from del_opt.constants.engine.cuts import Cuts
+from del_opt.constants.engine.cutting_planes import Separator, cutting_planes
 from del_opt.constants.engine.flows import Flows
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
@@ -90,6 +91,19 @@ def run_search(instance: Instance, options: Options, search: Search) -> Outcome:
         if budget.has_deadline
         else Outcome(master, Status.EFFORT_LIMIT, _MORE_EFFORT)
     )
+
+
+def run_separator(question: Question, options: Options, make: Callable[[MasterLP, Budget], Separator]) -> Outcome:
+    """The search that is one separator's cutting planes, with no flow rows."""
+    made: list[Separator] = []
+
+    def search(master: MasterLP, budget: Budget) -> bool:
+        made.append(make(master, budget))
+        cutting_planes(made[0], budget)
+        return budget.is_spent
+
+    outcome = run_search(options.instance(question), options, search)
+    return outcome.if_stalled(made[0].why_stalled()) if made else outcome
 
 
 def solve_whole(instance: Instance, programme: LinearProgramme, options: Options) -> Outcome:

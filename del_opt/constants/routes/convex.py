@@ -6,12 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from del_opt._support.arrays import Floats
-from del_opt._support.budget import Budget
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
-from del_opt.constants.engine.cutting_planes import cutting_planes
-from del_opt.constants.engine.master import MasterLP
-from del_opt.constants.engine.search import Options, run_search
+from del_opt.constants.engine.search import Options, run_separator
 from del_opt.constants.routes.base import LEARNER_ACCURACY, Information, Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.constants.separators.cones.projection import nearest_member
@@ -37,17 +34,8 @@ class ConvexSearch(Route):
         cone_form(reward_model, self.structure)
 
     def solve(self, question: Question, options: Options) -> Bracket:
-        why_stalled = ""
-
-        def search(master: MasterLP, budget: Budget) -> bool:
-            nonlocal why_stalled
-            separator = ConeSeparator(master, budget)
-            cutting_planes(separator, budget)
-            why_stalled = separator.why_stalled()
-            return budget.is_spent
-
-        outcome = run_search(options.instance(question), options, search)
-        return replace(Bracket.of_search(outcome.if_stalled(why_stalled)), cuts=outcome.master.lower.cuts.models)
+        outcome = run_separator(question, options, ConeSeparator)
+        return replace(Bracket.of_search(outcome), cuts=outcome.master.lower.cuts.witnesses())
 
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         witness = nearest_witness(question, pair, rates[question.suboptimal], 1e-6)

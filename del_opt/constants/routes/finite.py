@@ -7,12 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt._support.budget import Budget
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Status
-from del_opt.constants.engine.cutting_planes import cutting_planes
-from del_opt.constants.engine.master import MasterLP
-from del_opt.constants.engine.search import Options, run_search
+from del_opt.constants.engine.search import Options, run_separator
 from del_opt.constants.routes.base import Information, Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.constants.separators.members import ListedMembers
@@ -43,16 +39,12 @@ class Finite(Route):
         return self.members is not None
 
     def solve(self, question: Question, options: Options) -> Bracket:
-        def search(master: MasterLP, budget: Budget) -> bool:
-            listed = ListedMembers(master, self._confusing(question))
-            cutting_planes(listed, budget)
-            return not listed.is_whole or budget.is_spent
-
-        outcome = run_search(options.instance(question), options._replace(progress=False), search)
-        found = replace(Bracket.of_search(outcome), cuts=outcome.master.lower.cuts.models)
-        return (
-            replace(found, why=_NOT_ALL_SEEN) if found.status is Status.TIME_LIMIT and found.upper == np.inf else found
+        members = self._confusing(question)
+        outcome = run_separator(
+            question, options._replace(progress=False), lambda master, _: ListedMembers(master, members)
         )
+        found = replace(Bracket.of_search(outcome), cuts=outcome.master.lower.cuts.witnesses())
+        return replace(found, why=_NOT_ALL_SEEN) if found.upper == np.inf and not found.why else found
 
     def require_nearest_programmes(self) -> None:
         raise MethodError("finite structures have no such programme; see a result's confusing_model")

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats
-from del_opt._support.budget import Budget
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Claim
 from del_opt.constants.engine.cuts import Cuts
-from del_opt.constants.engine.cutting_planes import Separator, cutting_planes
+from del_opt.constants.engine.cutting_planes import Separator
 from del_opt.constants.engine.master import MasterLP
-from del_opt.constants.engine.search import Options, run_search
+from del_opt.constants.engine.search import Options, run_separator
 from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.convex import ConvexSearch
 from del_opt.constants.separators.parameters.lift_separator import LiftSeparator
@@ -27,7 +26,6 @@ from del_opt.model.rewards import RewardModel
 from del_opt.structures.in_parameters import family_of, is_in_parameters
 
 _LISTED_ENTRIES = 2e6  # Larger cuts are written out only when a result's `witnesses` are asked for.
-_WHY_STALLED = "Rounding allows no more, or a pair can only just reach its target. K jumps at such a point."
 
 
 class _Findings(NamedTuple):
@@ -49,13 +47,7 @@ class InParameters(ConvexSearch):
             return super().solve(question, options)
         with options.budget.enforced():
             directions = directions_of(question)
-
-        def search(master: MasterLP, budget: Budget) -> bool:
-            with budget.enforced():
-                cutting_planes(self.separator(master, directions), budget)
-            return budget.is_spent
-
-        outcome = run_search(options.instance(question), options, search).if_stalled(_WHY_STALLED)
+            outcome = run_separator(question, options, lambda master, _: self.separator(master, directions))
         outcome.master.lower = outcome.master.lower.binding()
         cuts = outcome.master.lower.cuts
         confirm_affine(question, cuts.models)

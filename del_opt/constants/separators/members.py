@@ -31,25 +31,25 @@ class ListedMembers(Separator):
         self.confusing = confusing
         self.is_sound = is_sound
         self.proof = proof
-        self.is_whole = False
-        """Whether there was time for every member. Even a small MDP may have very many."""
 
     def start(self, budget: Budget) -> Iterator[Separation]:
         instance = self.instance
         found = []
+        is_whole = False  # Even a small MDP may have more members than there is time for.
         moment = _FOR_THE_LIST * budget.cutoff + (1 - _FOR_THE_LIST) * CLOCK.now()
         with suppress(OutOfTime), cut_off_at(moment, at_least=_MOMENT):
             for member in self.confusing:
                 found.append(
                     (member, member.information(instance.question.mdp, instance.columns), self.is_sound(member))
                 )
-            self.is_whole = True
+            is_whole = True
         cuts = Cuts.of(instance, [member for member, _, _ in found], [row for _, row, _ in found])
         sound = np.flatnonzero([is_sound for _, _, is_sound in found])
         yield Separation(cuts.at(sound))
-        if self.is_whole:
-            rates = self.master.rates if len(sound) == len(cuts) else self.master.cheapest(cuts.rows)
-            yield Separation(upper=Upper.of(instance, rates, self.proof))
+        if not is_whole:
+            raise OutOfTime
+        rates = self.master.rates if len(sound) == len(cuts) else self.master.cheapest(cuts.rows)
+        yield Separation(upper=Upper.of(instance, rates, self.proof))
 
     def is_done(self) -> bool:
         return True

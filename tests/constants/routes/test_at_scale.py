@@ -9,12 +9,13 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import del_opt as do
-from del_opt._support import deadlines
+from del_opt._support import budget
 from del_opt.divergences import quadrature
 from del_opt.divergences.k_inf import k_inf
 from del_opt.divergences.laws import Laws
 from del_opt.formulations import envelope, pinsker
 from del_opt.solvers.covering import solve_covering
+from del_opt.solvers.highs import Problem
 from del_opt.solvers.square import solve_near_square
 from del_opt.structures import lipschitz
 
@@ -51,7 +52,9 @@ def test_the_guessed_basis_leads_to_the_optimum(monkeypatch, seed, dense):
     own = np.append(np.arange(5, 200), rng.integers(200, size=10))
     matrix = np.maximum(1 - np.abs(own[:, None] - np.arange(200)) / rng.uniform(4, 4.1, (205, 1)), 0) ** 2
     needs = rng.uniform(1, 1.6, 205)
-    point, duals = solve_near_square(own, deadlines.never, np.ones(200), sparse.csr_array(matrix), needs)
+    point, duals = solve_near_square(
+        own, budget.UNLIMITED, Problem.covering(np.ones(200), sparse.csr_array(matrix), needs)
+    )
     assert min(point.min(), duals.min(), (matrix @ point - needs).min(), (1 - duals @ matrix).min()) > -1e-9
     assert point.sum() == pytest.approx(linprog(np.ones(200), -matrix, -needs).fun, rel=1e-9)
 
@@ -60,7 +63,9 @@ def test_a_poor_guess_at_the_basis_is_given_up():
     rng = np.random.default_rng(0)
     costs, weights = rng.lognormal(size=160), rng.uniform(size=(160, 160)) ** 8
     with pytest.raises(do.SolverError, match="far from"):
-        solve_near_square(np.arange(160), deadlines.never, np.ones(160), sparse.csr_array(weights), np.ones(160))
+        solve_near_square(
+            np.arange(160), budget.UNLIMITED, Problem.covering(np.ones(160), sparse.csr_array(weights), np.ones(160))
+        )
     found = solve_covering(costs, sparse.csr_array(weights), own=np.arange(160))
     assert found.value == pytest.approx(linprog(costs, -weights, -np.ones(160)).fun, rel=1e-7)
 
@@ -69,8 +74,8 @@ def test_duals_that_overload_some_pairs_are_made_feasible():
     rng = np.random.default_rng(0)
     weights = sparse.csr_array(np.eye(40) + rng.uniform(size=(40, 40)) * (rng.uniform(size=(40, 40)) < 0.05))
 
-    def careless(costs, matrix, needs):
-        solved = linprog(costs, -matrix, -needs)
+    def careless(problem):
+        solved = linprog(problem.costs, -problem.matrix, -problem.row_low)
         return solved.x, -solved.ineqlin.marginals * np.where(np.arange(40) < 3, 2, 1)
 
     found = solve_covering(np.ones(40), weights, careless, any_gap=True)
@@ -81,7 +86,7 @@ def test_duals_that_overload_some_pairs_are_made_feasible():
 def test_an_lp_with_no_time_still_has_two_ends():
     rng = np.random.default_rng(0)
     costs, weights = rng.lognormal(size=30), rng.lognormal(0, 2, (40, 30))
-    found = solve_covering(costs, sparse.csr_array(weights), should_stop=lambda: True)
+    found = solve_covering(costs, sparse.csr_array(weights), budget=budget.Budget(deadline=0))
     assert (weights @ found.rates >= 1 - 1e-12).all()
     assert (found.duals @ weights <= costs * (1 + 1e-12)).all()
     assert 0 < found.lower < linprog(costs, -weights, -np.ones(40)).fun < found.value
@@ -96,8 +101,8 @@ def test_a_relaxation_that_is_cut_short_gives_feasible_rates(monkeypatch, method
 
     monkeypatch.setattr(envelope, "_BLOCK", 32)
     monkeypatch.setattr(pinsker, "_BLOCK", 32)
-    clock = count(1e12, deadlines._GRACE / (looks + 0.5))
-    monkeypatch.setattr(deadlines, "monotonic", lambda: next(clock))
+    clock = count(1e12, budget._LEAST_GRACE / (looks + 0.5))
+    monkeypatch.setattr(budget, "monotonic", lambda: next(clock))
     found = do.regret_constant(*question, method, time_limit=0)
     assert (found.status, found.kind) == (do.Status.TIME_LIMIT, do.Kind.UPPER_ESTIMATE)
     assert (whole.programme.weights @ found.rates.flat[whole.programme.columns] >= 1 - 1e-9).all()

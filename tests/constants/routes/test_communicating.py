@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import del_opt as do
 from benchmarks.communicating import STRUCTURES, brute_force_brackets, doors_to_home, seeded_question
-from del_opt.constants.separators.travel import budget
+from del_opt.constants.engine import work
 from tests.travelling_cases import EXPECTED, case, certain, dense, net_inflow
 
 SIGMA = 0.5
@@ -17,7 +17,7 @@ SIGMA = 0.5
 
 @pytest.fixture
 def little_effort(monkeypatch):
-    monkeypatch.setattr(budget, "DEFAULT_WORK", 3e5)
+    monkeypatch.setattr(work, "DEFAULT_WORK", 3e5)
 
 
 @pytest.mark.many_cases

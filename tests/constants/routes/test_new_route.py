@@ -1,4 +1,4 @@
-"""A new structure and a new route, each one class, with one line of registration."""
+"""A new structure, a new separator and its route, each one class, with one line of registration."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,11 @@ from scipy import sparse
 
 import del_opt as do
 from del_opt.constants import routes
-from del_opt.constants.bracket import Bracket, master_programme
+from del_opt.constants.bracket import Bracket
+from del_opt.constants.engine.cuts import Cuts
+from del_opt.constants.engine.cutting_planes import Separation, Separator
+from del_opt.constants.engine.master import Upper
+from del_opt.constants.engine.search import run_separator
 from del_opt.constants.routes.base import Information, Route
 from del_opt.divergences.witness import Witness
 from del_opt.files import dicts
@@ -26,6 +30,21 @@ class Capped(do.Structure):
         return do.Region.linear(means, do.Region.AT_MOST, self.cap)
 
 
+class NearestArm(Separator):
+    """Of some confusing MDPs, it finds the one against which a query gives the least."""
+
+    def __init__(self, master, witnesses):
+        super().__init__(master)
+        self.cuts = Cuts.of_witnesses(self.instance, witnesses)
+
+    def separate(self, query, budget):
+        information = self.cuts.rows @ query
+        least = information.min(initial=np.inf)
+        if least > 0:
+            yield Separation(upper=Upper.of(self.instance, query / least))
+        yield Separation(self.cuts.at(information.argsort()[:1]))
+
+
 class CappedBandit(Route):
     """With one state, each arm is lifted alone, and can be if the cap is above the best mean.
 
@@ -41,12 +60,9 @@ class CappedBandit(Route):
         lifted = np.array([best + 1e-9])
         return [Witness(pair, np.array([pair]), np.ones((1, 1)), lifted, policy=np.array([pair])) for pair in pairs]
 
-    def solve(self, question, effort):
-        cuts = self.cuts(question)
-        programme = master_programme(
-            question, cuts, [cut.information(question.mdp, question.suboptimal) for cut in cuts]
-        )
-        return Bracket.of(programme, effort.backend, tuple(cuts))
+    def solve(self, question, options):
+        outcome = run_separator(question, options, lambda master, budget: NearestArm(master, self.cuts(question)))
+        return replace(Bracket.of_search(outcome), cuts=outcome.master.lower.cuts.witnesses())
 
     def nearest(self, question, pair, rates):
         return next((cut.to_mdp(question.mdp) for cut in self.cuts(question) if cut.lifted == pair), None)

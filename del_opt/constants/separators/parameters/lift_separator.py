@@ -16,6 +16,7 @@ from del_opt.constants.proofs.forms import OnePotential
 from del_opt.constants.separators.parameters.lifts import Lifts
 from del_opt.constants.separators.parameters.steps import cuts_of
 
+WHY_STALLED = "Rounding allows no more, or a pair can only just reach its target. K jumps at such a point."
 _SAFETY = 1.0001  # spares a verifier the question whether an information of just 1 is reached
 
 
@@ -54,6 +55,9 @@ class LiftSeparator(Separator):
 
     def is_done(self) -> bool:
         return not self.master.cuts
+
+    def why_stalled(self) -> str:
+        return WHY_STALLED
 
     def work_of_master(self) -> float:
         """With that of the round's own programmes."""

@@ -15,6 +15,7 @@ from del_opt._support.budget import Budget
 from del_opt.constants.engine.cuts import Cuts
 from del_opt.constants.engine.cutting_planes import Separation, Separator
 from del_opt.constants.engine.master import MasterLP, Upper
+from del_opt.constants.separators.parameters.lift_separator import WHY_STALLED
 from del_opt.constants.separators.parameters.screening import screened
 from del_opt.constants.separators.parameters.shared import SharedLifts, SharedStep
 from del_opt.errors import SolverError
@@ -79,6 +80,9 @@ class SharedLiftSeparator(Separator):
         inside = self.lifts.directions.polytope.inside
         guesses = ((number, inside(screen.steps[number])) for number in _dearest(own_costs * top_ups, allowance))
         yield Separation(self._cuts(chain(steps, guesses), budget))
+
+    def why_stalled(self) -> str:
+        return WHY_STALLED
 
     def _rates_without_the_span(self) -> Floats:
         """Those of the closed form, for a learner that knows only the rest of the structure."""

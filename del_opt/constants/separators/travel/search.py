@@ -51,7 +51,7 @@ def search_with_travel(without_flows: WithoutFlows, master: MasterLP, budget: Bu
         confusing = confusing_members(network, members)
         listed = ListedMembers(master, confusing, lambda member: not policy_flaw(network, member), Enumeration())
         cutting_planes(listed, budget)
-        return not listed.is_whole
+        return False
 
     if members is None and has_shared_stages(question.structure) and question.laws.reward_form is not None:
         from del_opt.constants.separators.stages.search import StageSearch

@@ -1,14 +1,14 @@
-from itertools import product
+from itertools import islice, product
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from del_opt.constants.separators.cones.cutting_planes import CuttingPlanes
 from scipy.optimize import linprog
 from scipy.special import rel_entr
 
 import del_opt as do
 from benchmarks.baselines import lipschitz_constraints, plain_cutting_planes
+from del_opt.constants.separators.cones.separator import ConeSeparator
 from del_opt.solvers import conic
 from tests.reference_cases import EXPECTED, case, having, lipschitz
 
@@ -256,16 +256,13 @@ def test_time_limit():
 
 
 def test_ctrl_c_keeps_the_bracket(monkeypatch):
-    real = CuttingPlanes._round
+    real = ConeSeparator._solved
 
-    def interrupted(search, pool, report):
-        def report_or_interrupt(done, count):
-            if done == 3:
-                raise KeyboardInterrupt
+    def interrupted(*arguments):
+        yield from islice(real(*arguments), 3)
+        raise KeyboardInterrupt
 
-        real(search, pool, report_or_interrupt)
-
-    monkeypatch.setattr(CuttingPlanes, "_round", interrupted)
+    monkeypatch.setattr(ConeSeparator, "_solved", interrupted)
     found = do.regret_constant(case(NOISY), lipschitz(NOISY))
     assert_open_but_right(found, do.Status.INTERRUPTED)
     assert found.lower > 0
@@ -277,8 +274,8 @@ def test_ctrl_c_keeps_the_bracket(monkeypatch):
 def test_a_lying_cone_solver_cannot_make_the_bracket_wrong(monkeypatch, noise):
     real, rng = conic.solve, np.random.default_rng(0)
 
-    def lying(problem, should_stop, **options):
-        values, duals, residuals = real(problem, should_stop, **options)
+    def lying(problem, budget, **options):
+        values, duals, residuals = real(problem, budget, **options)
         if noise is None or values is None:
             return conic.Solution(None, duals, residuals)
         return conic.Solution(*(each * rng.lognormal(0, noise, len(each)) for each in (values, duals)), 0 * residuals)

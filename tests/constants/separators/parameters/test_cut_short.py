@@ -5,8 +5,9 @@ from itertools import count
 import pytest
 
 import del_opt as do
+from del_opt._support import budget
 from del_opt._support.cutoff import CLOCK
-from del_opt.constants.routes import base, partly_parametric
+from del_opt.constants.routes import partly_parametric
 from tests.parametric_cases import hidden_family, hidden_span
 
 
@@ -30,7 +31,7 @@ def test_any_cutoff_leaves_a_valid_bracket(name, monkeypatch):
     monkeypatch.setattr(partly_parametric, "_FEW_MOVES", 0)
     whole = do.regret_constant(*QUESTIONS[name]())
     assert whole.lower > 0
-    monkeypatch.setattr(base, "_FEW_MOVES", 0)
+    monkeypatch.setattr(budget, "_SMALL_JOB", 0)
     statuses = set()
     for looks in (1, 8, 16, 24, 32, 48, 70, 100, 100_000):
         question = QUESTIONS[name]()
