@@ -40,7 +40,9 @@ def test_structures_open_whole(suffix):
 def test_a_result_keeps_its_keys_and_values():
     now = do.regret_constant(studies.models()["labelled"]).to_dict()
     for key, value in json.loads((FILES / "result.json").read_text()).items():
-        if key == "tie_tol":
+        if key == "version":
+            assert now[key] >= value
+        elif key == "tie_tol":
             assert 0 < now[key] < 10 * value
         elif key in ("gaps", "rates", "shares", "duals") or isinstance(value, float):
             assert np.array(now[key], float) == pytest.approx(np.array(value, float), rel=1e-9, nan_ok=True), key

@@ -104,7 +104,7 @@ def _fill(model: Any, rows: Any, problem: highs.Problem, first_row: int) -> None
         if isinstance(body, int) or (low, high) == (-np.inf, np.inf):
             rows[label] = pyo.Constraint.Feasible
         else:
-            rows[label] = body == low if low == high else (low, body, high)
+            rows[label] = body == (low or 0) if low == high else (low, body, high)
 
 
 def _add_f_un(model: Any, programme: LinearProgramme) -> None:

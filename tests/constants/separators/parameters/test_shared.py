@@ -110,5 +110,5 @@ def test_a_cut_at_the_edge_of_the_rewards_range_has_a_finite_witness():
     lifts = SharedLifts(asked, directions_of(asked))
     for number, slopes in enumerate(lifts.slopes):
         cut, row = lifts.cut(number, slopes * lifts.directions.polytope.limits.reach(slopes))
-        assert not lift_flaw(asked, cut.witness())
-        assert cut.witness().information(asked.mdp, asked.suboptimal) == pytest.approx(row, rel=1e-4)
+        assert not lift_flaw(asked, cut.witness(cut.lifted))
+        assert cut.witness(cut.lifted).information(asked.mdp, asked.suboptimal) == pytest.approx(row, rel=1e-4)
