@@ -64,13 +64,15 @@ class Settings:
 
     def threshold_at(self, t: int, sizes: Floats) -> Floats | float:
         """γ_t, given how many samples stand behind each pair's estimate."""
-        return self.threshold_for(t, np.log1p((sizes.sum(axis=1, keepdims=True) + 1) / np.maximum(sizes, 1)))
+        if self.threshold == "printed":  # It does not depend on the counts.
+            return self.evidence_at(t, 0.0)
+        return self.evidence_at(t, np.log1p((sizes.sum(axis=1, keepdims=True) + 1) / np.maximum(sizes, 1)))
 
-    def threshold_for(self, t: int, log_ratios: Floats | float) -> Floats | float:
-        """γ_t, given s = log(1 + N(x) / N(x, a))."""
+    def evidence_at(self, t: int, stakes: Floats | float) -> Floats | float:
+        """γ_t, given the `stakes` s = log(1 + N(x) / N(x, a))."""
         if self.threshold == "printed":
             return (1 + self.gamma) * (1 + log(float(t)))
-        return (1 + self.gamma) * log_ratios**2 / (log_ratios + self.easing)
+        return (1 + self.gamma) * stakes**2 / (stakes + self.easing)
 
 
 PRESETS = {

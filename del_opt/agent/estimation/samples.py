@@ -105,20 +105,20 @@ def estimate_model(
     """
     sizes, reward_sums, moves = samples
     if optimism:
-        made_up = np.full(sizes.shape, optimism)
+        pseudo_count = np.full(sizes.shape, optimism)
     else:
         # A trace of every known successor stays in the estimate, so that K_inf may move mass there.
         trace = 0.0 if support is None else 1e-12
-        made_up = np.where(sizes == 0, 1, trace)
+        pseudo_count = np.where(sizes == 0, 1, trace)
     made_up_reward = reward_model.made_up_reward(optimism > 0, sizes, reward_sums)
 
-    totals = sizes + made_up
-    rewards = ((reward_sums + made_up * made_up_reward) / totals).clip(reward_model.low, reward_model.high)
-    transitions = _rows(moves, sizes.ravel().astype(np.float64), _JUMP_SHARE * made_up.ravel(), support)
+    totals = sizes + pseudo_count
+    rewards = ((reward_sums + pseudo_count * made_up_reward) / totals).clip(reward_model.low, reward_model.high)
+    transitions = _rows(moves, sizes.ravel().astype(np.float64), _JUMP_SHARE * pseudo_count.ravel(), support)
     outcomes = None
     if reward_model.is_joint:
-        made_up_moves = np.maximum(transitions * totals.reshape(-1, 1) - moves, 0) * (made_up > 0).reshape(-1, 1)
-        outcomes = _joint_laws(seen or Statistics.none(1, 1).seen, made_up_moves, made_up_reward, totals.ravel())
+        pseudo_moves = np.maximum(transitions * totals.reshape(-1, 1) - moves, 0) * (pseudo_count > 0).reshape(-1, 1)
+        outcomes = _joint_laws(seen or Statistics.none(1, 1).seen, pseudo_moves, made_up_reward, totals.ravel())
     return Model(rewards, transitions, sizes.astype(np.float64), available, reward_model, outcomes)
 
 
@@ -137,12 +137,12 @@ def _rows(moves: Floats, sizes: Floats, jumps: Floats, support: Bools | None) ->
     return rows
 
 
-def _joint_laws(seen: SeenOutcomes, made_up_moves: Floats, made_up_reward: float, totals: Floats) -> Outcomes:
-    padded, targets = np.nonzero(made_up_moves)
+def _joint_laws(seen: SeenOutcomes, pseudo_moves: Floats, made_up_reward: float, totals: Floats) -> Outcomes:
+    padded, targets = np.nonzero(pseudo_moves)
     pairs = np.concatenate([seen.pairs, padded])
     next_states = np.concatenate([seen.next_states, targets]).astype(np.int32)
     rewards = np.concatenate([seen.rewards, np.full(len(padded), made_up_reward)])
-    chances = np.concatenate([seen.weights, made_up_moves[padded, targets]]) / totals[pairs]
+    chances = np.concatenate([seen.weights, pseudo_moves[padded, targets]]) / totals[pairs]
     order = np.argsort(pairs, kind="stable")
     indptr = np.searchsorted(pairs[order], np.arange(len(totals) + 1)).astype(np.int32)
     return Outcomes(indptr, next_states[order], chances[order], rewards[order])

@@ -114,9 +114,9 @@ class Fitter:
         targets = np.zeros(0)
         normal = np.zeros((0, family.n_directions))
         if (sigma := self.model.form_for("The agent").sigma) and len(counts):
-            made_up = _FAINT * (1 + counts.sum()) / len(counts)
-            means = (sums + made_up * self.model.made_up_reward(True, counts, sums)) / (counts + made_up)
-            roots = np.sqrt(counts + made_up) / sigma
+            pseudo_count = _FAINT * (1 + counts.sum()) / len(counts)
+            means = (sums + pseudo_count * self.model.made_up_reward(True, counts, sums)) / (counts + pseudo_count)
+            roots = np.sqrt(counts + pseudo_count) / sigma
             targets = roots * (means - family.means[self._paying])
             normal = roots[:, None] * family.mean_slopes[self._paying]
         return _Terms(weights[matters], offsets[matters], matrix[matters], targets, normal)

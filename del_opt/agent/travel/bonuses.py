@@ -44,7 +44,7 @@ def with_bonuses(
     """
     model = fits[0][0].model
     bonuses = np.zeros(len(known.means))
-    evidence = settings.threshold_for(t, np.log1p(t / known.effective_counts))
+    evidence = settings.evidence_at(t, np.log1p(t / known.effective_counts))
     for fitter, fit in fits:
         family = fitter.family
         slopes = family.mean_slopes * fitter.of_rewards

@@ -76,7 +76,7 @@ class Confidence(NamedTuple):
             share=float(stats.counts.sum() + 1) / n_seen,
             horizon=_TRUST * math.sqrt(t / (n_seen * n_actions)),
             margin=1 + settings.gamma,
-            printed=float(settings.threshold_for(t, 0.0)) if settings.threshold == "printed" else 0.0,
+            printed=float(settings.evidence_at(t, 0.0)) if settings.threshold == "printed" else 0.0,
             easing=settings.easing,
             optimism=settings.optimism,
             certainty=_reward_certainty(stats, model),
@@ -160,8 +160,8 @@ def jump_share(confidence: Confidence, count: float, visits: float) -> float:
 @inner()
 def prior_weight(confidence: Confidence, count: float) -> float:
     """The weight in a pair's mean of the pseudo-sample that pays the top reward."""
-    made_up = confidence.optimism / (1 + (_FADING[0] + _FADING[1] * confidence.certainty) * count)
-    return made_up / (count + made_up)
+    pseudo_count = confidence.optimism / (1 + (_FADING[0] + _FADING[1] * confidence.certainty) * count)
+    return pseudo_count / (count + pseudo_count)
 
 
 @inner()
