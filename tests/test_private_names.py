@@ -7,7 +7,6 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "del_opt"
 ADAPTERS = {
     "_max_episode_steps": "converters/toy_text.py",  # Gymnasium gives a limit publicly only if there is a spec.
-    "_compile_for_args": "_support/interpreted.py",
     "_metadata": "studies/frames.py",  # pandas's hooks for subclasses
     "_constructor": "studies/frames.py",
     "param_prob": "_support/cvxpy_internals.py",
