@@ -24,7 +24,7 @@ _ATTEMPTS: tuple[dict[str, Any], ...] = (
 def solve_in_units(problem: highs.Problem, units: Floats, solve: highs.Solve | None = None) -> tuple[Floats, Floats]:
     """The solution and its duals, where `units` are about the sizes of the variables."""
     scaled, row_sizes = in_units(problem, units)
-    cost_unit = scaled.costs.mean() or 1.0
+    cost_unit = np.abs(scaled.costs).mean() or 1.0
     values, duals = (solve or _through_highspy)(scaled._replace(costs=scaled.costs / cost_unit))
     return values * units, duals * cost_unit / row_sizes
 

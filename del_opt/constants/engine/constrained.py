@@ -34,7 +34,9 @@ class ConstrainedMaster(MasterLP):
         super().__init__(instance, tol, report)
         assert instance.constraints is not None
         self.constraints = instance.constraints
-        self._margin = _WIDEST_MARGIN
+        self._margin: float | None = None
+        """None until an upper bound is aimed at."""
+        self._aimed_value = 0.0
         self._aimed_at = instance
         """With the constraints that the queries are to meet."""
         self._informative: list[Floats] = []
@@ -60,36 +62,40 @@ class ConstrainedMaster(MasterLP):
 
     @property
     def value(self) -> float:
-        return self.lower.value if self._aimed_at is self.instance else self.instance.cost_of(self.rates)
+        return self.lower.value if self._aimed_at is self.instance else self._aimed_value
 
     @property
     def gap(self) -> float:
-        return super().gap if self._aimed_at is self.instance else min(super().gap, self._margin)
+        return super().gap if self._margin is None else min(super().gap, self._margin)
 
     @property
     def accuracy(self) -> float:
-        return min(self.tol, self._margin) / 2
+        """The queries are off the optimum by the margin anyway."""
+        return self.tol / 2 if self._margin is None else min(self._margin / 2, 0.01)
 
     @property
     def incumbent(self) -> Upper:
         return self.upper if self.upper.value < np.inf else self._cheapest_informative
 
-    def aim(self, *, at_upper_bound: bool) -> None:
+    def aim(self, *, with_margin: bool) -> None:
         """The margin shrinks until it leaves the LP a solution, which costs well under the upper bound."""
-        if not self.is_solved or (self._aimed_at is not self.instance and not at_upper_bound):
+        if not self.is_solved or (self._aimed_at is not self.instance and not with_margin):
             self.solve(self.rates)
         self._aimed_at = self.instance
-        if not at_upper_bound:
+        if not with_margin:
             return
         most = self.lower.value + (self.upper.value - self.lower.value) / 4
-        least_margin = 1e-4 * self.tol
-        self._margin = max(min(self._margin, super().gap / 4), least_margin)
-        while self._margin > least_margin:
+        least_margin = self.tol / 100
+        self._margin = max(min(self._margin or _WIDEST_MARGIN, super().gap / 4), least_margin)
+        while True:
             tightened = replace(self.instance, constraints=self.constraints.tightened(self._margin))
             rates = _solution(tightened, self.cuts.rows, self.rates if self.rates.any() else None)
             if rates is not None and self.instance.cost_of(rates) <= most:
                 self._aimed_at = tightened
+                self._aimed_value = self.instance.cost_of(rates)
                 self.rates = rates
+                return
+            if self._margin <= least_margin:
                 return
             self._margin /= 4
 

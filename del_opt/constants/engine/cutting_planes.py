@@ -25,8 +25,8 @@ class Separation(NamedTuple):
 class Separator:
     """One way to find confusing MDPs against which given rates fall short, or to prove that there are none."""
 
-    proves_upper: ClassVar[bool] = True
-    """False for a local search."""
+    needs_margin: ClassVar[bool] = True
+    """Whether its queries are scaled up into upper bounds, and so must stay inside a user's constraints."""
     most_rounds: ClassVar[float] = np.inf
     patience: ClassVar[float] = np.inf
     least_progress: ClassVar[float] = 0.01
@@ -72,7 +72,7 @@ def cutting_planes(separator: Separator, budget: Budget) -> None:
         history.append((master.lower.value, master.upper.value))
         if len(history) > separator.most_rounds or _has_stalled(history, separator):
             return
-        master.aim(at_upper_bound=separator.proves_upper)
+        master.aim(with_margin=separator.needs_margin)
         query = master.admissible(separator.query(budget))
         _take_in(separator.separate(query, budget), separator, query, budget)
         master.drop_idle_cuts(separator.spared_cuts)

@@ -168,7 +168,7 @@ class MasterLP:
         """The best rates known to give enough information."""
         return self.upper
 
-    def aim(self, *, at_upper_bound: bool) -> None:
+    def aim(self, *, with_margin: bool) -> None:
         """Get `rates` ready for the next query."""
 
     def admissible(self, rates: Floats) -> Floats:

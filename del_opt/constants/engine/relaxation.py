@@ -84,15 +84,20 @@ def within_gaps(instance: Instance, rows: sparse.csr_array, duals: Duals) -> Dua
 def _under_constraints(instance: Instance, programme: LinearProgramme, near: Floats | None) -> tuple[Floats, Duals]:
     """Topping up a short row could break a constraint, so every row must be in the solver's range."""
     rows = programme.weights
-    near = _row_by_row(instance, rows) if near is None else near
     with np.errstate(divide="ignore"):
         alone = 1 / rows.max(axis=0).toarray() if rows.nnz else np.inf
+
+    def units_near(rates: Floats) -> Floats:
+        return np.maximum(rates, np.minimum(_even_rates(instance, rates), alone))
+
+    usual = _row_by_row(instance, rows)
+    near = usual if near is None else near
     for _ in range(_RESCALINGS):
-        units = np.maximum(near, np.minimum(_even_rates(instance, near), alone))
+        units = units_near(near)
         try:
             rates, duals = _solved(instance, programme, units)
         except SolverError:
-            require_feasible(programme, units)
+            require_feasible(programme, units_near(usual))
             raise
         near = rates = np.where(rates > SOLVER_NOISE * units, rates, 0)
         least = (rows @ rates).min(initial=1)

@@ -26,7 +26,7 @@ _RADII = (0.02, 0.1, 0.3, 1.0, 2.0, 6.0, 30.0)
 
 
 class CurvedDescent(Separator):
-    proves_upper = False
+    needs_margin = False
     most_rounds = 30
     spared_cuts = SPARED_STEPS
 

@@ -20,7 +20,7 @@ _ROUGH_WIDTHS = {1: (), 2: (0.05,)}  # by the length of a step: the brackets to 
 class StepDescent(Separator):
     """A local search from the nearest cut of each loop."""
 
-    proves_upper = False
+    needs_margin = False
     most_rounds = 200
     spared_cuts = SPARED_STEPS
 

@@ -51,13 +51,15 @@ class StageSearch:
 
         inside = self._shutting(self._first_flow())
         descent = StageDescent(master, self.trees, inside)
-        ran_out = True
+        can_go_on = True
         try:
-            while ran_out and not (master.is_closed or self.budget.is_spent):
+            while can_go_on and not (master.is_closed or self.budget.is_spent):
                 branching = ShareBranching(descent, inside / (instance.prices @ inside))
+                earlier = master.upper.value
                 descent.run()
                 cutting_planes(branching, self.budget)
-                ran_out = descent.ran_out
+                has_new_margin = instance.constraints is not None and master.upper.value < earlier
+                can_go_on = descent.ran_out or has_new_margin
         finally:
             master.lower = replace(master.lower.binding(), unrefuted=descent.inside)
         return self.budget.is_spent

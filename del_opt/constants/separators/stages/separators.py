@@ -23,7 +23,6 @@ _MIXES = 6  # seeded shares that a round starts from
 
 
 class StageDescent(Separator):
-    proves_upper = False
     most_rounds = 100
     spared_cuts = 60
 
@@ -42,6 +41,7 @@ class StageDescent(Separator):
     def run(self) -> None:
         """Its rounds, on most of the budget that is left."""
         share = self.budget.part(0.6)
+        self.master.aim(with_margin=True)
         self.inside = self.meeting_cuts(self.master.admissible(self.inside))
         cutting_planes(self, share)
         self.ran_out = share.is_spent
@@ -112,6 +112,7 @@ class StageDescent(Separator):
 class ShareBranching(Separator):
     """It proves ever smaller multiples of the descent's flow feasible, until a lead gives a cut or stops it."""
 
+    needs_margin = False  # The descent's flow has it.
     spared_cuts = StageDescent.spared_cuts
 
     def __init__(self, descent: StageDescent, base: Floats) -> None:
@@ -136,7 +137,8 @@ class ShareBranching(Separator):
                 yield Separation(upper=without_trees(self.instance, self.trees, flow))
 
     def query(self, budget: Budget) -> Floats:
-        proved = self._proved_slack
+        gap = self.master.gap
+        proved = min(self._proved_slack, gap / (1 - gap) if gap < 1 else np.inf)
         self._slack = slack = max(np.sqrt(proved * self._failed), proved / self._pace, self.master.accuracy / 8)
         # Laws that are seldom seen would need many splits.
         return self.descent.inside * (1 + 0.85 * slack) + 0.15 * slack * self._cost * self.base

@@ -27,7 +27,7 @@ _MARGINS = (1e-6, 1e-4, 1e-2)  # of each lift: tried in turn, until the cone sol
 
 
 class CoupledSeparator(Separator):
-    proves_upper = False
+    needs_margin = False
     most_rounds = 30
     spared_cuts = np.inf
 

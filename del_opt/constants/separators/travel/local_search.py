@@ -123,7 +123,7 @@ class LocalSearch:
 class PolicyDescent(Separator):
     """A column with no rate could change for free, so each query lies between the master's flow and `centre`."""
 
-    proves_upper = False
+    needs_margin = False
     most_rounds = 200
 
     def __init__(self, search: LocalSearch) -> None:
