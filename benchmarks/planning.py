@@ -1,9 +1,9 @@
 """`plan` at 10,000 and 100,000 states, on shapes that take many steps to cross, beside mdpsolver.
 
 Run it as `OMP_NUM_THREADS=1 python -m benchmarks.planning`, after `pip install mdpsolver`. Times are processor times.
+With the word `solvers`, it shows what each further policy iteration and chain solver buys over the general one.
 """
 
-import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -11,13 +11,28 @@ from functools import partial
 from math import ceil
 from multiprocessing import get_context
 from time import process_time
+from unittest.mock import patch
 
 import numpy as np
+from scipy import sparse
 
 import del_opt as do
 from benchmarks import shapes
 from benchmarks.certificates import best_of_three
 from benchmarks.constants import mdpsolver_job
+from del_opt._support.compiled import LightLoop
+from del_opt.agent.estimation.replanning import replan
+from del_opt.agent.travel import evaluation as optimistic
+from del_opt.constants.engine.potentials import way_to
+from del_opt.formulations.network import Network
+from del_opt.formulations.question import Question
+from del_opt.planning import long_iteration
+from del_opt.planning.chain import Chain
+from del_opt.planning.evaluation import Evaluator, adjoint
+from del_opt.planning.homes import Homes
+from del_opt.planning.linear_systems import LinearSystems
+from del_opt.planning.occupancy import occupancy
+from del_opt.planning.policy_iteration import PolicyIteration
 
 SIZES = (10_000, 100_000)
 PATIENCE = 10  # mdpsolver's seconds
@@ -38,6 +53,8 @@ def our_seconds(mdp):
 
 
 def _by_mdpsolver(mdp, tolerance):
+    import resource
+
     solve = mdpsolver_job(mdp, tolerance)
     began = process_time()
     resource.setrlimit(resource.RLIMIT_CPU, (ceil(began) + PATIENCE,) * 2)
@@ -56,7 +73,109 @@ def theirs(mdp, solved, tolerance):
     return f"{seconds:.2f} s" + f", {wrong:,} wrong" * bool(wrong)
 
 
+def seconds_of(job):
+    """The least time of one call, over batches of about 0.1 s."""
+    once, _ = best_of_three(job)
+    count = int(0.1 / max(once, 1e-5))
+    return best_of_three(lambda: [job() for _ in range(count)])[0] / count if count > 1 else once
+
+
+def race(general, special):
+    slow, quick = seconds_of(general), seconds_of(special)
+    return f"{1e3 * slow:.3g} ms", f"{1e3 * quick:.3g} ms", f"{slow / quick:.1f} times as fast"
+
+
+def long_policy_iteration():
+    mdp = shapes.grid(40_000)
+
+    def plain():
+        with patch.object(long_iteration, "_LEAST_STATES", np.inf):
+            do.plan(mdp)
+
+    return race(plain, lambda: do.plan(mdp))
+
+
+def incomplete_elimination():
+    mdp = shapes.grid(40_000)
+
+    def plain():
+        with patch.object(long_iteration, "PreconditionedSystems", LinearSystems):
+            do.plan(mdp)
+
+    return race(plain, lambda: do.plan(mdp))
+
+
+def replanning():
+    """Both start from the optimal policy, as an agent nearly does."""
+    mdp = do.generators.two_cluster(16)
+    solved = do.plan(mdp)
+    arrays = mdp.kernel.toarray(), mdp.rewards.copy(), mdp.available.copy(), solved.policy.copy()
+    return race(
+        lambda: PolicyIteration(mdp.kernel, mdp.rewards, 1e-13).finish(solved.policy, solved.bias),
+        lambda: replan(*arrays),
+    )
+
+
+def network_of(mdp):
+    question = Question.checked(mdp, do.Unstructured(), "exact", None)
+    return Network.of(question, Homes.of(mdp, question.plan))
+
+
+def stopping():
+    """The general way has its MDP ready, in which the goal is absorbing and each step costs its gap."""
+    mdp = do.generators.rooms()
+    network = network_of(mdp)
+    goal = network.n_nodes - 1
+    at_goal = np.repeat(network.node == goal, mdp.n_actions)
+    rows = mdp.kernel.toarray()
+    rows[at_goal] = np.eye(mdp.n_states)[np.flatnonzero(at_goal) // mdp.n_actions]
+    costs = -do.plan(mdp).gaps * (network.node != goal)[:, None]
+    iteration = partial(PolicyIteration, sparse.csr_array(rows), costs, 1e-13)
+    return race(lambda: iteration().solve(iteration().warm_up()), lambda: way_to(network, goal))
+
+
+def optimistic_evaluation(n_states):
+    """To the same six digits, from no guess."""
+    mdp = do.generators.random_mdp(n_states, 1, successors=5)
+    kernel = mdp.kernel
+    rewards = mdp.rewards.ravel().copy()
+    chain = optimistic.Chain(kernel.indptr.astype(int), kernel.indices.astype(int), kernel.data.copy(), rewards)
+
+    def general():
+        evaluator = Evaluator(Chain(kernel.indptr, kernel.indices, kernel.data), LinearSystems())
+        evaluator.gains_and_bias(rewards, np.zeros(n_states), leak=1e-9, accuracy=1e-6)
+
+    return race(general, lambda: optimistic.evaluate(chain, 0, np.zeros(n_states), 0.0, 1e-6))
+
+
+def stationary_law():
+    """The largest relative error on a line that drifts one way, whose law is geometric."""
+    states = np.arange(200)
+    moves = [(0.25, np.minimum(states + 1, states[-1])), (0.75, np.maximum(states - 1, 0))]
+    mdp = shapes.from_moves([moves], np.full((len(states), 1), 0.5))
+    exact = 3.0**-states / (3.0**-states).sum()
+    laws = adjoint(mdp.kernel, 1.0, np.zeros(len(states))), occupancy(mdp, do.plan(mdp))
+    return *(f"an error of {np.abs(law / exact - 1).max():.1g}" for law in laws), "the digits of rare states"
+
+
+SOLVERS = {
+    "`LongIteration` | a grid of 40,000 states": long_policy_iteration,
+    "`replan` | two clusters, 16 states": replanning,
+    "`optimal_stopping` | the way to a state in two rooms": stopping,
+    "`IncompleteElimination` | a grid of 40,000 states": incomplete_elimination,
+    "`elimination.py` | a random chain of 16 states": partial(optimistic_evaluation, 16),
+    "the agent's BiCGSTAB | a random chain of 256 states": partial(optimistic_evaluation, 256),
+    "`occupancy` | a line of 200 states": stationary_law,
+}
+
+
 def main():
+    LightLoop.may_wait = False
+    if sys.argv[1:] == ["solvers"]:
+        print("| Solver | On | `PolicyIteration` or `LinearSystems` | This one | It buys |")
+        for name, comparison in SOLVERS.items():
+            print(f"| {name} | {' | '.join(comparison())} |", flush=True)
+        return
     print("| MDP | 10,000 states | 100,000 states | Ratio | mdpsolver, 10,000 | 100,000 | 100,000, at 1e-3 |")
     for name in sys.argv[1:] or SHAPES:
         small, large = map(SHAPES[name], SIZES)

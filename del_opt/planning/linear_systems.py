@@ -9,16 +9,15 @@ from functools import cache
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 from scipy.sparse import linalg
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.blas_threads import one_blas_thread
 from del_opt._support.cutoff import check_time
-from del_opt._support.factors import dense_lu, sparse_lu
+from del_opt._support.factors import LU
 from del_opt.errors import SolverError
 from del_opt.planning.chain import Chain
-from del_opt.planning.downstream import Downstream
+from del_opt.planning.preconditioner import IncompleteElimination
 
 SINGULAR = "a policy's chain is so close to falling apart that its bias is lost in double precision"
 _ALWAYS_DENSE = 200  # states
@@ -26,9 +25,9 @@ _NEVER_DENSE = 5_000
 _WORTH_THREADS = 2_000
 _WORTH_TUNING = 20_000
 _KRYLOV_STEPS = 150
-_GUIDED_STEPS = 25
+_PRECONDITIONED_STEPS = 25
 _LONGEST_WAIT = 1e8  # steps
-_NEGLIGIBLE = (1e-2, 1e-5)  # what `Downstream` leaves out, at the first attempt and at the second
+_NEGLIGIBLE = (1e-2, 1e-5)  # what `IncompleteElimination` leaves out, at the first attempt and at the second
 
 Solve = Callable[[Floats, float], Floats]
 """From a right side of size 1, and the share of it that an iterative method may leave, to the solution."""
@@ -71,13 +70,13 @@ class LinearSystems:
                 self._krylov_works = False
             if factors is None:  # The gain's full column costs nothing, but as a row it would fill the factors in.
                 factors = _sparse_factors(matrix, thin)
-            return factors.solve(right, "T" if transposed else "N")
+            return factors.solve(right, transposed=transposed)
 
         return solve
 
 
-class GuidedSystems(LinearSystems):
-    """For chains that take many steps to cross, on which a Krylov method needs `Downstream` as its preconditioner.
+class PreconditionedSystems(LinearSystems):
+    """For chains that take many steps to cross, on which a Krylov method needs `IncompleteElimination`.
 
     If that is not enough, a system with a leak is solved as any other, and one without raises `SolverError`. So it
     does if play can linger very long away from the anchors: the level of h there rests on gains that nearly tie,
@@ -95,25 +94,27 @@ class GuidedSystems(LinearSystems):
 
         @cache
         def inverse(negligible: float) -> linalg.LinearOperator | None:
-            rough = Downstream(chain, anchors, gain_columns, leak, heights, negligible)
+            rough = IncompleteElimination(chain, anchors, gain_columns, leak, heights, negligible)
             if not leak and not rough.longest_wait <= _LONGEST_WAIT:  # A move that was left out may be the way on.
                 return None
             return linalg.LinearOperator(shape, rough.solve, dtype=float)
 
         @cache
-        def unguided() -> Solve:
+        def plain() -> Solve:
             return self.solver(chain, anchors, gain_columns, leak)
 
         def solve(right: Floats, share: float) -> Floats:
             matrix = linalg.LinearOperator(shape, times, dtype=float)
             with np.errstate(all="ignore"), one_blas_thread():
-                for guide in filter(None, map(inverse, _NEGLIGIBLE)):
-                    found, _ = linalg.bicgstab(matrix, right, rtol=share, maxiter=_GUIDED_STEPS, M=guide)
+                for preconditioner in filter(None, map(inverse, _NEGLIGIBLE)):
+                    found, _ = linalg.bicgstab(
+                        matrix, right, rtol=share, maxiter=_PRECONDITIONED_STEPS, M=preconditioner
+                    )
                     if np.linalg.norm(times(found) - right) < max(2 * share, 1e-5) * np.linalg.norm(right):
                         return found
             if not leak:
                 raise SolverError("the iterative solve did not come near")
-            return unguided()(right, share)
+            return plain()(right, share)
 
         return solve
 
@@ -131,15 +132,14 @@ def _dense_matrix(chain: Chain, moves: Floats, diagonal: Floats, anchors: Ints, 
 def _dense_solver(matrix: Floats, transposed: bool) -> Solve:
     middle_sized = _ALWAYS_DENSE < len(matrix) <= _WORTH_THREADS
     with one_blas_thread() if middle_sized else nullcontext():
-        factors, pivots, singular = dense_lu(matrix)
-    if singular:
+        factors = _regular(LU(matrix))
+    return lambda right, _share: factors.solve(right, transposed=transposed)
+
+
+def _regular(factors: LU) -> LU:
+    if factors.is_singular:
         raise SolverError(SINGULAR)
-
-    def solve(right: Floats, _share: float) -> Floats:
-        solution, _ = lapack.dgetrs(factors, pivots, right, trans=int(transposed))
-        return solution
-
-    return solve
+    return factors
 
 
 def _sparse_matrix(
@@ -165,13 +165,10 @@ def _is_long_and_thin(chain: Chain) -> bool:
     return bool(np.mean(distances**2) <= 4 * chain.n_states)
 
 
-def _sparse_factors(matrix: sparse.csr_array, thin: bool) -> linalg.SuperLU:
+def _sparse_factors(matrix: sparse.csr_array, thin: bool) -> LU:
     # By default SuperLU pads columns into dense blocks, which nearly doubles the factors of a thin chain.
     blocks = {"relax": 1, "panel_size": 2} if thin else {}
-    try:
-        return sparse_lu(matrix, **blocks)
-    except RuntimeError as error:
-        raise SolverError(SINGULAR) from error
+    return _regular(LU(matrix, **blocks))
 
 
 def _krylov_solution(matrix: sparse.csr_array, right: Floats, share: float, thin: bool) -> Floats | None:

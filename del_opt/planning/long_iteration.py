@@ -1,17 +1,17 @@
 """Policy iteration on MDPs that take many steps to cross, such as grids, corridors and queues.
 
-It starts from a `Heading`, goes on in rough rounds, and solves each system with the help of `Downstream`. So neither
-the number of rounds nor the cost of a round for each state grows much with the size.
+It starts from `ShortestPaths`, goes on in rough rounds, and preconditions each system with `IncompleteElimination`.
+So neither the number of rounds nor the cost of a round for each state grows much with the size.
 """
 
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.errors import SolverError
-from del_opt.planning.heading import Heading
-from del_opt.planning.linear_systems import GuidedSystems
+from del_opt.planning.linear_systems import PreconditionedSystems
 from del_opt.planning.policy_iteration import LEAK, PolicyIteration, Start
-from del_opt.planning.scouting import scouted
+from del_opt.planning.shortest_paths import ShortestPaths
+from del_opt.planning.target_guess import guess_target
 
 _LEAST_STATES = 2_000
 _MOST_ROUNDS = 60
@@ -23,10 +23,10 @@ _NEARLY_CORRECTED = 1e-5
 class LongIteration(PolicyIteration):
     """It raises `SolverError` after a few dozen rounds, where `PolicyIteration` may still succeed."""
 
-    def __init__(self, plain: PolicyIteration, heading: Heading) -> None:
+    def __init__(self, plain: PolicyIteration, paths: ShortestPaths) -> None:
         super().__init__(plain.kernel, plain.rewards, plain.resolution, plain.noise)
-        self._heading = heading
-        self._systems = GuidedSystems()
+        self._paths = paths
+        self._systems = PreconditionedSystems()
         self._most_rounds = _MOST_ROUNDS
 
     @classmethod
@@ -34,26 +34,26 @@ class LongIteration(PolicyIteration):
         """None unless the MDP is large and long."""
         if len(plain.states) < _LEAST_STATES or not start.is_slow:
             return None
-        heading = Heading(plain.kernel, np.isfinite(plain.rewards), start.bias)
-        return cls(plain, heading) if heading.is_long else None
+        paths = ShortestPaths(plain.kernel, np.isfinite(plain.rewards), start.bias)
+        return cls(plain, paths) if paths.is_long else None
 
     def solve(self, start: Start) -> tuple[float, Floats, Ints]:
-        summit, policy = scouted(self.kernel, self.rewards, start.policy, start.bias)
-        self._heading.aim_at(summit)
-        return self.finish(*self._approach(self._heading, policy))
+        target, policy = guess_target(self.kernel, self.rewards, start.policy, start.bias)
+        self._paths.aim_at(target)
+        return self.finish(*self._approach(self._paths, policy))
 
-    def _approach(self, heading: Heading, policy: Ints) -> tuple[Ints, Floats]:
+    def _approach(self, paths: ShortestPaths, policy: Ints) -> tuple[Ints, Floats]:
         """A nearly optimal policy for the discount 1 − `LEAK`, and its bias."""
         spread = np.ptp(self.rewards.max(axis=1))
-        policy = heading.redirected(policy)
-        bias = -heading.steps
+        policy = paths.redirected(policy)
+        bias = -paths.steps
         warm = False
         for _ in range(2 * _MOST_ROUNDS):
             rewards = self.rewards[self.states, policy]
             gain, bias, error = self._evaluator_of(policy).rough_gain_and_bias(rewards, bias, LEAK, warm)
-            if heading.moves_on(bias, spread):
-                policy = heading.redirected(self._improved(policy, bias, LEAK))
-                bias = -heading.steps
+            if paths.moves_on(bias, spread):
+                policy = paths.redirected(self._improved(policy, bias, LEAK))
+                bias = -paths.steps
                 warm = False
                 continue
 

@@ -289,24 +289,24 @@ def _pattern(links: sparse.csr_array, order: Ints, most_entries: int, most_produ
 
 @compiled(nogil=True)
 def _filled_links(indptr: Ints, indices: Ints, most_entries: int, most_products: float) -> tuple[bool, Ints, Ints]:
-    """`_pattern`, by walks up the elimination tree. In each row, a state comes before all those that it leads to."""
+    """`_pattern`, by paths up the elimination tree. In each row, a state comes before all those that it leads to."""
     size = len(indptr) - 1
     parents = np.full(size, -1)
     seen_from = np.full(size, -1)
     n_later = np.zeros(size, dtype=np.int64)
-    walk = np.empty(size, dtype=np.int32)
+    path = np.empty(size, dtype=np.int32)
     starts = np.zeros(size + 1, dtype=np.int64)
     earlier = np.empty(min(most_entries, size * size), dtype=np.int32)
     products = 0
     for state in range(size):
-        # Each walk is gathered at the front of `walk`, and then put before the previous ones at its back.
+        # Each path is gathered at the front of `path`, and then put before the previous ones at its back.
         top = size
         for neighbour in indices[indptr[state] : indptr[state + 1]]:
             length = 0
             step = np.int64(neighbour)
             while step < state and seen_from[step] != state:
                 seen_from[step] = state
-                walk[length] = step
+                path[length] = step
                 length += 1
                 n_later[step] += 1
                 products += 2 * n_later[step]
@@ -315,13 +315,13 @@ def _filled_links(indptr: Ints, indices: Ints, most_entries: int, most_products:
                 step = parents[step]
             for place in range(length - 1, -1, -1):
                 top -= 1
-                walk[top] = walk[place]
+                path[top] = path[place]
 
         starts[state + 1] = starts[state] + size - top
         if starts[state + 1] > most_entries or products > most_products:
             return False, starts, earlier
         for place in range(top, size):
-            earlier[starts[state] + place - top] = walk[place]
+            earlier[starts[state] + place - top] = path[place]
     return True, starts, earlier[: starts[size]]
 
 

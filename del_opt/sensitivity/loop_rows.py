@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import spsolve
 
 from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.factors import solve_m_matrix
 from del_opt.constants.engine.master import Lower
 from del_opt.constants.separators.travel.policies import LiftedPolicy
 from del_opt.divergences.k_inf import k_inf
@@ -97,7 +97,7 @@ def _stationary_flow(moves: sparse.csr_array, anchor_node: int) -> Floats:
     others = csgraph.breadth_first_order(moves, anchor_node, return_predecessors=False)[1:]
     if len(others):
         balance = sparse.diags_array(moves.sum(axis=1)[others]) - moves[others][:, others].T
-        flow[others] = spsolve(balance.tocsc(), (moves.T @ flow)[others])
+        flow[others] = solve_m_matrix(balance, (moves.T @ flow)[others])
     return flow
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
 from del_opt._support.cutoff import OutOfTime, optional
-from del_opt._support.factors import dense_lu, sparse_lu
+from del_opt._support.factors import LU
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
 
@@ -67,25 +67,18 @@ class _Factors:
     def __init__(self, matrix: sparse.csc_array) -> None:
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-        self._sparse = None
         if matrix.nnz > _DENSE * matrix.shape[0] ** 2:
-            self._lu, self._pivots, zero_pivot = dense_lu(matrix.toarray(order="F"))
-            if zero_pivot:
-                raise SolverError(_DEPENDENT)
-            return
-        self._order = reverse_cuthill_mckee(matrix)
-        try:
-            self._sparse = sparse_lu(matrix[self._order][:, self._order], permc_spec="NATURAL", diag_pivot_thresh=0.01)
-        except RuntimeError as error:
-            raise SolverError(_DEPENDENT) from error
+            self._order: Ints | slice = slice(None)
+            self._lu = LU(matrix.toarray(order="F"))
+        else:
+            self._order = reverse_cuthill_mckee(matrix)
+            self._lu = LU(matrix[self._order][:, self._order], permc_spec="NATURAL", diag_pivot_thresh=0.01)
+        if self._lu.is_singular:
+            raise SolverError(_DEPENDENT)
 
     def solve(self, sides: Floats, *, transposed: bool = False) -> Floats:
-        from scipy.linalg import lu_solve
-
-        if self._sparse is None:
-            return lu_solve((self._lu, self._pivots), sides, trans=int(transposed), check_finite=False)
         found = np.empty(sides.shape)
-        found[self._order] = self._sparse.solve(sides[self._order], "T" if transposed else "N")
+        found[self._order] = self._lu.solve(sides[self._order], transposed=transposed)
         return found
 
 

@@ -7,9 +7,9 @@ import del_opt as do
 from benchmarks import shapes
 from del_opt.planning import long_iteration, planner
 from del_opt.planning.chain import Chain
-from del_opt.planning.downstream import Downstream
 from del_opt.planning.long_iteration import LongIteration
 from del_opt.planning.policy_iteration import PolicyIteration
+from del_opt.planning.preconditioner import IncompleteElimination
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def with_penalties(mdp):
 
 SHAPES = {
     "corridor": lambda: shapes.corridor(400),
-    "corridor whose summit moves": lambda: shapes.corridor(400, slip=0.42, seed=3),
+    "corridor whose target moves": lambda: shapes.corridor(400, slip=0.42, seed=3),
     "grid": lambda: shapes.grid(400),
     "grid with near-ties": lambda: shapes.grid(900, goal=True),
     "certain grid": lambda: shapes.grid(400, slip=0, goal=True),
@@ -58,8 +58,8 @@ def test_both_ways_agree_within_their_stated_errors(shape, attempts, monkeypatch
     assert (np.abs(quick.gaps - plain.gaps) <= quick.gap_errors + plain.gap_errors).all()
 
 
-def test_two_equal_summits_keep_their_symmetry(attempts):
-    """Heading for one of them meets the equation to rounding too, with quite another h."""
+def test_two_equal_peaks_keep_their_symmetry(attempts):
+    """Making for one of them meets the equation to rounding too, with quite another h."""
     rewards = np.zeros((70, 2))
     rewards[[23, -24]] = 1
     solved = do.plan(do.MDP(shapes.corridor(70).kernel, rewards))
@@ -86,7 +86,7 @@ def test_elimination_that_leaves_nothing_out_is_exact(shape, negligible):
     chain = Chain.of_policy(mdp.kernel, np.ones(100, dtype=int))
     anchors = np.array([99])
     rewards = rng.uniform(size=100)
-    bias = Downstream(chain, anchors, anchors.repeat(100), 1e-3, np.arange(100.0), negligible).solve(rewards)
+    bias = IncompleteElimination(chain, anchors, anchors.repeat(100), 1e-3, np.arange(100.0), negligible).solve(rewards)
     gain = bias[99]
     bias[99] = 0
     assert gain + bias == pytest.approx(rewards + 0.999 * chain.matrix() @ bias)

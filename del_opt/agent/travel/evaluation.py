@@ -1,6 +1,7 @@
-"""The gain and the potential of a sparse chain: g + w = r + P w, with w = 0 at home.
+"""The gain and the bias of an optimistic chain: g + h = r + P h, with h = 0 at the anchor.
 
-What a row lacks of 1 leads home, so there is one solution. In the system, the column of home holds g.
+What a row lacks of 1 leads to the anchor, so there is one solution. In the system, the anchor's column holds g.
+A run evaluates thousands of chains to a few digits, so the loops are compiled, and start from the last solution.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.compiled import Light, compiled, inner
+from del_opt._support.factors import LU
 from del_opt.planning.elimination import gain_and_bias
 
 _MOST_DENSE = 64  # states
@@ -23,20 +25,20 @@ class Chain(NamedTuple):
     rewards: Floats
 
 
-def evaluate(chain: Chain, home: int, potential: Floats, gain: float, tolerance: float) -> float:
-    """Overwrite `potential`, and return the gain. Both are also the first guess."""
-    potential[home] = gain
-    if len(potential) <= _MOST_DENSE:
-        _eliminate(chain, home, potential)
-    elif not _iterate(chain, home, potential, tolerance):
-        potential[:] = _factorise(chain, home)
-    gain = float(potential[home])
-    potential[home] = 0
+def evaluate(chain: Chain, anchor: int, bias: Floats, gain: float, tolerance: float) -> float:
+    """Overwrite `bias`, and return the gain. Both are also the first guess."""
+    bias[anchor] = gain
+    if len(bias) <= _MOST_DENSE:
+        _eliminate(chain, anchor, bias)
+    elif not _iterate(chain, anchor, bias, tolerance):
+        bias[:] = _factorise(chain, anchor)
+    gain = float(bias[anchor])
+    bias[anchor] = 0
     return gain
 
 
 @compiled(light=Light(seconds=1, entries=20_000), error_model="numpy")
-def _eliminate(chain: Chain, home: int, solution: Floats) -> None:
+def _eliminate(chain: Chain, anchor: int, solution: Floats) -> None:
     size = len(solution)
     moves = np.zeros((size, size))
     for state in range(size):
@@ -44,21 +46,21 @@ def _eliminate(chain: Chain, home: int, solution: Floats) -> None:
         for entry in range(chain.indptr[state], chain.indptr[state + 1]):
             moves[state, chain.next_states[entry]] += chain.chances[entry]
             lacking -= chain.chances[entry]
-        moves[state, home] += lacking
-    gain = gain_and_bias(moves, home, chain.rewards.copy(), solution)
-    solution[home] = gain
+        moves[state, anchor] += lacking
+    gain = gain_and_bias(moves, anchor, chain.rewards.copy(), solution)
+    solution[anchor] = gain
 
 
 @inner(fastmath={"reassoc", "contract"})
-def _apply(chain: Chain, home: int, vector: Floats, image: Floats) -> None:
-    gain = vector[home]
-    vector[home] = 0
+def _apply(chain: Chain, anchor: int, vector: Floats, image: Floats) -> None:
+    gain = vector[anchor]
+    vector[anchor] = 0
     for state in range(len(vector)):
         ahead = 0.0
         for entry in range(chain.indptr[state], chain.indptr[state + 1]):
             ahead += chain.chances[entry] * vector[chain.next_states[entry]]
         image[state] = gain + vector[state] - ahead
-    vector[home] = gain
+    vector[anchor] = gain
 
 
 @inner()
@@ -71,7 +73,7 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 @compiled(error_model="numpy")
-def _iterate(chain: Chain, home: int, solution: Floats, tolerance: float) -> bool:
+def _iterate(chain: Chain, anchor: int, solution: Floats, tolerance: float) -> bool:
     """BiCGSTAB, and whether it got there. It does where the chain mixes fast, which is where factors would be dense."""
     size = len(solution)
     work = np.zeros((5, size))
@@ -80,18 +82,18 @@ def _iterate(chain: Chain, home: int, solution: Floats, tolerance: float) -> boo
     direction = work[2]
     image = work[3]
     turned = work[4]
-    _apply(chain, home, solution, image)
+    _apply(chain, anchor, solution, image)
     for state in range(size):
         residual[state] = shadow[state] = direction[state] = chain.rewards[state] - image[state]
     overlap = _dot(shadow, residual)
     for _ in range(_ITERATIONS):
         if not _dot(residual, residual) > tolerance**2:
             break
-        _apply(chain, home, direction, image)
+        _apply(chain, anchor, direction, image)
         step = overlap / _dot(shadow, image)
         for state in range(size):
             residual[state] -= step * image[state]
-        _apply(chain, home, residual, turned)
+        _apply(chain, anchor, residual, turned)
         smoothing = _dot(turned, residual) / max(_dot(turned, turned), 1e-300)
         for state in range(size):
             solution[state] += step * direction[state] + smoothing * residual[state]
@@ -102,20 +104,18 @@ def _iterate(chain: Chain, home: int, solution: Floats, tolerance: float) -> boo
         for state in range(size):
             direction[state] = residual[state] + carried * (direction[state] - smoothing * image[state])
 
-    _apply(chain, home, solution, image)
+    _apply(chain, anchor, solution, image)
     for state in range(size):
         residual[state] = chain.rewards[state] - image[state]
     return _dot(residual, residual) <= 4 * tolerance**2
 
 
-def _factorise(chain: Chain, home: int) -> Floats:
-    from scipy.sparse.linalg import splu
-
+def _factorise(chain: Chain, anchor: int) -> Floats:
     states = np.arange(len(chain.rewards))
     used = chain.indptr[-1]
     rows = np.concatenate([entry_rows(chain.indptr), states])
     columns = np.concatenate([chain.next_states[:used], states])
-    entries = np.concatenate([-chain.chances[:used], np.ones(len(states))]) * (columns != home)
-    places = (np.concatenate([rows, states]), np.concatenate([columns, np.full(len(states), home)]))
+    entries = np.concatenate([-chain.chances[:used], np.ones(len(states))]) * (columns != anchor)
+    places = (np.concatenate([rows, states]), np.concatenate([columns, np.full(len(states), anchor)]))
     system = sparse.csc_array((np.concatenate([entries, np.ones(len(states))]), places))
-    return splu(system).solve(chain.rewards)
+    return LU(system).solve(chain.rewards)

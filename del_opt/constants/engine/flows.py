@@ -8,7 +8,9 @@ from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.cutoff import check_time
-from del_opt.constants.engine.potentials import best_at_each_node, central, first_interior, solve_m_matrix
+from del_opt._support.factors import solve_m_matrix
+from del_opt.constants.engine.potentials import central, first_interior
+from del_opt.constants.engine.stopping import best_at_each_node
 from del_opt.constants.engine.work import factors_cheaply
 from del_opt.errors import SolverError
 from del_opt.formulations.imbalance import cost_of_balancing

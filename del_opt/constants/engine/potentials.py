@@ -9,7 +9,8 @@ from scipy.sparse import csgraph, linalg
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, ranks_within, totals_by
 from del_opt._support.cutoff import check_time
-from del_opt._support.factors import sparse_lu
+from del_opt._support.factors import solve_m_matrix
+from del_opt.constants.engine.stopping import STOP, Moves, best_at_each_node, optimal_stopping
 from del_opt.constants.engine.work import factors_cheaply
 from del_opt.errors import GainError, SolverError
 from del_opt.formulations.network import Network
@@ -17,27 +18,8 @@ from del_opt.model.mdp import MDP
 from del_opt.model.rewards import Gaussian
 from del_opt.planning.planner import plan
 
-_MOST_IMPROVEMENTS = 100
-
 Ways = dict[int, tuple[Floats, Ints]]
 """For some nodes, the potential and the policy of the `way_to` each."""
-
-
-def best_at_each_node(network: Network, scores: Floats) -> Ints:
-    """The column with the greatest score at each node; −1 at a node with none."""
-    order = np.lexsort((scores, network.source))
-    best = np.full(network.n_nodes, -1)
-    best[network.source[order]] = order
-    return best
-
-
-def solve_m_matrix(matrix: sparse.sparray, sides: Floats) -> Floats:
-    """With no pivoting, the elimination of such a matrix keeps the digits of small entries. NaN if it is singular."""
-    try:
-        factors = sparse_lu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
-    except RuntimeError:
-        return np.full(len(sides), np.nan)
-    return factors.solve(sides)
 
 
 def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
@@ -47,33 +29,25 @@ def way_to(network: Network, goal: int) -> tuple[Floats, Ints] | None:
     −1, and so does the goal. It is None if the way is too long for double precision.
     """
     steps = csgraph.shortest_path(network.graph().T, unweighted=True, indices=goal)
-    others = np.flatnonzero(np.isfinite(steps) & (steps > 0))
+    on_the_way = np.isfinite(steps) & (steps > 0)
     potential = np.zeros(network.n_nodes)
-    policy = np.full(network.n_nodes, -1)
-    if not len(others):
-        return potential, policy
+    if not on_the_way.any():
+        return potential, np.full(network.n_nodes, STOP)
 
-    # Policy iteration, from the columns that are likeliest to come nearer.
+    def margins(potential: Floats) -> Floats:
+        return 4 * network.errors_under(potential) + 1e-13 * np.abs(potential).max()
+
+    # The search starts from the columns that are likeliest to come nearer.
     exits = network.exits
-    rows = entry_rows(exits.indptr)
-    nearer = totals_by(rows, exits.data * (steps[exits.indices] < steps[network.source[rows]]), exits.shape[0])
-    policy[others] = best_at_each_node(network, nearer)[others]
-    drifts = network.drifts[:, others]
-    for _ in range(_MOST_IMPROVEMENTS):
-        chosen = policy[others]
-        potential[others] = -solve_m_matrix(drifts[chosen], network.gaps[chosen])
-        if not np.isfinite(potential).all():
-            return None
-        margins = 4 * network.errors_under(potential) + 1e-13 * np.abs(potential).max()
-        gaps = network.gaps_under(potential)
-        best = best_at_each_node(network, -(gaps + margins))[others]
-        improves = gaps[best] + margins[best] < np.minimum(gaps[chosen], 0)
-        if not improves.any():
-            break
-        policy[others[improves]] = best[improves]
-
-    chosen = policy[others]
-    potential[others] = -solve_m_matrix(drifts[chosen], network.gaps[chosen] + margins[chosen])
+    columns = entry_rows(exits.indptr)
+    moves = Moves(columns, network.source[columns], exits.indices, exits.data)
+    nearer = totals_by(columns, moves.chances * (steps[moves.targets] < steps[moves.sources]), exits.shape[0])
+    policy = np.where(on_the_way, best_at_each_node(network, nearer), STOP)
+    rewards = np.where(on_the_way[network.source], -network.gaps, -np.inf)
+    with np.errstate(invalid="ignore", over="ignore"):
+        found = optimal_stopping(network, moves, rewards, np.where(on_the_way, -np.inf, 0), policy, margins)
+        policy = found.policy
+        potential = found.totals(np.where(on_the_way, (rewards - margins(found.potential))[policy], 0))
     return (potential, policy) if np.isfinite(potential).all() else None
 
 

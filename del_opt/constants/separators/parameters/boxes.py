@@ -14,8 +14,9 @@ from scipy.optimize import brentq
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.branch_and_bound import Branching, Node, Tree, branch_and_bound
+from del_opt.constants.engine.stopping import STOP, Stopping
 from del_opt.constants.separators.parameters.lifts import nearest_in
-from del_opt.constants.separators.parameters.moving_network import STOP, MovingNetwork, Stopping
+from del_opt.constants.separators.parameters.moving_network import MovingNetwork
 from del_opt.structures.family import Limits
 
 MOST_DIMENSIONS = 6
@@ -153,7 +154,7 @@ class _Model:
         self.chances = moving.chances_at(reference)
 
         slopes = moving.lifts + moving.slopes_under(found.potential)
-        turns = found.solve(np.where(found.policy[:, None] == STOP, 0, slopes[found.policy]), False)  # V
+        turns = found.totals(np.where(found.policy[:, None] == STOP, 0, slopes[found.policy]))  # V
         rises = moving.rises(turns)
         self.slopes = moving.lifts + moving.by_column @ (self.chances[:, None] * rises)
         self.rest = moving.rewards(reference) + moving.noise(np.abs(turns) @ self.radii) + self._bends(rises)

@@ -5,8 +5,9 @@ from scipy.optimize import brentq
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.engine.potentials import gapless_way_to
+from del_opt.constants.engine.stopping import STOP
 from del_opt.constants.separators.parameters.lifts import nearest_in
-from del_opt.constants.separators.parameters.moving_network import STOP, MovingNetwork
+from del_opt.constants.separators.parameters.moving_network import MovingNetwork
 from del_opt.constants.separators.parameters.steps import Step
 from del_opt.formulations.network import Network
 from del_opt.solvers.centres import Objective

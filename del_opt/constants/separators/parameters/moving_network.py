@@ -8,37 +8,17 @@ A loop gains more than g if the mean of its excesses is positive, whatever v is.
 leaves no excess positive, and the least such v is the value of an optimal stopping problem.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints, totals_by
-from del_opt.constants.engine.potentials import best_at_each_node
+from del_opt._support.arrays import Floats, Ints
+from del_opt._support.factors import LU
+from del_opt.constants.engine.stopping import Moves, Stopping, optimal_stopping
 from del_opt.formulations.directions import Directions
 from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
-from del_opt.planning.graphs import closed_classes
-
-STOP = -1
-_DENSE_NODES = 120
-_IMPROVEMENTS = 60
-_LEAK = 1e-14  # keeps the value finite for a policy that drifts away from where it stops
-
-# Given right sides, and whether to transpose.
-_Solve = Callable[[Floats, bool], Floats]
-
-
-class Stopping(NamedTuple):
-    potential: Floats
-    policy: Ints
-    """A column or `STOP` for each node."""
-    solve: _Solve
-    """With the policy's equations."""
-    loop: Ints | None
-    """If the value is infinite, the columns of a closed class that gains."""
 
 
 class Gain(NamedTuple):
@@ -100,45 +80,11 @@ class MovingNetwork:
         return 16 * FLOAT64 * (sizes[self.network.source] + reached) * self.can_leave
 
     def stopping(self, step: Floats, rewards: Floats, floors: Floats, policy: Ints) -> Stopping:
-        """The least v ≥ floors under which no excess is positive, by policy iteration from a policy that stops."""
+        """The least v ≥ floors under which no excess is positive, from a policy that stops."""
         network = self.network
-        chances = self.chances_at(step)
-        for _ in range(_IMPROVEMENTS):
-            solve, leaving = self._equations(policy, chances)
-            plays = policy != STOP
-            potential = solve(np.where(plays, rewards[policy] + _LEAK * leaving * floors, floors), False)
-            excesses = rewards + self.by_column @ (chances * self.rises(potential))
-            scores = excesses - self.noise(potential) - network.question.rounding.of_values[network.columns] / 2
-            best = best_at_each_node(network, scores)
-            improves = (best >= 0) & (best != policy) & (scores[best] > np.where(plays, excesses[policy], 0))
-            stops = plays & ~(potential >= floors - 1e-9 * np.abs(floors).max()) & ~improves
-            if not (improves | stops).any():
-                break
-            better = np.where(improves, best, np.where(stops, STOP, policy))
-            if (loop := self._closed_class(better, chances, excesses)) is not None:
-                return Stopping(potential, policy, solve, loop)
-            policy = better
-        return Stopping(potential, policy, solve, None)
-
-    def _equations(self, policy: Ints, chances: Floats) -> tuple[_Solve, Floats]:
-        sources = self.network.source[self.tails]
-        used = policy[sources] == self.tails
-        leaving = totals_by(sources[used], chances[used], len(policy))
-        diagonal = np.where(policy == STOP, 1.0, leaving * (1 + _LEAK))
-        nodes = np.arange(len(policy))
-        entries = np.append(diagonal, -chances[used])
-        return _factors(entries, np.append(nodes, sources[used]), np.append(nodes, self.heads[used])), leaving
-
-    def _closed_class(self, policy: Ints, chances: Floats, excesses: Floats) -> Ints | None:
-        """The columns of a class that the policy never leaves: of several, the one with the greatest excess."""
-        sources = self.network.source[self.tails]
-        used = (policy[sources] == self.tails) & (chances > 0)
-        shape = (len(policy), len(policy))
-        classes = closed_classes(sparse.csr_array((chances[used], (sources[used], self.heads[used])), shape=shape))
-        nodes = np.flatnonzero((classes >= 0) & (policy != STOP))
-        if not len(nodes):
-            return None
-        return policy[classes == classes[nodes[excesses[policy[nodes]].argmax()]]]
+        moves = Moves(self.tails, network.source[self.tails], self.heads, self.chances_at(step))
+        ties = network.question.rounding.of_values[network.columns] / 2
+        return optimal_stopping(network, moves, rewards, floors, policy, lambda potential: self.noise(potential) + ties)
 
     def gain(self, loop: Ints, step: Floats) -> Gain:
         """That of a closed class, from its equations ρ + v(n) = e(u; 0) + p·v with v = 0 at its first node."""
@@ -156,10 +102,10 @@ class MovingNetwork:
         rows = np.concatenate([tails, tails, np.arange(len(loop))])
         columns = np.concatenate([tails, heads, np.zeros(len(loop), dtype=int)])
         entries = np.concatenate([chances[used] * (tails > 0), -chances[used] * (heads > 0), np.ones(len(loop))])
-        solve = _factors(entries, rows, columns)
+        factors = LU.of_entries(entries, rows, columns)
         rewards = (self.rewards(step) - self.doubts)[loop]
-        solution = solve(rewards, False)
-        visits = solve(np.eye(1, len(loop))[0], True)
+        solution = factors.solve(rewards)
+        visits = factors.solve(np.eye(1, len(loop))[0], transposed=True)
 
         potential = np.zeros(network.n_nodes)
         potential[network.source[loop[1:]]] = solution[1:]
@@ -167,17 +113,3 @@ class MovingNetwork:
         surplus = (excesses - self.noise(potential)[loop]).min()  # The mean is at least this, however v was found.
         slope = visits @ (self.lifts + self.slopes_under(potential))[loop]
         return Gain(float(surplus) if np.isfinite(surplus) else -np.inf, slope)
-
-
-def _factors(entries: Floats, rows: Ints, columns: Ints) -> _Solve:
-    """A singular matrix gives NaN."""
-    size = rows.max() + 1
-    if size <= _DENSE_NODES:
-        matrix = totals_by(rows * size + columns, entries, size * size).reshape(size, size)
-        factors, pivots, _ = linalg.lapack.dgetrf(matrix)
-        return lambda sides, transposed: linalg.lapack.dgetrs(factors, pivots, sides, trans=int(transposed))[0]
-    try:
-        found = splu(sparse.csc_array((entries, (rows, columns)), shape=(size, size)))
-    except RuntimeError:
-        return lambda sides, _: np.full(sides.shape, np.nan)
-    return lambda sides, transposed: found.solve(sides, "T" if transposed else "N")

@@ -16,7 +16,7 @@ from del_opt._support.budget import Budget
 from del_opt.constants.engine.branch_and_bound import Branching, Node, branch_and_bound
 from del_opt.constants.engine.cutting_planes import Separation, Separator
 from del_opt.constants.engine.master import Upper
-from del_opt.constants.engine.potentials import best_at_each_node
+from del_opt.constants.engine.stopping import best_at_each_node
 from del_opt.constants.engine.work import lp_work
 from del_opt.constants.separators.travel.descent import Iterate
 from del_opt.constants.separators.travel.local_search import LocalSearch

@@ -14,9 +14,10 @@ from scipy.special import xlog1py, xlogy
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
+from del_opt._support.factors import solve_m_matrix
 from del_opt.constants.engine.cutting_planes import VERTEX_SHARE, Separation, Separator
 from del_opt.constants.engine.master import MasterLP, Upper
-from del_opt.constants.engine.potentials import Ways, solve_m_matrix, way_to
+from del_opt.constants.engine.potentials import Ways, way_to
 from del_opt.constants.proofs.forms import Enumeration
 from del_opt.constants.separators.travel.one_potential import positive_centre
 from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, lifted_policy

@@ -16,7 +16,7 @@ _MOST_SHARE = 0.1  # of the states
 _SWEEPS = 150
 
 
-def scouted(kernel: sparse.csr_array, rewards: Floats, policy: Ints, bias: Floats) -> tuple[int, Ints]:
+def guess_target(kernel: sparse.csr_array, rewards: Floats, policy: Ints, bias: Floats) -> tuple[int, Ints]:
     """The state from which a long run pays the most, and `policy` with better actions around the best states."""
     states = _surroundings(kernel, rewards.shape[1], bias)
     rows, paid = _confined(kernel, rewards, bias, states)

@@ -35,7 +35,7 @@ class _Factors(NamedTuple):
     """1 / the chance that it comes out at all."""
 
 
-class Downstream:
+class IncompleteElimination:
     """Solves g + h = r + (1 − leak) P h roughly, in the unknowns of `linear_systems`.
 
     Args:
@@ -90,7 +90,7 @@ class Downstream:
 def _eliminated(
     indptr: Ints, targets: Ints, chances: Floats, order: Ints, leak: float, negligible: float, room: int
 ) -> tuple[bool, _Factors]:
-    """Whether the factors are cheap and fit into `room`, and the factors. A move out of `order` ends the walk.
+    """Whether the factors are cheap and fit into `room`, and the factors. A move out of `order` ends the trajectory.
 
     As in `occupancy`, chances are only added, so a trap keeps its rate of escape however small that is.
     """
@@ -107,7 +107,7 @@ def _eliminated(
     stays = np.empty(size)
     factors = _Factors(visit_starts, visited, visits, exit_starts, exits, exit_chances, stays)
 
-    endings = np.empty(size)  # the share of the walks that end before they come out
+    endings = np.empty(size)  # the share of the trajectories that end before they come out
     row = np.zeros(size)
     earlier = np.empty(size, dtype=np.uint32)
     later = np.empty(size, dtype=np.uint32)
@@ -165,7 +165,7 @@ def _eliminated(
         least = negligible * (onward + ending) if n_later > _ALWAYS_KEPT else 0.0
         leaving = ending
         first_exit = n_exits
-        highest = later[:n_later].max() if n_later else 0  # Without it, a lesser summit could seem to be a trap.
+        highest = later[:n_later].max() if n_later else 0  # Without it, a local maximum of h could seem to be a trap.
         for out in later[:n_later]:
             if row[out] >= least or out == highest:
                 exits[n_exits] = out
