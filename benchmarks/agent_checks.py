@@ -1,8 +1,8 @@
-"""The agent's figures in docs/agent.md.
+"""The agent's figures in docs/benchmarks.md.
 
     python benchmarks/agent_checks.py [theorem] [literal] [zeta] [speed] [sparse]
 
-"speed" adds a longer horizon and a second preset to the speed table of docs/benchmarks.md. It needs the peers; see
+"speed" adds a longer horizon and a second preset to the agent's speed table. It needs the peers; see
 agent_peers.py. Times are processor times, with both sides in one run.
 """
 

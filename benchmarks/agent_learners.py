@@ -1,8 +1,8 @@
-"""DEL's practical preset against IMED-RL, PSRL and UCRL3: the full tables behind docs/learners.md.
+"""DEL's practical preset against IMED-RL, PSRL and UCRL3: the full tables behind docs/benchmarks.md.
 
     python benchmarks/agent_learners.py [table] [loose] [lock-in] [options]
 
-"table" also prints the agent's speed table of docs/benchmarks.md.
+"table" also prints the agent's speed table.
 Runs are kept in results/. From nothing, the four parts take about 20 minutes, and the peers an hour.
 """
 

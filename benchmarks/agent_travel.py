@@ -1,4 +1,4 @@
-"""DEL where exploring means travelling: the tables and the figure of docs/learners.md.
+"""DEL where exploring means travelling: the tables and the figure behind docs/benchmarks.md.
 
     python benchmarks/agent_travel.py [suite] [stuck] [unreachable] [constant] [queue] [grid]
 

@@ -1,18 +1,23 @@
 """The manual's examples, and the scripts in models/, run as written."""
 
+import pkgutil
 import re
 import runpy
 import shlex
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import del_opt as do
+from del_opt.constants import separators
+from del_opt.constants.engine.cutting_planes import Separator
+from del_opt.constants.routes import ROUTES
 from tests.commands import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The examples of each release, as it had them. Never change these.
 RELEASED = sorted((ROOT / "tests" / "released").glob("**/manual/*.md"))
 
@@ -52,6 +57,38 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_files_exist(page):
+    """A path starts at the top of the checkout, or in the package."""
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", page.read_text(encoding="utf-8"), re.S))
+    paths = re.findall(r"(?<![\w./])(?!\.venv)((?:[\w.]+/)+(?:\w+\.(?:pyi?|json|csv)\b|(?=`))|\.ci/\w+)", code)
+    paths += [f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.(\w+)", code)]
+    assert [path for path in paths if not ((ROOT / path).exists() or (ROOT / "del_opt" / path).exists())] == []
+
+
+def named_in_architecture(section):
+    """The names in the first column of that section's table."""
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8").split(f"## {section}\n")[1].split("\n## ")[0]
+    return re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| ([^|]*)", text, re.M)))
+
+
+def descendants(kind):
+    for child in kind.__subclasses__():
+        yield child
+        yield from descendants(child)
+
+
+def test_the_architecture_page_lists_the_routes_in_their_order():
+    assert named_in_architecture("Routes") == [route.__name__ for route in ROUTES]
+
+
+def test_the_architecture_page_lists_the_separators():
+    for module in pkgutil.walk_packages(separators.__path__, f"{separators.__name__}."):
+        import_module(module.name)
+    ours = {kind.__name__ for kind in descendants(Separator) if kind.__module__.startswith("del_opt.")}
+    assert set(named_in_architecture("Separators")) == ours
 
 
 def test_the_api_page_has_every_public_name():
