@@ -6,7 +6,7 @@ negative. Any flow f limits how far v can differ across a move x → y that it m
 
     |v(x) − v(y)| ≤ cost(f) / f(x, y).
 
-So v(n) is bounded by the length of a shortest path to n. The manual has the proof, under "Rates that nearly balance".
+So v(n) is bounded by the length of a shortest path to n. This is Result 24 of docs/proofs/travel.md.
 """
 
 import numpy as np
