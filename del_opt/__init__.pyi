@@ -7,13 +7,13 @@ from .agent.oracles.library import Oracle as Oracle
 from .agent.oracles.protocol import AllocationOracle as AllocationOracle
 from .agent.oracles.protocol import Estimate as Estimate
 from .agent.settings import Settings as Settings
-from .constants.certificate import Certificate as Certificate
 from .constants.claims import Kind as Kind
 from .constants.claims import Status as Status
 from .constants.explicit import cone_model as cone_model
 from .constants.explicit import linear_programme as linear_programme
 from .constants.explicit import nearest_model_programme as nearest_model_programme
 from .constants.paper import paper_bounds as paper_bounds
+from .constants.proofs.certificate import Certificate as Certificate
 from .constants.regret import regret_constant as regret_constant
 from .constants.result import RegretConstant as RegretConstant
 from .constants.verification import verify as verify

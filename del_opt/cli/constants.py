@@ -194,7 +194,7 @@ def _kind_text(kind: str, status: str) -> str:
 
 
 def _comparison_text(rows: Any, mdp: "do.MDP | do.Episodic") -> str:
-    from del_opt.constants.figures import Figure
+    from del_opt._support.digits import Figure
     from del_opt.episodic.problem import base_of
 
     shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(

@@ -1,10 +1,10 @@
 """When a bracket on K is open, and how its ends are printed so that they still hold."""
 
 from collections.abc import Mapping
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from math import isfinite
+from decimal import ROUND_CEILING
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from del_opt._support.digits import Ends, Figure
 from del_opt.constants.claims import Kind
 
 if TYPE_CHECKING:
@@ -12,40 +12,11 @@ if TYPE_CHECKING:
 
 RELAXATIONS = ("envelope", "pinsker")
 _WIDEST_CLOSED = 1e-3  # as a share of the lower end; a looser `tol` still gives the kind "exact"
-_ALL_DIGITS = 17
-_SAFE_DIGITS = 15  # So many come back from a float as they went in.
-
-
-class Figure(NamedTuple):
-    """A number, and the way in which it must be rounded, if any."""
-
-    number: float
-    rounding: str | None = None
-
-    def text(self, digits: int) -> str:
-        number = float(self.number)
-        if self.rounding is not None and isfinite(number):
-            digits = min(digits, _SAFE_DIGITS)
-            # Noise in the last bits must move nothing.
-            kept = max(12, digits + 6)
-            denoised = f"{number:.{kept}g}" if kept < _ALL_DIGITS else number
-            number = float(Context(prec=digits, rounding=self.rounding).create_decimal(denoised))
-        return f"{number:.{digits}g}"
-
-
-class Ends(NamedTuple):
-    """lower ≤ K ≤ upper."""
-
-    lower: float
-    upper: float
-
-    def texts(self, digits: int) -> tuple[str, str]:
-        return Figure(self.lower, ROUND_FLOOR).text(digits), Figure(self.upper, ROUND_CEILING).text(digits)
 
 
 def outwards(lower: float, upper: float, *, is_k: bool = True) -> str:
     """A bracket on K, or on another value, as text that still holds."""
-    return (" <= K <= " if is_k else " <= value <= ").join(Ends(lower, upper).texts(7))
+    return str(Ends(lower, upper)) if is_k else " <= value <= ".join(Ends(lower, upper).texts(7))
 
 
 class Answer(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, read_only
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import MEANINGS, OPEN_BRACKET, Kind, Status
 from del_opt.constants.figures import Answer, outwards
 from del_opt.constants.onset import onset_of, steps
+from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.routes import single_lift_route
 from del_opt.constants.routes.base import Route
 from del_opt.divergences.witness import Witness
@@ -174,11 +174,14 @@ class RegretConstant:
 
     def certificate(self) -> Certificate:
         """The evidence for `lower` and `upper`, to `save` and to `verify`."""
+        from del_opt.constants.provers.multipliers import with_multipliers  # It loads every solver.
+
         if self.kind is Kind.CONSTRAINED:
             raise MethodError("a certificate proves a bracket on K, and a result under `constraints` is not one")
         route, bracket = self._solved
         found = route.certificate(bracket, self._weighted if route.proves_lower else (), self.upper)
-        return replace(found, witnesses=found._held, problem=problem_behind(self.structure))
+        found = replace(found, witnesses=found._held, problem=problem_behind(self.structure))
+        return with_multipliers(found, bracket.programme.question.asked)
 
     @property
     def _solved(self) -> tuple[Route, Bracket]:

@@ -155,23 +155,6 @@ def episodic_from_dict(document: Any, mdp: MDP, *, was_saved: bool = True) -> Ep
         return Episodic(mdp, **given, _ends_are_meant=was_saved)
 
 
-def least_version(stored: MDP | Episodic | Structure | None) -> int:
-    """The first version of a model file that can hold it. Files say so, for older readers."""
-    if isinstance(stored, MDP):
-        if stored.notes:
-            return 4
-        if stored._rescaled is not None:
-            return 3
-        return 1 if stored.observations is None else 2
-    if isinstance(stored, Episodic):
-        return max(3 if _has_own_restarts(stored) else 2, least_version(stored.mdp))
-    if isinstance(stored, Posed):
-        return max(least_version(stored.problem), least_version(stored.stated))
-    if isinstance(stored, Intersection | Candidates):
-        return max(map(least_version, stored.parts if isinstance(stored, Intersection) else stored.models))
-    return 2 if isinstance(stored, Support) else 1
-
-
 def _reward_model_described(description: Any) -> RewardModel:
     if isinstance(description, str):
         return reward_model_from(description)

@@ -63,11 +63,6 @@ class Question:
     def asked(self) -> "Question":
         return self.unshifted or self
 
-    def with_ties_up_to(self, tie_tol: float) -> "Question":
-        solved = plan(self.mdp, tie_tol=tie_tol)
-        structure = self.structure if self.stated is None else _simplest(in_full(self.stated), self.mdp, solved)
-        return replace(self, structure=structure, plan=solved)
-
     @cached_property
     def with_theta_known(self) -> "Question":
         """That of a smaller structure, if this one `is_partly_in_parameters`."""

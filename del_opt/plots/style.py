@@ -7,7 +7,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt.constants.figures import Answer, Ends
+from del_opt._support.digits import Ends
+from del_opt.constants.figures import Answer
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -118,32 +118,32 @@ def _through_cones(partials: Partials, subproblem: Subproblem, dual: float) -> _
 
 
 def _through_neighbourhood(partials: Partials, subproblem: NearbySubproblem, dual: float) -> _Pulls:
-    """The same for the other solver, in which a dragged reward's multiplier runs along its whole path."""
+    """The same for the other solver, in which the multiplier of a neighbour's reward runs along its whole path."""
     assert subproblem.last is not None
     space = subproblem.space
     near, multipliers = subproblem.last
     rewards = near.rewards
-    price, edges, drags = multipliers
+    price, edges, paths = multipliers
 
     ends = near.nodes[near.edges[:, 0]], near.nodes[near.edges[:, 1]]
     apart = near.limits[near.edges[:, 0], ends[1]] > 0
     _add_transition_edges(partials, ends, dual * apart * edges.max(axis=1) / 2, dual * price)
-    dragged = np.append(rewards.capping, rewards.pairs[1:])
+    neighbours = np.append(rewards.capping, rewards.pairs[1:])
     flows = np.zeros(len(space.means))
-    while (dragged != subproblem.pair).any():
-        np.add.at(flows, dragged, drags * (dragged != subproblem.pair))
-        dragged = rewards.parents[dragged]
+    while (neighbours != subproblem.pair).any():
+        np.add.at(flows, neighbours, paths * (neighbours != subproblem.pair))
+        neighbours = rewards.parents[neighbours]
     used = np.flatnonzero(flows)
     prices = dual * flows[used] * space.question.mdp.reward_model.unit
     partials.add_distances(rewards.parents[used], used, of_rewards=prices, of_transitions=np.zeros(len(used)))
 
     row_slopes, reward_slopes = near.slopes(multipliers)
     on_rows = np.zeros(space.rows.shape)
-    on_rows[near.nodes] = -row_slopes[:, near.lumps.of_states]
-    on_rows[subproblem.pair] += price * (space.heights[near.lumps.leaders][near.lumps.of_states] - space.heights)
+    on_rows[near.nodes] = -row_slopes[:, near.clusters.of_states]
+    on_rows[subproblem.pair] += price * (space.heights[near.clusters.leaders][near.clusters.of_states] - space.heights)
     on_means = np.zeros(len(space.means))
     on_means[rewards.pairs] = -reward_slopes
-    on_means[rewards.capping] -= drags[0]
+    on_means[rewards.capping] -= paths[0]
     pairs = np.arange(len(on_means))
     moving_rows = np.isin(pairs, near.nodes[near.free.any(axis=1)])
     return _Pulls(price, on_rows, on_means, moving_rows, np.isin(pairs, rewards.pairs) & space.free_means)

@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from del_opt._support.arrays import Ints, integer, number, read_only
+from del_opt._support.digits import Ends
 from del_opt.constants.claims import Kind, Status
-from del_opt.constants.figures import Answer, Ends
+from del_opt.constants.figures import Answer
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import DelOptWarning, InputError

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from del_opt._support.digits import Ends, Figure
 from del_opt.constants.claims import Kind
-from del_opt.constants.figures import Answer, Ends, Figure
+from del_opt.constants.figures import Answer
 from del_opt.errors import InputError
 from del_opt.studies.frames import ANSWER_COLUMNS, Origin, origin_of
 from del_opt.studies.layouts import Layout, Place, is_float, label_key

@@ -16,7 +16,7 @@ from tabulate import SEPARATING_LINE, DataRow, Line, TableFormat, tabulate
 
 from del_opt._support.arrays import choice, integer
 from del_opt._support.atomic import replacing
-from del_opt.constants.figures import Ends, Figure
+from del_opt._support.digits import Ends, Figure
 from del_opt.errors import InputError
 from del_opt.files.table_versions import is_formula
 from del_opt.studies.marking import marked_cells

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import del_opt as do
-from del_opt.constants.routes import ConvexSearch
+from del_opt.constants.separators.cones.subproblem import Nearest, Subproblem
 from del_opt.solvers import conic
 from tests.reference_cases import EXPECTED, case, lipschitz
 
@@ -176,12 +176,15 @@ def test_true_certificates_of_rough_models_verify(low, width):
 
 
 def test_a_cone_solve_that_decides_nothing_does_not_reject(document, tmp_path, monkeypatch):
-    real = ConvexSearch.information
-    monkeypatch.setattr(
-        ConvexSearch, "information", lambda *given: [each._replace(least=0, most=np.inf) for each in real(*given)]
-    )
-    assert verified(document, tmp_path)
-    cheaper_rates(altered := deepcopy(document))
+    real = Subproblem.solve
+
+    def only_at_a_second_try(subproblem, weights, accuracy, enough):
+        return real(subproblem, weights, accuracy, enough=enough) if enough == np.inf else Nearest(0.0)
+
+    monkeypatch.setattr(Subproblem, "solve", only_at_a_second_try)
+    bare = document | {"multipliers": None}
+    assert verified(bare, tmp_path)
+    cheaper_rates(altered := deepcopy(bare))
     assert not verified(altered, tmp_path)
 
 
@@ -198,4 +201,4 @@ def test_ctrl_c_inside_a_cone_solve_stops_verify(document, tmp_path, monkeypatch
 
     monkeypatch.setattr(conic, "solve", pressed)
     with pytest.raises(KeyboardInterrupt):
-        verified(document, tmp_path)
+        verified(document | {"multipliers": None}, tmp_path)

@@ -13,6 +13,7 @@ import del_opt as do
 from del_opt.constants.engine.flows import balancing_cost, positive_flow
 from del_opt.constants.routes.travelling import network_of
 from del_opt.formulations.question import Question
+from tests import proof_cases
 from tests.released import studies as first_studies
 from tests.released.b187e49 import studies
 from tests.travelling_cases import case
@@ -25,6 +26,7 @@ QUESTIONS = {
     "noisy-boxes": {"mdp": NOISY_ROOM},
     "noisy-potential": {"mdp": NOISY_ROOM, "method": "envelope"},
     "joint-boxes": {"mdp": do.MDP(studies.SIDE_ROOM, studies.SIDE_PAY, reward_model=do.Joint())},
+    **proof_cases.questions(),
 }
 
 
@@ -35,11 +37,11 @@ def solved(name):
     return do.regret_constant(**question).certificate(), do.regret_constant(**question | {"method": "exact"})
 
 
-def numbers_in(holder):
+def numbers_in(holder, kind=float):
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, dict | list):
-            yield from numbers_in(value)
-        elif isinstance(value, float):
+            yield from numbers_in(value, kind)
+        elif isinstance(value, kind):
             yield holder, key
 
 
@@ -53,6 +55,14 @@ def edit(part, random):
         if random.random() < share:
             new = float(random.choice(EXTREMES)) if random.random() < 0.3 else value
             holder[key] = float(np.clip(holder[key] * new, -1.7e308, 1.7e308)) if scales else new
+
+
+def renumber(part, random):
+    """Move one of its indices a little."""
+    places = list(numbers_in(part, int))
+    if places:
+        holder, key = places[random.integers(len(places))]
+        holder[key] += int(random.choice([-1, 1, 2]))
 
 
 def forged(document, truth, random):
@@ -69,6 +79,10 @@ def forged(document, truth, random):
             other = [{"members": True}, {"potential": [0.1] * size}, {"boxes": [[0.1] * (size + 1)] * size}]
             flow = document["flow"] = {"duals": flow["duals"], **other[random.integers(3)]}
         parts = [{key: value for key, value in flow.items() if key != "duals"}] * 3 + [document["rates"]]
+        multipliers = document["multipliers"]
+        parts += [multipliers, *multipliers.values(), *multipliers.get("parameters", {}).values()] * 2
+        if random.random() < 0.3:
+            renumber(multipliers, random)
     else:
         scale = truth.upper / max(factor, 1e-12) / document["lower"]
         document.update(lower=document["lower"] * scale, upper=None)
@@ -80,6 +94,11 @@ def forged(document, truth, random):
     return document
 
 
+def loaded(path, structure):
+    """With its structure inside it, so that the verdict rests on the file's own multipliers."""
+    return replace(do.Certificate.load(path), structure=structure)
+
+
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_no_edit_proves_a_false_claim(name, seed, tmp_path):
@@ -87,13 +106,13 @@ def test_no_edit_proves_a_false_claim(name, seed, tmp_path):
     path = tmp_path / "k.json"
     certificate.save(path)
     assert truth.lower > 0
-    assert do.verify(path, QUESTIONS[name].get("structure"))
+    assert do.verify(loaded(path, certificate.structure))
     document = json.loads(path.read_text())
     random = np.random.default_rng(seed)
     for _ in range(25):
         path.write_text(json.dumps(forged(document, truth, random)))
         try:
-            verdict = do.verify(path, QUESTIONS[name].get("structure"))
+            verdict = do.verify(loaded(path, certificate.structure))
         except do.InputError:
             continue
         assert not verdict, path.read_text()

@@ -70,7 +70,7 @@ def test_plain_arithmetic_on_the_file_gives_its_lower_end(document):
     old_means = mdp.rewards.ravel()[pairs]
     of_rewards = rel_entr(old_means, means) + rel_entr(1 - old_means, 1 - means)
     divergences = rel_entr(mdp.kernel[pairs].toarray(), rows).sum(axis=1) + of_rewards
-    assert document["version"] == 4
+    assert document["version"] == 6
     assert (means + rows @ solved.bias > solved.gain + solved.bias[pairs // 3] - 1e-14).all()
     assert table["weights"] * divergences == pytest.approx(solved.gaps.ravel()[pairs], rel=1e-5)
     assert sum(table["weights"]) == pytest.approx(do.regret_constant(mdp).value, rel=1e-7)

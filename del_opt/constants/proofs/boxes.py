@@ -1,7 +1,12 @@
-"""Whether a tree of boxes proves that rates give an information of 1 against every confusing MDP.
+"""Whether a tree of boxes proves that rates give an information of 1 against every confusing MDP (Result 17).
 
-The boxes cover every policy's flow by the way in which they are split. At each leaf, Result 17 of the manual turns
-the leaf's point into a lower estimate of the information.
+A confusing MDP has a policy that gains more than g, and each *group* of columns has a *mass* M in that policy's
+stationary law. A box gives each group a range of masses. For any potential v and any t > 0, the MDPs of a box have
+
+    Σ η KL ≥ min(1, −Σ over the groups of the greatest P_i(M)),
+    P_i(M) ≤ κ Λ(t M / κ) + κ / η(i) − 1 − t M δ_v(i)   for every κ ≥ η(i),
+
+where Λ is the surplus of Result 2, and η(i) is the rate of i's whole class.
 """
 
 from collections.abc import Iterator
@@ -9,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints, totals_by
 from del_opt._support.compiled import compiled, inner
-from del_opt.constants.proofs.forms import BoxTree, ChoiceSplit, Hopeless, MassSplit
+from del_opt.constants.proofs.forms import BoxTree, ChoiceSplit, MassSplit, NoGain
+from del_opt.constants.proofs.groups import Groups
+from del_opt.constants.proofs.network import Network
+from del_opt.constants.proofs.shapes import Damaged
 from del_opt.divergences.k_inf import packed
 from del_opt.divergences.tilts import PackedLaws, load_reward, load_row, longest_row, moments, set_tops, surplus, tilt
-from del_opt.formulations.groups import Groups
-from del_opt.formulations.network import Network
 from del_opt.model.validation import FLOAT64
 
 
@@ -26,30 +32,26 @@ class _Box(NamedTuple):
     allowed: Bools
 
 
-class _Damaged(Exception):
-    """The entries are not a whole tree."""
-
-
 def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Iterator[str]:
-    laws = network.question.targets.laws
+    laws = network.setting.laws
     form = laws.reward_form
     if form is None:
         yield f"boxes prove nothing about {laws.reward_model} rewards"
         return
-    groups = Groups.of(network)
+    groups = Groups(network)
     in_numbers = packed(laws, form)
-    law_rates = np.where(network.rigid, np.inf, network.class_totals(rates))
+    law_rates = np.where(network.rigid, np.inf, totals_by(network.classes, rates)[network.classes])
     if not (law_rates > 0).all():
         yield "a proof by boxes needs a positive rate on every law"
         return
     try:
         for number, (box, point) in enumerate(_leaves(groups, tree, network.n_nodes)):
-            if isinstance(point, Hopeless):
-                if not network.cannot_pass(point.potential)[groups.in_reach(network, box.root, box.allowed)].all():
+            if isinstance(point, NoGain):
+                if not network.cannot_pass(point.potential)[groups.in_reach(box.root, box.allowed)].all():
                     yield f"in box {number}, some pair can pass its target where none should"
                 continue
             potential = point[:-1] / point[-1]
-            gaps = network.gaps_under(potential) - network.errors_under(potential)
+            gaps = network.least_gaps_under(potential)
             masses = point[-1] * np.array([box.low[groups.of_column], box.high[groups.of_column]])
             masses[:, ~box.allowed] = 0
             pieces = pieces_at(in_numbers, network.bias_under(potential), network.columns, masses, law_rates, gaps)
@@ -58,36 +60,36 @@ def box_flaws(network: Network, rates: Floats, tree: BoxTree, tol: float) -> Ite
             given = -greatest.sum() - groups.size * FLOAT64 * np.abs(greatest).sum(where=greatest > -np.inf)
             if not given >= 1 - tol:
                 yield f"in box {number}, the rates are shown to give {given:.9g} where 1 is needed"
-    except _Damaged as error:
+    except Damaged as error:
         yield f"the boxes do not cover all flows: {error}"
 
 
-def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box, Floats | Hopeless]]:
-    everything = np.ones(len(groups.pairs), dtype=bool)
+def _leaves(groups: Groups, tree: BoxTree, n_nodes: int) -> Iterator[tuple[_Box, Floats | NoGain]]:
+    everything = np.ones(len(groups.network.columns), dtype=bool)
     waiting = [_Box(root, low, np.ones(groups.size), everything) for root, low in enumerate(np.eye(groups.size))][::-1]
     for entry in tree.entries:
         if not waiting:
-            raise _Damaged("there are entries after the last box")
+            raise Damaged("there are entries after the last box")
         box = waiting.pop()
         if isinstance(entry, MassSplit):
             waiting += _by_mass(box, entry)[::-1]
         elif isinstance(entry, ChoiceSplit):
             waiting += _by_choice(groups, box, entry)[::-1]
-        elif isinstance(entry, Hopeless):
+        elif isinstance(entry, NoGain):
             if len(entry.potential) != n_nodes:
-                raise _Damaged("a potential is not one number for each node")
+                raise Damaged("a potential is not one number for each node")
             yield box, entry
         elif len(entry) == n_nodes + 1 and 0 < entry[-1] < np.inf and np.isfinite(entry / entry[-1]).all():
             yield box, entry
         else:
-            raise _Damaged("a point is not a finite potential and a positive number")
+            raise Damaged("a point is not a finite potential and a positive number")
     if waiting:
-        raise _Damaged("some boxes have no entry")
+        raise Damaged("some boxes have no entry")
 
 
 def _by_mass(box: _Box, split: MassSplit) -> list[_Box]:
     if not (0 <= split.group < len(box.low) and box.low[split.group] <= split.mass <= box.high[split.group]):
-        raise _Damaged("a mass is split outside its box")
+        raise Damaged("a mass is split outside its box")
     below = box._replace(high=box.high.copy())
     above = box._replace(low=box.low.copy())
     below.high[split.group] = above.low[split.group] = split.mass
@@ -95,10 +97,10 @@ def _by_mass(box: _Box, split: MassSplit) -> list[_Box]:
 
 
 def _by_choice(groups: Groups, box: _Box, split: ChoiceSplit) -> list[_Box]:
-    is_pair = groups.pairs == split.pair
+    is_pair = groups.network.columns == split.pair
     group = groups.of_column[is_pair.argmax()]
     if not (is_pair.any() and groups.is_node[group]):
-        raise _Damaged("a choice is split at a pair that excludes no others")
+        raise Damaged("a choice is split at a pair that excludes no others")
     alone = is_pair | (groups.of_column != group)
     return [box._replace(allowed=box.allowed & alone), box._replace(allowed=box.allowed & ~is_pair)]
 

@@ -6,7 +6,7 @@ from del_opt._support.arrays import Bools, Floats, Ints
 
 
 class OnePotential(NamedTuple):
-    """Under this potential, the rates guard against the lift of every single column."""
+    """Under this potential, the rates give an information of 1 against the lift of every single column."""
 
     potential: Floats
 
@@ -24,13 +24,13 @@ class ChoiceSplit(NamedTuple):
     pair: int
 
 
-class Hopeless(NamedTuple):
+class NoGain(NamedTuple):
     """A leaf in which no policy can gain: under this potential, no column that it can reach can pass its target."""
 
     potential: Floats
 
 
-BoxEntry = MassSplit | ChoiceSplit | Hopeless | Floats
+BoxEntry = MassSplit | ChoiceSplit | NoGain | Floats
 
 
 class BoxTree(NamedTuple):
@@ -40,13 +40,13 @@ class BoxTree(NamedTuple):
 
 
 class Enumeration(NamedTuple):
-    """The structure is finite, or its moves are known and certain: a verifier lists the members or the cycles."""
+    """The checker goes through a finite structure's members, the cycles of known and certain moves, or boxes of θ."""
 
 
 class ShareTree(NamedTuple):
-    """A door's tree, each split before its lower half and its upper one."""
+    """An exit pair's tree, each split before its lower half and its upper one."""
 
-    door: int
+    exit_pair: int
     pairs: Ints
     """The first pair of the law that is split; −1 at a leaf."""
     of_parts: Bools
@@ -55,7 +55,7 @@ class ShareTree(NamedTuple):
 
 
 class ShareTrees(NamedTuple):
-    """For a stationary horizon, a tree for each door that needs one."""
+    """For a stationary horizon, a tree for each exit pair that needs one."""
 
     trees: tuple[ShareTree, ...]
 

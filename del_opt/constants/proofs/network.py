@@ -113,15 +113,9 @@ class Network:
         return np.where(self.node >= 0, bias, bias[self.node >= 0].min())
 
     def rooms_under(self, potential: Floats) -> Floats:
-        """By how much each column can pass its target, if its law may change as far as it is not known."""
-        laws = self.setting.laws
-        bias = self.bias_under(potential)
-        owners = entry_rows(laws.rows.indptr)
-        free = laws.free_chances()
-        depths = np.where(free > 0, laws.tops(bias)[owners] - bias[laws.rows.next_states], 0)
-        of_rows = totals_by(owners, free * depths, len(laws.means))
-        of_rewards = np.where(laws.free_rewards, laws.reward_model.high - laws.means, 0)
-        return np.where(self.rigid, 0, (of_rows + of_rewards)[self.columns]) - self.gaps_under(potential)
+        """By how much each column can pass its target."""
+        ceilings = self.setting.ceilings(self.bias_under(potential))[self.columns]
+        return np.where(self.rigid, 0, ceilings) - self.gaps_under(potential)
 
     def cannot_pass(self, potential: Floats) -> Bools:
         """The columns that no law lifts above their targets by more than rounding."""

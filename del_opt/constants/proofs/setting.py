@@ -12,8 +12,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, Ints
+from del_opt._support.arrays import Floats, Ints, entry_rows, totals_by
 from del_opt.divergences.held_rows import mean_steps
+from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.divergences.laws import Laws
 from del_opt.divergences.rounding import Rounding
 from del_opt.model.mdp import MDP
@@ -23,6 +24,9 @@ from del_opt.planning.planner import Plan
 from del_opt.structures.base import Structure, scope_of
 from del_opt.structures.in_parameters import with_span_known
 from del_opt.structures.scope import Scope
+
+ROUNDING = 1e-9
+"""The relative error that a sum of rates or weights is allowed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +83,21 @@ class Setting:
     def with_theta_known(self) -> "Setting":
         """That of a smaller structure, if this one `is_partly_in_parameters`."""
         return replace(self, structure=with_span_known(self.structure))
+
+    def cheapest_lifts(self, pairs: Ints) -> Lifted:
+        """K_inf(j; τ(j)) of each pair alone. It is inf if the pair cannot pass its target by more than rounding."""
+        rounding = self.rounding
+        rooms = rounding.rooms[pairs] + rounding.target_errors[pairs]
+        return k_inf(self.laws, self.plan.heights, pairs, self.least_gaps[pairs], rounding.tolerances[pairs], rooms)
+
+    def ceilings(self, bias: Floats) -> Floats:
+        """The most by which r + p·bias can rise at each pair, if its law may change as far as it is not known."""
+        laws = self.laws
+        owners = entry_rows(laws.rows.indptr)
+        free = laws.free_chances()
+        depths = np.where(free > 0, laws.tops(bias)[owners] - bias[laws.rows.next_states], 0)
+        of_rewards = np.where(laws.free_rewards, laws.reward_model.high - laws.means, 0)
+        return totals_by(owners, free * depths, len(laws.means)) + of_rewards
 
     def excesses(self, pairs: Ints, rows: sparse.csr_array, means: Floats) -> Floats:
         """r_ψ + p_ψ·h − g − h(x): by how much each of `pairs` passes its target, if it has this row and mean."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.certificate import Certificate, certificate_of
 from del_opt.constants.claims import Claim, Kind, Status, kind_of
 from del_opt.constants.engine.search import Options
 from del_opt.constants.notes import stalled_doubts
+from del_opt.constants.proofs.certificate import Certificate
+from del_opt.constants.provers.weights import certificate_of
 from del_opt.constants.routes.standing import Standing
 from del_opt.divergences.witness import Witness
 from del_opt.errors import MethodError
@@ -125,7 +126,7 @@ class Route(ABC):
             raise self._finds_no_models()
         return [found.cuts[row] for row in rows]
 
-    # Evidence, and its check.
+    # Evidence.
 
     def certificate(self, found: Bracket, witnesses: Sequence[Witness], upper: float) -> Certificate:
         """The evidence for the bracket, given its weighted witnesses and its proved upper end."""
@@ -137,14 +138,6 @@ class Route(ABC):
         """`witnesses` as a certificate needs them: strictly confusing."""
         return witnesses
 
-    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
-        """What `rates`, flat over all pairs, give against each lift. Lifts shown to get 1 − tol may be left out."""
-        raise self._finds_no_models()
-
-    def confirms(self, question: Question, lower: float, upper: float, tol: float) -> bool:
-        """Whether `upper` can be proved afresh, where `information` neither proves nor refutes its rates."""
-        return False
-
     # A learner's questions.
 
     def most_likely(
@@ -152,6 +145,10 @@ class Route(ABC):
     ) -> tuple[Floats, Floats]:
         """The dense rows and the means of the member of Φ that fits the samples best. `counts` is flat and positive."""
         return estimate.dense_kernel(), estimate.rewards
+
+    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
+        """What `rates`, flat over all pairs, give against each lift. Lifts shown to get 1 − tol may be left out."""
+        raise self._finds_no_models()
 
     def is_met(self, standing: Standing) -> bool:
         """Whether the rates that a learner has attained are feasible."""

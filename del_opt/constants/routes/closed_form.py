@@ -1,6 +1,6 @@
 """Structures that split by pair or by class: K = Σ δ(j) / K_inf(j; target_j)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from del_opt._support.arrays import Floats, Ints
 from del_opt._support.size_limits import require_within
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.engine.search import Options
-from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.envelope import Envelope
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import WitnessTable, weighted, weights_of
@@ -63,12 +62,6 @@ class ClosedForm(Envelope):
         if not witnesses:
             return ()
         return weighted(strict_table(question, WitnessTable.of(witnesses).lifted), weights_of(witnesses))
-
-    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
-        programme = self.programme(question)
-        found = programme.weights @ rates[programme.columns]
-        short = ~(found >= 1)
-        return map(Information, programme.lifted[short], found[short], found[short])
 
 
 def _least_over_greatest(targets: Targets, lifted: Ints) -> Floats:

@@ -18,7 +18,6 @@ from del_opt._support.budget import Budget
 from del_opt._support.cutoff import OutOfTime
 from del_opt._support.size_limits import require_within
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import Claim, Kind, Status
 from del_opt.constants.engine.cuts import Cuts
 from del_opt.constants.engine.flows import Flows, balancing_cost
@@ -26,6 +25,7 @@ from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import Lower, MasterLP
 from del_opt.constants.engine.relaxation import Duals, within_gaps
 from del_opt.constants.engine.search import Options, Outcome, run_search
+from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.proofs.forms import FlowProof, UpperProof
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.separators.travel.home_lifts import witnesses_without_policy

@@ -1,19 +1,18 @@
 """A convex structure, or a union of them: cutting planes, with a cone programme for each pair."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.claims import Status
 from del_opt.constants.engine.search import Options, run_separator
-from del_opt.constants.routes.base import LEARNER_ACCURACY, Information, Route
+from del_opt.constants.routes.base import LEARNER_ACCURACY, Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.constants.separators.cones.projection import nearest_member
 from del_opt.constants.separators.cones.separator import ConeSeparator
-from del_opt.constants.separators.cones.subproblems import nearest_witness, positive_weights, subproblems_of
+from del_opt.constants.separators.cones.subproblems import nearest_witness, subproblems_of
 from del_opt.formulations.cones.alternatives import cone_form
 from del_opt.formulations.envelope import envelope_rows
 from del_opt.formulations.question import Question
@@ -40,26 +39,6 @@ class ConvexSearch(Route):
     def nearest(self, question: Question, pair: int, rates: Floats) -> MDP | None:
         witness = nearest_witness(question, pair, rates[question.suboptimal], 1e-6)
         return None if witness is None else witness.to_mdp(question.mdp)
-
-    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
-        rates = rates[question.suboptimal]
-        lifted, envelope = envelope_rows(question)
-        weights = positive_weights(question, rates, tol / 100)
-        for subproblem in subproblems_of(question, lifted[envelope @ rates < 1 - tol]):
-            nearest = subproblem.solve(weights, tol / 2, enough=1 - tol)
-            yield Information(subproblem.pair, nearest.lower, nearest.upper)
-
-    def confirms(self, question: Question, lower: float, upper: float, tol: float) -> bool:
-        """Where one cone solve decides nothing, the solves of a whole search may."""
-        width = (upper - lower) / upper if upper else 0.0
-        finer = max(min(width, _USUAL_TOL) / 4, tol)
-        for accuracy in (_USUAL_TOL, finer):
-            found = self.solve(question, Options(accuracy))
-            if found.status is Status.INTERRUPTED:
-                raise KeyboardInterrupt
-            if found.upper <= upper * (1 + tol):
-                return True
-        return False
 
     def most_likely(
         self, estimate: MDP, counts: Floats, log_likelihood: Callable[[MDP], float]

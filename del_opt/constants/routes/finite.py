@@ -1,6 +1,6 @@
 """A finite structure: one LP row for each member that is confusing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.engine.search import Options, run_separator
-from del_opt.constants.routes.base import Information, Route
+from del_opt.constants.routes.base import Route
 from del_opt.constants.routes.standing import Standing
 from del_opt.constants.separators.members import ListedMembers
 from del_opt.divergences.held_rows import mean_steps
@@ -57,11 +57,6 @@ class Finite(Route):
         if not lifting:
             return None
         return min(lifting, key=lambda member: _information(question, member, rates)).to_mdp(question.mdp)
-
-    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
-        for member in self._confusing(question):
-            given = _information(question, member, rates)
-            yield Information(member.lifted, given, given)
 
     def _confusing(self, question: Question) -> Iterator[Witness]:
         """The members that equal φ on the optimal pairs, allow all that it allows, and pass some target."""

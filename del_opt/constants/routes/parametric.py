@@ -1,6 +1,6 @@
 """An affine family in its parameters, with rows that cover single lifts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from del_opt.constants.engine.cuts import Cuts
 from del_opt.constants.engine.cutting_planes import Separator
 from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.engine.search import Options, run_separator
-from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.convex import ConvexSearch
 from del_opt.constants.separators.parameters.lift_separator import LiftSeparator
 from del_opt.constants.separators.parameters.lifts import Lifts
@@ -78,22 +77,6 @@ class InParameters(ConvexSearch):
             return None
         step = lifts.nearest(lifts.noticing(rates, 1e-7), 1e-8).steps[0]
         return lifts.directions.witness(step, pair).to_mdp(question.mdp)
-
-    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
-        if question.stated is None:
-            return super().information(question, rates, tol)
-        return information_of(Lifts(question, directions_of(question)), rates, tol)
-
-    def confirms(self, question: Question, lower: float, upper: float, tol: float) -> bool:
-        return self.solve(question, Options(tol / 2)).upper <= upper * (1 + tol)
-
-
-def information_of(lifts: Lifts, rates: Floats, tol: float) -> list[Information]:
-    """What flat rates give against each lift."""
-    if not len(lifts):
-        return []
-    found = lifts.nearest(lifts.noticing(rates, tol / 100), tol / 4, enough=1 - tol)
-    return list(map(Information, lifts.pairs, found.lowers, found.uppers))
 
 
 def directions_of(question: Question) -> Directions:

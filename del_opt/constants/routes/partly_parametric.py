@@ -1,15 +1,11 @@
 """One linear structure in its parameters, beside a half of each law that is free."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from del_opt._support.arrays import Floats, totals_by
 from del_opt.constants.engine.cutting_planes import Separator
 from del_opt.constants.engine.master import MasterLP
-from del_opt.constants.routes.base import Information
 from del_opt.constants.routes.parametric import InParameters, directions_of
-from del_opt.constants.separators.parameters.screening import screened
 from del_opt.constants.separators.parameters.shared import SharedLifts
 from del_opt.constants.separators.parameters.shared_separator import SharedLiftSeparator
 from del_opt.formulations.directions import Directions
@@ -40,18 +36,6 @@ class PartlyInParameters(InParameters):
         step = lifts.nearest(_positive(lifts, rates, 1e-7), np.array([0]), 1e-8).steps[0]
         found = lifts.cut(0, step)
         return None if found is None else found[0].witness(pair).to_mdp(question.mdp)
-
-    def information(self, question: Question, rates: Floats, tol: float) -> Iterable[Information]:
-        if question.stated is None:
-            return super().information(question, rates, tol)
-        lifts = SharedLifts(question, directions_of(question))
-        if not len(lifts):
-            return []
-        rates = _positive(lifts, rates, tol / 100)
-        raised = rates * (1 + tol)
-        due = np.flatnonzero(screened(lifts, raised).needs > raised[lifts.pairs])
-        found = lifts.nearest(rates, due, tol / 4, enough=1 - tol)
-        return map(Information, lifts.pairs[due], found.lowers, found.uppers)
 
 
 def _positive(lifts: SharedLifts, rates: Floats, share: float) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from del_opt._support.arrays import read_only
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.certificate import Certificate
+from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.proofs.forms import FlowProof
 from del_opt.constants.routes.base import Route
 from del_opt.divergences.witness import Witness

@@ -9,13 +9,13 @@ import numpy as np
 from del_opt._support.arrays import Floats
 from del_opt._support.cutoff import OutOfTime
 from del_opt.constants.bracket import Bracket
-from del_opt.constants.certificate import Certificate
 from del_opt.constants.claims import Claim, Kind, Status
 from del_opt.constants.engine.flows import Flows, balancing_cost
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.relaxation import solve_relaxation
 from del_opt.constants.engine.search import Options, solve_whole
 from del_opt.constants.engine.work import DEFAULT_WORK, lp_work
+from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.proofs.forms import FlowProof, OnePotential
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.separators.travel.one_potential import best_potential, cheap_cover

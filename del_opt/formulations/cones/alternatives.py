@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
+from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, totals_by
 from del_opt._support.size_limits import require_within
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards.base import Form, RewardModel
@@ -34,8 +34,13 @@ class Slice:
     source: Region
     source_rows: Ints
     """The whole that it was cut from, and where each row stood in that."""
-    contradicted: bool
-    """Whether a constraint on pinned coordinates alone fails, which leaves no alternative."""
+    contradictions: Ints
+    """The rows of the whole that are on pinned coordinates alone, and fail."""
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether there is no alternative."""
+        return len(self.contradictions) > 0
 
 
 class _Groups(NamedTuple):
@@ -127,19 +132,22 @@ class Alternatives:
         holds = tight & (only_rises | (equal & (only_falls | (lengths == 1))))
         return np.bincount(matrix.indices[holds[rows]], minlength=len(self.origin)) > 0
 
-    def branches(self, pair: int) -> list[Region]:
+    def all_branches(self, pair: int) -> list[Region]:
         parts = self.structure.branches(self.mdp, pair, self.structure.couples_states)
-        centred = (self.centred(part, membership_tol(self.mdp)) for part in parts)
-        return [part for part in centred if not self._forces_a_certainty(part)]
+        return [self.centred(part, membership_tol(self.mdp)) for part in parts]
 
-    def _forces_a_certainty(self, region: Region) -> bool:
-        """Whether the linear rows push a chance or a reward to the end of its range, at an infinite KL.
+    def branches(self, pair: int) -> list[Region]:
+        """Those that may hold an alternative of finite KL."""
+        return [part for part in self.all_branches(pair) if self.forcing_a_certainty(part) is None]
+
+    def forcing_a_certainty(self, region: Region) -> Floats | None:
+        """Multipliers of linear rows that push a chance or a reward to the end of its range, at an infinite KL.
 
         A solver would stop just short of the end, at a modest KL. It takes a part that φ is not in.
         """
         plain = (region.cone_of == AT_MOST) & (np.diff(region.helpers.indptr) == 0)
         if not (region.bound[plain] < 0).any():
-            return False
+            return None
         matrix = region.matrix[plain]
         slack = region.bound[plain]
         model = self.mdp.reward_model
@@ -150,12 +158,24 @@ class Alternatives:
         places = matrix.indices
         loose = self.free.copy()
         moves = np.where(matrix.data > 0, low[places], high[places]) - self.origin[places]
+        rounds = []
         while True:
             least = np.bincount(rows, np.where(loose[places], matrix.data * moves, 0), len(slack))
             forced = loose[places] & (least >= slack - 1e-12 * np.abs(slack))[rows]
-            if not forced.any() or moves[forced].any():
-                return bool(forced.any())
+            if not forced.any():
+                return None
+            if moves[forced].any():
+                break
+            rounds.append(forced)
             loose[places[forced]] = False
+
+        # A row that holds a coordinate at its end must outweigh the later rows that pull on it.
+        weights = np.zeros(len(slack))
+        weights[rows[np.flatnonzero(forced & (moves != 0))[0]]] = 1
+        for held in reversed(rounds):
+            pulls = (abs(matrix).T @ weights)[places[held]]
+            np.maximum.at(weights, rows[held], 2 * pulls / np.abs(matrix.data[held]))
+        return totals_by(np.flatnonzero(plain), weights, len(plain))
 
     def lazy_regions(self, active: Sequence[Bools]) -> list[Region]:
         return [self.centred(one.region(np.flatnonzero(on))) for one, on in zip(self.families, active, strict=True)]
@@ -208,7 +228,7 @@ class Alternatives:
             helper_high=np.maximum(cap - start, 0),
             source=region,
             source_rows=rows,
-            contradicted=bool((broken & ~groups.can_move).any()),
+            contradictions=np.flatnonzero(broken & ~groups.can_move),
         )
 
     def _groups(self, region: Region) -> _Groups:

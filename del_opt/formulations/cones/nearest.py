@@ -217,7 +217,7 @@ class NearestProgramme:
         """
         part = self.part
         count = len(part.places)
-        multipliers, price = self._balanced(solution, anywhere)
+        multipliers, price = self.balanced_multipliers(solution, anywhere)
         pull = part.matrix.T @ multipliers
         low, high = self._helper_ranges(solution)
         of_helpers = np.minimum(pull[count:] * low, pull[count:] * high).sum()
@@ -225,7 +225,8 @@ class NearestProgramme:
         level = price * (self._gap - self._gap_error) - multipliers @ part.slack + of_helpers - rounding
         return HalfSpace.at(self.space, part.places, price * self._slopes - pull[:count], level, price)
 
-    def _balanced(self, solution: conic.Solution, on_normal_means: bool) -> tuple[Floats, float]:
+    def balanced_multipliers(self, solution: conic.Solution, on_normal_means: bool) -> tuple[Floats, float]:
+        """`multipliers`, less those that do not cancel on the variables with no bounds."""
         part = self.part
         columns = len(part.places) + np.flatnonzero(np.isinf(part.helper_high))
         if on_normal_means:

@@ -15,20 +15,20 @@ _SAME_TO_DIGITS = 11
 _FEW_PAIRS = 1_000
 
 
-class DraggedRewards(NamedTuple):
+class NeighbourRewards(NamedTuple):
     """When the first of `pairs` gains t in reward, each must gain t − slack. That is all that the edges ask."""
 
     pairs: Ints
     slacks: Floats
     cap: float
-    """The t at which a reward that may not change would be dragged. It is inf if there is none within reach."""
+    """The t at which a reward that may not change would have to rise. It is inf if there is none within reach."""
     parents: Ints
-    """For every pair of the MDP that is within reach, the one that drags it."""
+    """For every pair of the MDP that is within reach, the one before it on its path."""
     capping: int
     """The pair that sets the cap."""
 
 
-class Lumps(NamedTuple):
+class Clusters(NamedTuple):
     """Next states that one variable stands for. A change in its chance is spread over them in fixed shares."""
 
     of_states: Ints
@@ -62,9 +62,9 @@ class Surroundings:
             self.free_means &= question.scope.rewards
             self.free_rows &= question.scope.free_entries()
         self.free_rows &= (self.free_rows & (self.rows > 0)).any(axis=1, keepdims=True)  # Zeros cannot move alone.
-        self._lumps = self._alike_states()
+        self._clusters = self._alike_states()
 
-    def dragged_rewards(self, pair: int, reach: float) -> DraggedRewards:
+    def neighbour_rewards(self, pair: int, reach: float) -> NeighbourRewards:
         """The shortest paths from `pair`, where an edge is as long as its reward may rise before the edge binds."""
         unit = self.question.mdp.reward_model.unit
         slacks = np.full(len(self.means), np.inf)
@@ -87,29 +87,29 @@ class Surroundings:
         cap = float(of_pinned[capping])
         others = np.flatnonzero(slacks < cap)
         pairs = np.append(pair, others[others != pair])
-        return DraggedRewards(pairs, slacks[pairs], cap, parents, capping)
+        return NeighbourRewards(pairs, slacks[pairs], cap, parents, capping)
 
-    def lumps(self, nodes: Ints) -> Lumps:
+    def clusters(self, nodes: Ints) -> Clusters:
         """Those for the rows of `nodes`. Of the states that none of them leads to, only the best is of any use."""
         unreached = ~self.rows[nodes].any(axis=0)
         if not unreached.any():
-            return self._lumps
+            return self._clusters
         free = self.free_rows[nodes]
         moving = free.any(axis=1)
         spare = np.flatnonzero(unreached & (free[moving].all(axis=0) | ~free[0].any()) & free.any(axis=0))
         useless = unreached & ~free.any(axis=0)
         if len(spare) < 2 and not useless.any():
-            return self._lumps
-        labels = self._lumps.of_states.copy()
-        shares = self._lumps.shares.copy()
+            return self._clusters
+        labels = self._clusters.of_states.copy()
+        shares = self._clusters.shares.copy()
         if len(spare):
             best = spare[self.heights[spare].argmax()]
             labels[spare] = len(labels)
             shares[spare] = spare == best
         labels[useless] = len(labels) + 1
-        return self._lumps_of(labels, shares)
+        return self._clusters_of(labels, shares)
 
-    def _alike_states(self) -> Lumps:
+    def _alike_states(self) -> Clusters:
         """States of one h, to which all pairs lead in one proportion, are one state to a nearest model.
 
         They are told by random projections. A wrong guess costs accuracy, and cannot make either end wrong.
@@ -121,19 +121,19 @@ class Surroundings:
         signatures = np.vstack([of_heights, of_chances, probes[0] @ self.free_rows / len(self.rows)])
         labels = np.unique(signatures.round(_SAME_TO_DIGITS), axis=1, return_inverse=True)[1].ravel()
         sizes = np.where(totals > 0, totals, 1)
-        return self._lumps_of(labels, sizes / np.bincount(labels, sizes)[labels])
+        return self._clusters_of(labels, sizes / np.bincount(labels, sizes)[labels])
 
-    def _lumps_of(self, labels: Ints, shares: Floats) -> Lumps:
+    def _clusters_of(self, labels: Ints, shares: Floats) -> Clusters:
         highest_first = np.argsort(-self.heights)
         _, firsts, numbers = np.unique(labels[highest_first], return_index=True, return_inverse=True)
         of_states = np.empty(len(labels), np.int64)
         of_states[highest_first] = numbers
-        return Lumps(of_states, shares, highest_first[firsts])
+        return Clusters(of_states, shares, highest_first[firsts])
 
-    def lumped(self, nodes: Ints, lumps: Lumps) -> tuple[Floats, Bools]:
-        """The rows of `nodes` over the lumps, and which of their chances may change."""
-        count = len(lumps.leaders)
-        places = np.arange(len(nodes))[:, None] * count + lumps.of_states
+    def by_cluster(self, nodes: Ints, clusters: Clusters) -> tuple[Floats, Bools]:
+        """The rows of `nodes` over the clusters, and which of their chances may change."""
+        count = len(clusters.leaders)
+        places = np.arange(len(nodes))[:, None] * count + clusters.of_states
         chances = np.bincount(places.ravel(), self.rows[nodes].ravel()).reshape(-1, count)
         free = np.bincount(places.ravel(), self.free_rows[nodes].ravel()).reshape(-1, count) > 0
         return chances.astype(np.float64, copy=False), free

@@ -81,7 +81,6 @@ def registered(monkeypatch):
     monkeypatch.setattr(routes, "ROUTES", [CappedBandit, *routes.ROUTES])
     monkeypatch.setitem(dicts._STRUCTURES, "capped", Capped)
     monkeypatch.delattr(routes.ConvexSearch, "solve")  # so that nothing can go round the new route
-    monkeypatch.delattr(routes.ConvexSearch, "information")
     monkeypatch.delattr(routes.ConvexSearch, "is_met")
 
 

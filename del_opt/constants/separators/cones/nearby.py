@@ -11,9 +11,9 @@ from del_opt.constants.separators.cones.subproblem import Nearest, Subproblem
 from del_opt.constants.vetting import lift_flaw
 from del_opt.formulations.cones.half_space import HalfSpace
 from del_opt.formulations.cones.neighbourhood import REACH, Change, Multipliers, Neighbourhood
-from del_opt.formulations.cones.surroundings import DraggedRewards, Surroundings
+from del_opt.formulations.cones.surroundings import NeighbourRewards, Surroundings
 from del_opt.formulations.excesses import excess
-from del_opt.solvers.drags import path
+from del_opt.solvers.neighbourhoods import path
 from del_opt.structures.lipschitz_nearby import BROKEN
 from del_opt.structures.row_excesses import row_excesses
 
@@ -34,17 +34,17 @@ class NearbySubproblem:
         self.pair = pair
         self.empty = False
         self.last: tuple[Neighbourhood, Multipliers] | None = None
-        """The solve behind the last lower estimate. It is large, and is kept only `for_slopes`."""
+        """The solve behind the last lower estimate. It is large, so it is there only if it `keeps_last`."""
+        self.keeps_last = for_slopes
         self.fallback: Subproblem | None = None
         self._general = general
-        self._for_slopes = for_slopes
         # The slope in a tiny chance settles long after the value does.
         self._gap_share = 1e-5 if for_slopes else 1 / 8
         self._room_tol = float(self.question.rounding.tolerances[pair])
         self._has_room = False
         self._lower = 0.0
         self._half_space: HalfSpace | None = None
-        self._rewards: DraggedRewards | None = None
+        self._rewards: NeighbourRewards | None = None
         self._nodes: Ints = np.array([pair])
         self._edges: Ints = np.zeros((0, 2), np.int64)
 
@@ -115,7 +115,7 @@ class NearbySubproblem:
 
     def _current(self) -> Neighbourhood:
         if self._rewards is None:
-            self._rewards = self.space.dragged_rewards(self.pair, REACH * float(self.question.gaps[self.pair]))
+            self._rewards = self.space.neighbour_rewards(self.pair, REACH * float(self.question.gaps[self.pair]))
         return Neighbourhood(self.space, self._rewards, self._nodes, self._edges)
 
     def _learn(self, near: Neighbourhood, multipliers: Multipliers, weights: Floats, solved: bool) -> None:
@@ -124,10 +124,10 @@ class NearbySubproblem:
             self.empty = half_space.is_empty(self._room_tol, self.space.farthest)
         # The multipliers of an infeasible problem come at no particular scale.
         lower = max(half_space.information(weights, scale) for scale in ([1.0] if solved else np.logspace(-12, 0, 13)))
-        if lower > self._lower:
+        if lower > self._lower or self.empty:
             self._lower = lower
             self._half_space = half_space
-            self.last = (near, multipliers) if self._for_slopes else None
+            self.last = (near, multipliers) if self.keeps_last else None
 
     def _vetted(self, change: Change, weights: Floats) -> Nearest:
         question = self.question

@@ -64,6 +64,8 @@ class Subproblem:
         self.active = [np.zeros(family.count, dtype=bool) for family in space.families]
         self.empty = False
         """Whether Δ_j is proved empty."""
+        self.emptied_by: Solved | None = None
+        """The solve that proves it, unless the constraints contradict each other outright."""
         self.room: float | None = None
         """By how much the constraints met so far let the pair pass its target, if that had to be measured."""
         self.last: Solved | None = None
@@ -166,7 +168,7 @@ class Subproblem:
     ) -> Solved | None:
         """Solve until no lazy constraint is broken, or until there is no need or time to go on."""
         while not (self.empty or budget.is_spent):
-            programme = self._current()
+            programme = self.programme()
             problem = programme.nearest(weights, margin, guess)
             self.work += problem.work
             solution = conic.solve(problem, budget, **options)
@@ -194,12 +196,12 @@ class Subproblem:
             self._activate(self._deviation_of(alone))
             if alone.divergences(self.question.mdp).max() < _SMALL_DIVERGENCE:
                 self._guess = self._deviation_of(alone)
-            self.empty = self._current().part.contradicted
+            self.empty = self.programme().part.contradicted
 
     def _deviation_of(self, witness: Witness) -> Floats:
         return coordinates(*witness.arrays(self.question.mdp)) - self.space.origin
 
-    def _current(self) -> NearestProgramme:
+    def programme(self) -> NearestProgramme:
         if self._programme is None:
             regions = [self.space.base, self.branch, *self.space.lazy_regions(self.active)]
             self._programme = NearestProgramme(self.space, self.space.slice(regions, self.pair), self.lift)
@@ -213,8 +215,10 @@ class Subproblem:
     def _learn(self, programme: NearestProgramme, solution: conic.Solution) -> HalfSpace:
         half_space = programme.half_space(solution)
         farthest = 1e3 * (np.ptp(self.space.means) + self.question.plan.span)
-        if half_space.is_empty(self.room_tol, farthest):
-            self.empty |= programme.half_space(solution, anywhere=True).is_empty(self.room_tol, farthest)
+        may_be_empty = half_space.is_empty(self.room_tol, farthest)
+        if may_be_empty and programme.half_space(solution, anywhere=True).is_empty(self.room_tol, farthest):
+            self.empty = True
+            self.emptied_by = Solved(programme, solution, [np.flatnonzero(on) for on in self.active])
         return half_space
 
     def _measure_room(self, programme: NearestProgramme, budget: Budget) -> None:

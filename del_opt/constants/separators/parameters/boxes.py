@@ -31,12 +31,25 @@ class Verdict(NamedTuple):
     """If there is one, this step is confusing by this loop, and short of information."""
 
 
+class Potential(NamedTuple):
+    """v + V (u − u₀)."""
+
+    reference: Floats
+    values: Floats
+    slopes: Floats
+
+
 @dataclass(slots=True)
 class _Box:
     low: Floats
     high: Floats
     policy: Ints
     """One that stops for sure, to start from."""
+    edge: Floats | None = None
+    fences: Limits | None = None
+    """The limits that shrank it, and last the tangent of the information at `edge`."""
+    potential: Potential | None = None
+    """One under which no excess is positive in it."""
 
 
 class StepBoxes(Branching[_Box]):
@@ -54,9 +67,9 @@ class StepBoxes(Branching[_Box]):
         self.work *= max(1, 2**self.polytope.size / 32)  # Each corner of a box is looked at.
         self._verdict = Verdict(False)
 
-    def run(self, policy: Ints, budget: Budget) -> Verdict:
-        """`policy` stops for sure in φ."""
-        root = _Box(*self._extent(), policy)
+    def run(self, policy: Ints, budget: Budget, corners: tuple[Floats, Floats] | None = None) -> Verdict:
+        """`policy` stops for sure in φ. The first box has these `corners`, or those of `extent`."""
+        root = _Box(*(corners or self.extent()), policy)
         self._widths = root.high - root.low
         self._budget = budget
         if not np.isfinite(self._widths).all():
@@ -68,7 +81,8 @@ class StepBoxes(Branching[_Box]):
     def bound(self, box: _Box) -> float:
         """The level if no step in question is confusing here, and otherwise 0. It shrinks the box to those steps."""
         moving = self.moving
-        reference, fences = self._surroundings((box.low + box.high) / 2)
+        reference, box.edge, fences = self._surroundings((box.low + box.high) / 2)
+        box.fences = fences
         _tighten(box, fences)
         if (box.low > box.high).any():
             self._budget.spend(self.work / 5)
@@ -78,7 +92,8 @@ class StepBoxes(Branching[_Box]):
         found = moving.stopping(reference, moving.rewards(reference), moving.floors, box.policy)
         box.policy = found.policy
         if found.loop is None:
-            return self.level if _Model(moving, box, reference, fences, found).clears() else 0.0
+            box.potential = _Model(moving, box, reference, fences, found).clearing()
+            return 0.0 if box.potential is None else self.level
         if moving.gain(found.loop, reference).surplus > 0:
             self.has_failed = True
             self._verdict = Verdict(False, reference, found.loop)
@@ -99,7 +114,7 @@ class StepBoxes(Branching[_Box]):
             replace(box, high=np.where(is_split, middle, box.high)),
         ]
 
-    def _extent(self) -> tuple[Floats, Floats]:
+    def extent(self) -> tuple[Floats, Floats]:
         """A box that holds every step in question."""
         size = self.polytope.size
         lows, highs = self.polytope.box
@@ -119,8 +134,8 @@ class StepBoxes(Branching[_Box]):
                 trials[at] = np.minimum(1.1 * trials[at] * np.sqrt(ratios), 0.9 * ends[at])
         return -ends[size:], ends[:size]
 
-    def _surroundings(self, centre: Floats) -> tuple[Floats, Limits]:
-        """A step in question that is as near to `centre` as its ray allows, and planes that hold all such steps."""
+    def _surroundings(self, centre: Floats) -> tuple[Floats, Floats, Limits]:
+        """On the ray to `centre`, the nearest step in question and the last; and planes that hold all such steps."""
         objective = self.objective
         offsets, matrix = self.polytope.limits
         outwards = centre - self.origin
@@ -137,7 +152,7 @@ class StepBoxes(Branching[_Box]):
         slope = objective.gradient(edge)
         room = self.level * (1 + 1e-12) - objective.value(edge) + slope @ edge
         fences = Limits(np.append(offsets[first], room), np.vstack([matrix[first], -slope]))
-        return self.origin + min(length, 1.0) * outwards, fences
+        return self.origin + min(length, 1.0) * outwards, edge, fences
 
 
 class _Model:
@@ -154,10 +169,10 @@ class _Model:
         self.chances = moving.chances_at(reference)
 
         slopes = moving.lifts + moving.slopes_under(found.potential)
-        turns = found.totals(np.where(found.policy[:, None] == STOP, 0, slopes[found.policy]))  # V
-        rises = moving.rises(turns)
+        self.turns = found.totals(np.where(found.policy[:, None] == STOP, 0, slopes[found.policy]))  # V
+        rises = moving.rises(self.turns)
         self.slopes = moving.lifts + moving.by_column @ (self.chances[:, None] * rises)
-        self.rest = moving.rewards(reference) + moving.noise(np.abs(turns) @ self.radii) + self._bends(rises)
+        self.rest = moving.rewards(reference) + moving.noise(np.abs(self.turns) @ self.radii) + self._bends(rises)
 
     def _bends(self, rises: Floats) -> Floats:
         """The most that the terms of the second order can add."""
@@ -173,24 +188,24 @@ class _Model:
         at_reference = moving.by_column @ (self.chances * moving.rises(potential))
         return self.rest + at_reference + moving.noise(potential) + _tops(slopes, self.low, self.high, self.fences)
 
-    def clears(self) -> bool:
-        """Whether v can be raised so that no excess can be positive. A raise changes their slopes a little, too."""
+    def clearing(self) -> Potential | None:
+        """v, raised so that no excess can be positive, if it can be. A raise changes their slopes a little, too."""
         moving = self.moving
         tolerances = moving.network.question.rounding.of_values[moving.network.columns]
         potential = self.found.potential
         excesses = self.greatest(potential)
         if (excesses <= tolerances).all():
-            return True
+            return Potential(self.reference, potential, self.turns)
         margins = 4 * moving.noise(potential)
         for _ in range(_MENDINGS):
             raised = moving.stopping(self.reference, excesses + margins, np.zeros(len(potential)), self.found.policy)
             if raised.loop is not None:
-                return False
+                return None
             if (self.greatest(potential + raised.potential) <= tolerances).all():
-                return True
+                return Potential(self.reference, potential + raised.potential, self.turns)
             turned = np.abs(moving.slopes_under(raised.potential)) @ self.radii
             margins = 1.5 * np.maximum(margins, turned + 4 * moving.noise(potential + raised.potential))
-        return False
+        return None
 
 
 def _tops(slopes: Floats, low: Floats, high: Floats, fences: Limits) -> Floats:

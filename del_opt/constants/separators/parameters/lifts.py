@@ -32,7 +32,7 @@ class Lifts:
         least_gaps = question.gaps[pairs] - rounding.gap_errors[pairs]
         normals = slopes / least_gaps[:, None]
 
-        chosen = _corners(normals)
+        chosen = corners(normals)
         self.starts = normals[chosen]
         if len(chosen):
             slacks = (rounding.of_values + rounding.gap_errors)[pairs] / least_gaps + 256 * FLOAT64
@@ -116,7 +116,7 @@ def nearest_in(
     return found
 
 
-def _corners(normals: Floats) -> Ints:
+def corners(normals: Floats) -> Ints:
     """The rows that are not between the others and 0. The normals that given rates guard against are a convex set."""
     rows = np.flatnonzero(normals.any(axis=1))
     if len(rows) <= 2:

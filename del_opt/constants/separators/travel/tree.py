@@ -12,7 +12,7 @@ import numpy as np
 from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.branch_and_bound import Node, Tree
-from del_opt.constants.proofs.forms import BoxEntry, BoxTree, ChoiceSplit, Hopeless, MassSplit
+from del_opt.constants.proofs.forms import BoxEntry, BoxTree, ChoiceSplit, MassSplit, NoGain
 from del_opt.constants.separators.travel.boxes import Box, Obstacle, Task, obstacle, raise_bound
 from del_opt.constants.separators.travel.one_potential import hopeless_potential
 from del_opt.formulations.groups import Groups
@@ -32,7 +32,7 @@ class FlowBox:
     blur: float = _FIRST_BLUR
     obstacle: Obstacle | None = None
     """What stood in the way when the bound last fell short."""
-    hopeless: Hopeless | None = None
+    hopeless: NoGain | None = None
 
     def bound(self, task: Task, finest: float) -> tuple[float, int]:
         """The bound, raised towards the task's level, and how many evaluations that took."""
@@ -118,7 +118,7 @@ class FlowTree(Tree[FlowBox]):
             self._hopeless[key] = hopeless_potential(self.network, among, self.budget)
         potential = self._hopeless[key]
         if potential is not None:
-            box.hopeless = Hopeless(potential)
+            box.hopeless = NoGain(potential)
             leaf.bound = np.inf
 
     def snapshot(self) -> dict[Node[FlowBox], Floats]:

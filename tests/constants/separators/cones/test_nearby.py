@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import del_opt as do
+from del_opt.constants.proofs.membership import _distance_by_edges
 from del_opt.constants.separators.cones.subproblem import Subproblem
+from del_opt.constants.vetting import restated
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.question import Question
-from del_opt.solvers.drags import path
+from del_opt.solvers.neighbourhoods import path
 from del_opt.structures import lipschitz_nearby
 from tests.constants.separators.cones.test_cutting_planes import assert_holds
 from tests.reference_cases import EXPECTED, case, having, lipschitz
@@ -119,7 +121,7 @@ def test_the_changed_pairs_show_the_whole_violation(sparse):
         rows = (1 - shares[0, :, None]) * mdp.dense_kernel()[pairs] + shares[0, :, None] * rng.dirichlet(np.ones(6), 4)
         witness = Witness(pairs[0], pairs, rows, mdp.rewards.flat[pairs] * (1 - shares[1] / 2))
         violations.append(max(0, structure.violation(mdp, *witness.arrays(mdp))))
-        assert witness._distance_by_edges(question) == pytest.approx(violations[-1], abs=1e-14)
+        assert _distance_by_edges(restated(question).setting, witness) == pytest.approx(violations[-1], abs=1e-14)
     assert 0 < np.count_nonzero(np.array(violations) > 1e-9) < 60
 
 

@@ -1,14 +1,14 @@
 """The nearest confusing MDP under Lipschitz constraints, as linear rows with a weighted logarithm on some slacks.
 
 Node 0 is the lifted pair. The variables are the change d(i, y) in each chance, a bound z(e, y) on the positive part of
-each edge's difference, and the rise t(k) of each dragged reward. With an edge e = (a, b), the rows are
+each edge's difference, and the rise t(k) of each neighbour's reward. With an edge e = (a, b), the rows are
 
     chances   p(i, y) + d(i, y) ≥ 0                       budgets   ℓ(e)/2 − Σ_y z(e, y) ≥ 0
     above     z(e, y) − (p + d)(a, y) + (p + d)(b, y) ≥ 0   lift      t(0) + h·d(0) − gap ≥ 0
     positive  z(e, y) ≥ 0                                 totals    Σ_y d(i, y) = 0
     wins      r(k) + t(k) ≥ 0
     misses    1 − r(k) − t(k) ≥ 0
-    drags     slack(k) − t(0) + t(k) ≥ 0, and for k = 0 a cap on t(0).
+    paths     slack(k) − t(0) + t(k) ≥ 0, and for k = 0 a cap on t(0).
 
 Those on the left are local: each has one next state, or only rewards. Those on the right couple them.
 Up to a constant, Σ η KL is −Σ weight·log(slack) over the chances, wins and misses, plus ½ Σ curvature·t² if rewards
@@ -60,7 +60,7 @@ def variables(problem: Problem, flat: Floats) -> tuple[Floats, Floats, Floats]:
 
 @inner()
 def local_rows(problem: Problem, flat: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
-    """Views of the chances, above, positive, wins, misses and drags."""
+    """Views of the chances, above, positive, wins, misses and paths."""
     nodes, states = problem.free.shape
     edges = len(problem.edges)
     tables = nodes + 2 * edges
@@ -69,15 +69,15 @@ def local_rows(problem: Problem, flat: Floats) -> tuple[Floats, Floats, Floats, 
     rest = flat[tables * states :]
     wins = rest[:count]
     misses = rest[count : 2 * count]
-    drags = rest[2 * count : 3 * count]
-    return table[:nodes], table[nodes : nodes + edges], table[nodes + edges :], wins, misses, drags
+    paths = rest[2 * count : 3 * count]
+    return table[:nodes], table[nodes : nodes + edges], table[nodes + edges :], wins, misses, paths
 
 
 @inner(fastmath=FAST)
 def apply_local(problem: Problem, point: Floats, result: Floats) -> None:
     """Write the local rows at `point`, without their constants."""
     changes, bounds, rises = variables(problem, point)
-    chances, above, positive, wins, misses, drags = local_rows(problem, result)
+    chances, above, positive, wins, misses, paths = local_rows(problem, result)
     for node in range(len(changes)):
         for state in range(changes.shape[1]):
             chances[node, state] = changes[node, state]
@@ -90,15 +90,15 @@ def apply_local(problem: Problem, point: Floats, result: Floats) -> None:
     for reward in range(len(rises)):
         wins[reward] = problem.coin * rises[reward]
         misses[reward] = -wins[reward]
-        drags[reward] = rises[reward] - rises[0]
-    drags[0] = -rises[0]
+        paths[reward] = rises[reward] - rises[0]
+    paths[0] = -rises[0]
 
 
 @inner(fastmath=FAST)
 def local_forces(problem: Problem, multipliers: Floats, forces: Floats) -> None:
     """The transpose of `apply_local`."""
     on_changes, on_bounds, on_rises = variables(problem, forces)
-    chances, above, positive, wins, misses, drags = local_rows(problem, multipliers)
+    chances, above, positive, wins, misses, paths = local_rows(problem, multipliers)
     for node in range(len(on_changes)):
         for state in range(on_changes.shape[1]):
             on_changes[node, state] = chances[node, state]
@@ -109,10 +109,10 @@ def local_forces(problem: Problem, multipliers: Floats, forces: Floats) -> None:
             on_bounds[edge, state] = above[edge, state] + positive[edge, state]
             first[state] -= above[edge, state]
             second[state] += above[edge, state]
-    on_rises[0] = problem.coin * (wins[0] - misses[0]) - drags[0]
+    on_rises[0] = problem.coin * (wins[0] - misses[0]) - paths[0]
     for reward in range(1, len(on_rises)):
-        on_rises[reward] = problem.coin * (wins[reward] - misses[reward]) + drags[reward]
-        on_rises[0] -= drags[reward]
+        on_rises[reward] = problem.coin * (wins[reward] - misses[reward]) + paths[reward]
+        on_rises[0] -= paths[reward]
 
 
 @inner(fastmath=FAST)

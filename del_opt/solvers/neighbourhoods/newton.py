@@ -11,7 +11,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import inner
-from del_opt.solvers.drags.problem import (
+from del_opt.solvers.neighbourhoods.problem import (
     FAST,
     Problem,
     add_coupling_forces,
@@ -222,14 +222,14 @@ def _eliminate_rows(problem: Problem, stiffnesses: Floats, factors: Factors, spa
 
 @inner()
 def _eliminate_rewards(problem: Problem, stiffnesses: Floats, factors: Factors) -> None:
-    _, _, _, wins, misses, drags = local_rows(problem, stiffnesses)
+    _, _, _, wins, misses, paths = local_rows(problem, stiffnesses)
     gives = variables(problem, factors.gives)[2]
     follows = variables(problem, factors.follows)[2]
     passed_on = 0.0
     for reward in range(len(gives) - 1, -1, -1):
         ground = problem.curvatures[reward] + problem.coin * (wins[reward] + misses[reward])
-        gives[reward] = 1 / (ground + drags[reward] + (passed_on if reward == 0 else 0.0))
-        follows[reward] = drags[reward] * gives[reward]
+        gives[reward] = 1 / (ground + paths[reward] + (passed_on if reward == 0 else 0.0))
+        follows[reward] = paths[reward] * gives[reward]
         passed_on += follows[reward] * ground
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
 from del_opt._support.compiled import compiled, inner
-from del_opt.solvers.drags import newton
-from del_opt.solvers.drags.problem import (
+from del_opt.solvers.neighbourhoods import newton
+from del_opt.solvers.neighbourhoods.problem import (
     FAST,
     Problem,
     add_coupling_forces,

@@ -2,8 +2,8 @@
 
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
-Version 5 adds what version 3 of a model adds, and the restart state of a horizon. Version 6 adds `restarted`.
-A file has the least version from 2 on that can hold it.
+Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
+Version 6 adds `multipliers` and a model's `restarted`, and calls the `door` of a tree of shares its `exit_pair`.
 """
 
 from dataclasses import replace
@@ -18,22 +18,22 @@ from del_opt.constants.proofs.forms import (
     ChoiceSplit,
     Enumeration,
     FlowProof,
-    Hopeless,
     MassSplit,
+    NoGain,
     OnePotential,
     ShareTree,
     ShareTrees,
     UpperProof,
 )
-from del_opt.constants.witness_files import needs_table, read_witnesses, table_document, witness_document
+from del_opt.constants.proofs.multiplier_files import read_record, record_document
+from del_opt.constants.proofs.multipliers import Multipliers
+from del_opt.constants.proofs.witness_files import needs_table, read_witnesses, table_document, witness_document
 from del_opt.divergences.held_rows import MOST_DENSE
-from del_opt.divergences.witness_table import with_extras
 from del_opt.episodic.reduction import Posed, posed, problem_behind
 from del_opt.errors import InputError
 from del_opt.files.dicts import (
     episode_fields,
     episodic_from_dict,
-    least_version,
     mdp_fields,
     mdp_from_dict,
     structure_from_dict,
@@ -45,7 +45,7 @@ from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import indices_below
 
 if TYPE_CHECKING:
-    from del_opt.constants.certificate import Certificate
+    from del_opt.constants.proofs.certificate import Certificate
 
 FORMAT = "del_opt.certificate"
 VERSION = 6
@@ -62,33 +62,24 @@ def write_certificate(certificate: "Certificate", path: FilePath) -> None:
     except InputError:
         structure = None
     witnesses = certificate._held
-    has_parameters = any(each.theta is not None for each in with_extras(witnesses).values())
     in_table = needs_table(witnesses, certificate.mdp)
-    model = _model_document(mdp)
-    has_shares = certificate.flow is not None and isinstance(certificate.flow.upper, ShareTrees)
-    of_model = max(map(least_version, [problem, mdp, stated]))
-    needs = {
-        2: True,
-        3: of_model > 1 or has_parameters,
-        4: in_table or "moves" in model or has_shares,
-        5: of_model > 2 or bool(problem and problem.horizon and problem.restart_state),
-        6: of_model > 3,
-    }
     document = {
         "format": FORMAT,
-        "version": max(version for version, is_needed in needs.items() if is_needed),
+        "version": VERSION,
         "lower": certificate.lower,
         "upper": certificate.upper if np.isfinite(certificate.upper) else None,
         "tie_tol": certificate.tie_tol,
         "rates": certificate.rates,
         "witnesses": table_document(witnesses) if in_table else list(map(witness_document, witnesses)),
         "structure": structure,
-        "model": model,
+        "model": _model_document(mdp),
     }
     if problem is not None:
         document["episodes"] = episode_fields(problem)
     if certificate.flow is not None:
         document["flow"] = {"duals": certificate.flow.duals, **_upper_document(certificate.flow.upper)}
+    if certificate.multipliers is not None:
+        document["multipliers"] = record_document(certificate.multipliers)
     write_json(path, document)
 
 
@@ -142,7 +133,7 @@ def _upper_document(proof: UpperProof | None) -> dict[str, Any]:
 def _share_document(tree: ShareTree) -> dict[str, Any]:
     is_split = tree.pairs >= 0
     kinds = np.where(is_split, 1 + tree.of_parts, 0)
-    return {"door": tree.door, "kinds": kinds, "pairs": tree.pairs[is_split], "values": tree.values[is_split]}
+    return {"exit_pair": tree.exit_pair, "kinds": kinds, "pairs": tree.pairs[is_split], "values": tree.values[is_split]}
 
 
 @np.errstate(all="ignore")  # Numbers that overflow are for `verify` to refuse.
@@ -151,7 +142,7 @@ def read_fields(path: FilePath) -> dict[str, Any]:
     document = read_json(path)
     with located(path):
         check_format(document, FORMAT, VERSION)
-        check_keys(document, _KEYS, ["flow", "episodes"], what="the certificate")
+        check_keys(document, _KEYS, ["flow", "episodes", "multipliers"], what="the certificate")
         mdp = _model(document["model"])
         structure = None if document["structure"] is None else structure_from_dict(document["structure"])
         problem = None
@@ -170,11 +161,12 @@ def read_fields(path: FilePath) -> dict[str, Any]:
             "upper": np.inf if document["upper"] is None else number(document["upper"], '"upper"'),
             "rates": shaped(document["rates"], '"rates"', mdp.available.shape),
             "witnesses": read_witnesses(document["witnesses"], mdp),
-            "flow": None if document.get("flow") is None else _flow(document["flow"]),
+            "flow": None if document.get("flow") is None else _flow(document["flow"], document["version"]),
+            "multipliers": read_record(document.get("multipliers"), Multipliers | None, '"multipliers"'),
         }
 
 
-def _flow(document: Any) -> FlowProof:
+def _flow(document: Any, version: int) -> FlowProof:
     check_keys(document, ["duals"], ["potential", "boxes", "members", "shares"], what='"flow"')
     with located('"flow"'):
         if len(document) > 2:
@@ -189,29 +181,30 @@ def _flow(document: Any) -> FlowProof:
         elif "shares" in document:
             if not isinstance(document["shares"], list):
                 raise InputError('"shares" must be a list')
-            upper = ShareTrees(tuple(map(_share_tree, document["shares"])))
+            upper = ShareTrees(tuple(_share_tree(each, version) for each in document["shares"]))
         elif document.get("members"):
             upper = Enumeration()
         return FlowProof(listed(document["duals"], '"duals"'), upper)
 
 
-def _share_tree(document: Any) -> ShareTree:
-    check_keys(document, ["door", "kinds", "pairs", "values"], what="a tree of shares")
+def _share_tree(document: Any, version: int) -> ShareTree:
+    key = "exit_pair" if version >= 6 else "door"
+    check_keys(document, [key, "kinds", "pairs", "values"], what="a tree of shares")
     kinds = indices_below(listed(document["kinds"], '"kinds"'), 3, '"kinds"')
     count = int(np.count_nonzero(kinds))
     pairs = np.full(len(kinds), -1)
     pairs[kinds > 0] = indices(document["pairs"], '"pairs"', count, 2**31)
     values = np.zeros(len(kinds))
     values[kinds > 0] = shaped(document["values"], '"values"', (count,))
-    return ShareTree(integer(document["door"], '"door"', least=0), pairs, kinds == 2, values)
+    return ShareTree(integer(document[key], f'"{key}"', least=0), pairs, kinds == 2, values)
 
 
 def _box_entry(document: Any) -> BoxEntry:
     if not isinstance(document, dict):
         return listed(document, "the point of a box")
     if "potential" in document:
-        check_keys(document, Hopeless._fields, what="a box")
-        return Hopeless(listed(document["potential"], '"potential"'))
+        check_keys(document, NoGain._fields, what="a box")
+        return NoGain(listed(document["potential"], '"potential"'))
     if "pair" in document:
         check_keys(document, ChoiceSplit._fields, what="a split")
         return ChoiceSplit(integer(document["pair"], '"pair"', least=0))

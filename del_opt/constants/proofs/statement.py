@@ -6,25 +6,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from del_opt.constants.proofs.setting import Setting
 from del_opt.episodic.problem import Episodic, base_of
 from del_opt.episodic.reduction import as_stated
-from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
-from del_opt.planning.homes import Homes
 from del_opt.structures.base import Structure
 
 _MOST_LISTED = 8
 
 
-def statement_of(question: Question) -> str:
-    problem, structure = as_stated(question.mdp, question.stated or question.structure)
+def statement_of(setting: Setting, stated: Structure) -> str:
+    problem, structure = as_stated(setting.mdp, stated)
     mdp = base_of(problem)
     clauses = [
         " & ".join(map(_with_constants, structure.as_parts())),
         f"rewards {mdp.reward_model}",
         f"on an MDP with {mdp.n_states} state(s) and {mdp.n_actions} action(s)",
         *_criterion(problem),
-        *_reach(question),
+        *_reach(setting),
     ]
     return ", ".join(clauses)
 
@@ -37,12 +36,12 @@ def _criterion(problem: MDP | Episodic) -> list[str]:
     return [f"with {problem.summary}", *ends]
 
 
-def _reach(question: Question) -> list[str]:
-    homes = Homes.of(question.mdp, question.plan)
+def _reach(setting: Setting) -> list[str]:
+    homes = setting.homes
     dropped = np.flatnonzero(homes.dropped)
     clauses = []
     if len(dropped):
-        clauses.append(f"with the state(s) {question.mdp.state_names(dropped)} dropped, as play cannot return to them")
+        clauses.append(f"with the state(s) {setting.mdp.state_names(dropped)} dropped, as play cannot return to them")
     if homes.n_regions > 1:
         clauses.append(f"in {homes.n_regions} separate parts, with the lower end for any and the upper for all at once")
     return clauses

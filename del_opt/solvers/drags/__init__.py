@@ -1,4 +1,0 @@
-"""An interior-point method for one lifted pair and the neighbours that it drags along.
-
-Nothing here is checked: callers build their own proofs from the answers.
-"""
