@@ -89,6 +89,10 @@ class Network:
         return own - self.exits
 
     @cached_property
+    def drift_sizes(self) -> sparse.csr_array:
+        return abs(self.drifts)
+
+    @cached_property
     def law_classes(self) -> Ints:
         """For each column, a number from 0 that it shares with those that are tied to it."""
         classes = self.question.classes()
@@ -131,7 +135,7 @@ class Network:
 
     def errors_under(self, potential: Floats) -> Floats:
         """How far each of `gaps_under` can be from the true one."""
-        sizes = abs(self.drifts) @ np.abs(potential)
+        sizes = self.drift_sizes @ np.abs(potential)
         return self.question.rounding.gap_errors[self.columns] + 8 * FLOAT64 * sizes
 
     def bias_under(self, potential: Floats, region: int | None = None) -> Floats:
@@ -216,7 +220,7 @@ class Network:
 
     def imbalance(self, rates: Floats) -> float:
         """The largest difference between a node's outflow and inflow, as a share of their sum."""
-        through = abs(self.drifts).T @ rates
+        through = self.drift_sizes.T @ rates
         differences = np.abs(self.drifts.T @ rates)
         return float(np.divide(differences, through, out=np.zeros(len(through)), where=through > 0).max())
 

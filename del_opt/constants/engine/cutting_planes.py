@@ -20,6 +20,8 @@ class Separation(NamedTuple):
 
     cuts: Cuts | None = None
     upper: Upper | None = None
+    for_good: bool = False
+    """Whether the cuts are to stay in the master even while they are slack."""
 
 
 class Separator:
@@ -91,7 +93,7 @@ def _take_in(findings: Iterable[Separation], separator: Separator, query: Floats
         if found.upper is not None:
             master.offer_upper(found.upper)
         if found.cuts is not None:
-            master.add(found.cuts)
+            master.add(found.cuts, for_good=found.for_good)
         if not master.is_solved:
             budget.spend(separator.work_of_master())
             master.solve(master.rates if query is None else query, budget)

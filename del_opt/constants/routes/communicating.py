@@ -30,7 +30,7 @@ from del_opt.constants.proofs.forms import FlowProof, UpperProof
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.separators.travel.home_lifts import witnesses_without_policy
 from del_opt.constants.separators.travel.search import search_with_travel
-from del_opt.constants.separators.travel.split_search import MOST_NODES
+from del_opt.constants.separators.travel.single_lifts import MOST_NODES
 from del_opt.constants.vetting import policy_flaws
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import weighted, weights_of

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.log import LoggingIntercept
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
@@ -64,7 +65,8 @@ def _constraint(name: Any, row: Any) -> Any:
         row = pyo.Constraint.Feasible if row else pyo.Constraint.Infeasible
     try:
         constraint = row if isinstance(row, pyo.Constraint) else pyo.Constraint(expr=row)
-        constraint.construct()
+        with LoggingIntercept(module="pyomo.core"):  # It would log the error too.
+            constraint.construct()
         constraint.to_bounded_expression(evaluate_bounds=True)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
@@ -99,9 +101,9 @@ def _in_numbers(model: Any, rows: dict[Any, Any]) -> Constraints:
         sides[:, place] -= terms.constant
         if np.isnan(sides[:, place]).any() or not np.isfinite([terms.constant, *terms.linear_coefs]).all():
             raise InputError(f"row {name!r} of `constraints` holds NaN or an infinite coefficient")
-        if sides[0, place] > sides[1, place] or not (
-            any(terms.linear_coefs) or sides[0, place] <= 0 <= sides[1, place]
-        ):
+        least = -np.inf if min(terms.linear_coefs, default=0) < 0 else 0.0
+        most = np.inf if max(terms.linear_coefs, default=0) > 0 else 0.0
+        if max(sides[0, place], least) > min(sides[1, place], most):
             raise InfeasibleError(f"the constraints are infeasible: no rates meet row {name!r}")
         matrix[place, [column_of[id(rate)] for rate in terms.linear_vars]] = terms.linear_coefs
     return Constraints(matrix.tocsr(), sides[0], sides[1], tuple(rows))

@@ -46,8 +46,8 @@ class SharedLiftSeparator(Separator):
         steps = [SharedStep(lifts, number, no_step, rises[number]) for number in alone.tolist()]
         places = (np.arange(len(alone)), self.own_columns[alone])
         rows = sparse.csr_array((weights[alone], places), shape=(len(alone), len(self.costs)))
-        self.master.add(Cuts.of(self.instance, steps, rows), for_good=True)
-        yield Separation(upper=Upper.of(self.instance, self._rates_without_the_span() * bool(len(lifts))))
+        rates = self._rates_without_the_span() if len(lifts) else np.zeros(len(self.costs))
+        yield Separation(Cuts.of(self.instance, steps, rows), Upper.of(self.instance, rates), for_good=True)
 
     def query(self, budget: Budget) -> Floats:
         master = self.master

@@ -71,7 +71,7 @@ def _seeds_of(split: SplitSearch) -> list[LiftedPolicy]:
     columns = split.network.columns
     binding = split.master.lower.binding().cuts.models
     routes = [each for each in binding if len(each.anchors) == 1 and len(each.lifted) > 1]
-    return routes + [each.only(pair) for each in split.singles for pair in columns[each.anchors]]
+    return routes + [each.only(pair) for each in split.singles.found for pair in columns[each.anchors]]
 
 
 class _CoupledSearch:

@@ -16,16 +16,12 @@ from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.cutting_planes import cutting_planes
 from del_opt.constants.engine.master import MasterLP, Upper
-from del_opt.constants.engine.potentials import Ways, way_to
-from del_opt.constants.engine.work import factor_work, lp_work
+from del_opt.constants.engine.work import lp_work
 from del_opt.constants.proofs.forms import OnePotential
 from del_opt.constants.separators.travel import one_potential
 from del_opt.constants.separators.travel.home_lifts import offer_home_lifts
-from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, single_lifts
+from del_opt.constants.separators.travel.single_lifts import MOST_NODES, SingleLifts
 from del_opt.formulations.cycles import liftable_cycles
-from del_opt.formulations.network import Network
-
-MOST_NODES = 400  # for the dense algebra of the last two stages
 
 
 class SplitSearch:
@@ -34,8 +30,7 @@ class SplitSearch:
         self.instance = master.instance
         self.network = master.instance.network
         self.budget = budget
-        self.singles: list[LiftedPolicy] = []
-        self.ways: Ways = {}
+        self.singles = SingleLifts(master)
 
     def run(self) -> bool:
         """Narrow the bounds. It returns whether a larger budget would have let it go on."""
@@ -54,7 +49,7 @@ class SplitSearch:
 
         self.budget.spend(2 * lp_work(network))
         self._offer_potential(master.cheapest(rows), flows.interior)
-        left_some_nodes = self._add_single_lifts()
+        cutting_planes(self.singles, self.budget.part(0.4))
         if not master.cuts:
             self._try_for_zero()
         if master.is_closed:
@@ -66,7 +61,7 @@ class SplitSearch:
             return True
         potential = one_potential.best_potential(self.instance)
         self._offer_potential(master.cheapest(one_potential.single_lift_rows(network, potential)), potential)
-        return left_some_nodes
+        return bool(self.singles.waiting)
 
     @property
     def can_refine(self) -> bool:
@@ -76,28 +71,6 @@ class SplitSearch:
 
     def _offer_potential(self, rates: Floats, potential: Floats) -> None:
         self.master.offer_upper(Upper.of(self.instance, rates, OnePotential(potential)))
-
-    def _add_single_lifts(self) -> bool:
-        """It returns whether the budget left some nodes out."""
-        network = self.network
-        work = 3e3 + 3 * network.exits.nnz + 0.1 * network.question.mdp.kernel.nnz
-        if network.n_nodes > MOST_NODES:
-            work += 6 * factor_work(network)
-        share = self.budget.part(0.4)
-        waiting = _spread_out(network)
-        while waiting and (share.affords(work) or not self.ways):
-            share.spend(work)
-            node = waiting.pop()
-            way = way_to(network, node)
-            if way is None:
-                continue
-            self.ways[node] = way
-            found = single_lifts(network, *way, node)
-            if found is not None:
-                self.singles.append(found)
-        self.master.add(cuts_of(network, self.singles), for_good=True)
-        self.master.solve()
-        return bool(waiting)
 
     def _try_for_zero(self) -> None:
         everywhere = np.ones(len(self.network.columns), dtype=bool)
@@ -116,17 +89,10 @@ class SplitSearch:
         cycles = None if self.budget.is_spent or is_tied else liftable_cycles(self.network)
         if cycles is not None and len(cycles.lengths):
             # Its rounds are few, so only a time limit cuts them short.
-            cutting_planes(CycleSeparator(master, cycles, self.ways), self.budget.with_own_work())
+            cutting_planes(CycleSeparator(master, cycles, self.singles.ways), self.budget.with_own_work())
         if master.is_closed:
             return
-        search = LocalSearch(master, self.singles, self.ways)
+        search = LocalSearch(master, self.singles.found, self.singles.ways)
         descent = PolicyDescent(search)
         cutting_planes(descent, self.budget.part(0.3))
         cutting_planes(FlowBranching(search, descent.centre, self.budget), self.budget)
-
-
-def _spread_out(network: Network) -> list[int]:
-    """The nodes, to be taken from the end: the homes, and then away states that are spread evenly among the rest."""
-    nodes = np.arange(network.n_nodes)
-    is_home = network.homes.home[network.first_states] >= 0
-    return np.argsort(is_home + nodes * 0.6180339887 % 1).tolist()
