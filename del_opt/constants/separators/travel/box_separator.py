@@ -22,7 +22,7 @@ from del_opt.constants.separators.travel.descent import Iterate
 from del_opt.constants.separators.travel.local_search import LocalSearch
 from del_opt.constants.separators.travel.tree import FlowBox, FlowTree
 
-_STEP = 0.6  # the share of the LP's flow in the next query
+_STEP = 0.5  # the share of the LP's flow in the next query
 _AMBITION = 0.4  # the share of the bracket's width that one round tries to leave
 _GROWTH = 0.3  # of the number of leaves, in one round
 _GUIDE_ROUNDS = 4
@@ -45,6 +45,9 @@ class FlowBranching(Separator):
         self._guides: deque[list[tuple[Node[FlowBox], Floats]]] = deque(maxlen=_GUIDE_ROUNDS)
         """For the last few rounds, their obstacles as rows."""
         self._earlier_lower = 0.0
+        self._flat_rounds = 0
+        """For how many rounds the lower bound has not risen."""
+        self._last_work = 0.0
 
     def query(self, budget: Budget) -> Floats:
         """A step towards the flow that is cheapest if the leaves' obstacles are rows too."""
@@ -76,15 +79,21 @@ class FlowBranching(Separator):
         self._query = query
         cost = self.instance.cost_of(query)
         branching = _Round(search, tree, query, *self._aim(cost, master.least_information(query)), budget)
-        self._short = branch_and_bound(tree, branching, budget, most_splits=int(20 + _GROWTH * len(tree.leaves)))
+        # A new query must bound every leaf again, so the last of the budget is better spent on this one.
+        most_splits = int(20 + _GROWTH * len(tree.leaves)) if budget.affords(2.5 * self._last_work) else np.inf
+        before = budget.spent
+        self._short = branch_and_bound(tree, branching, budget, most_splits)
+        self._last_work = budget.spent - before
         proved = min(branching.level, tree.bound)
         if proved > 0 and cost / proved < master.upper.value:
             proof = partial(tree.proof, tree.snapshot(), 1 / proved, search.columns.unit)
             yield Separation(upper=Upper(cost / proved, query / proved, proof))
 
+        is_flat = master.lower.value <= self._earlier_lower * (1 + master.tol / 10)
+        self._flat_rounds = self._flat_rounds + 1 if is_flat else 0
         if not budget.is_spent:
             search.descend_from(search.binding_starts(), 0.9 * master.rates + 0.1 * query, budget)
-            if self._short and master.lower.value <= self._earlier_lower * (1 + master.tol / 10):
+            if self._short and self._flat_rounds.bit_count() == 1:  # It is slow, so ever more seldom.
                 self._polish(self._short[0], query, budget)
         self._earlier_lower = master.lower.value
         yield Separation(search.take_cuts())

@@ -34,6 +34,7 @@ from del_opt.constants.separators.travel.pieces import (
 
 _FAINT = 1e-9  # a smaller weight in a smoothed maximum adds nothing to the derivatives
 _MOST_STEPS = 120
+_SETTLED = 0.06  # of the blur: a step that promises less is not taken
 # A search over more than some twenty columns nearly always runs for long enough to pay for compiling.
 SMALL_SEARCH = Light(seconds=4, entries=300)
 
@@ -377,8 +378,10 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
     trial = point.copy()
     floors = np.zeros(size)
     damping = 1e-2
-    here = _evaluate(task, box, current, blur, blur)
-    evaluations = 2
+    evaluations = 1
+    if len(task.columns.summits):
+        here = _evaluate(task, box, current, blur, blur)
+        evaluations += 1
     for _ in range(_MOST_STEPS):
         slopes, bends = _derivatives(task, box, current, here.bests, blur, local)
         top_entropy = 0.0
@@ -395,7 +398,8 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
             promised -= slopes[place] * step[place]
 
         length = 0.0
-        if promised > 0.1 * blur:
+        is_worth_a_step = promised > _SETTLED * blur
+        if is_worth_a_step:
             # t stays positive, and the point does not leap.
             length = min(1.0, 4 * scale / largest(step), 0.8 * current[-1] / max(-step[-1], 1e-300))
             for _ in range(25):
@@ -419,8 +423,8 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
 
         # This is the smoothed optimum. No point can pass the mixture's own information.
         most = blur - _mixed(task.mixture) + blur * top_entropy
-        if blur <= finest or most - here.bound < 0.2 * (level - here.bound):
-            if promised > 0.1 * blur:  # The line search failed, and left its last trial in the mixture.
+        if blur <= finest or most < level:
+            if is_worth_a_step:  # The line search failed, and left its last trial in the mixture.
                 _evaluate(task, box, current, blur, blur)
             break
         blur = max(blur / 4, finest)
