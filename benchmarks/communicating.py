@@ -101,7 +101,7 @@ def seeds():
     print(f"Of {len(brackets)} seeds:", {name: len(each) for name, each in faults.items()})
 
 
-def doors_to_home(n_states):
+def shortcut_home(n_states):
     """Random moves, and one action that leads to the state that pays the most."""
     ends = np.random.default_rng(0).integers(n_states, size=(4 * n_states, 3))
     ends[::4] = 0
@@ -130,7 +130,7 @@ def _from_ends(ends, chances, n_actions):
 
 def huge():
     print("| MDP | States | Partial: seconds | Default: seconds | Ratio | Upper / lower |\n|---|--:|--:|--:|--:|--:|")
-    sizes = (doors_to_home, 10_000), (doors_to_home, 100_000), (certain_grid, 100), (slippery_grid, 100_000)
+    sizes = (shortcut_home, 10_000), (shortcut_home, 100_000), (certain_grid, 100), (slippery_grid, 100_000)
     for family, size in sizes:
         mdp = family(size)
         theirs, _ = timed_constant(mdp, method="partial")

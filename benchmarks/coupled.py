@@ -19,7 +19,7 @@ CAP = 2 * 2**30
 
 
 def reseeded(n_states, n_actions):
-    """Its lifts drag a fifth of all pairs, and its LP is hard."""
+    """Its lifts reach a fifth of all pairs, and its LP is hard."""
     mdp = do.generators.smooth_random_mdp(n_states, n_actions, seed=1)
     return mdp, do.generators.smooth_random_structures(mdp)["lipschitz"]
 

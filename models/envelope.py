@@ -19,8 +19,8 @@ distances = lipschitz.distances(mdp.n_states, mdp.n_actions).transitions
 
 
 def weight(i, j):
-    drag = (1 + plan.span / 2) * distances[mdp.pair_index(*i), mdp.pair_index(*j)]
-    return k_inf(mdp, plan.bias, i, plan.gain + plan.bias[j[0]] - drag)
+    distance = (1 + plan.span / 2) * distances[mdp.pair_index(*i), mdp.pair_index(*j)]
+    return k_inf(mdp, plan.bias, i, plan.gain + plan.bias[j[0]] - distance)
 
 
 model = pyo.ConcreteModel("envelope")

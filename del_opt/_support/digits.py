@@ -25,7 +25,7 @@ class Figure(NamedTuple):
         return f"{number:.{digits}g}"
 
 
-class Ends(NamedTuple):
+class Bounds(NamedTuple):
     """lower ≤ K ≤ upper."""
 
     lower: float

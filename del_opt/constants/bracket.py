@@ -73,7 +73,7 @@ class Bracket:
     def with_gap_errors(self, row_shares: Floats | float = 1.0) -> "Bracket":
         """The bounds that hold for any gaps within their errors.
 
-        The rates already guard against the least lifts, and cuts pass the greatest. The costs δ are left, and rows
+        The rates already cover the least lifts, and cuts pass the greatest. The costs δ are left, and rows
         that are not cuts, of whose duals only `row_shares` can be kept.
         """
         programme = self.programme

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import ROUND_CEILING
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from del_opt._support.digits import Ends, Figure
+from del_opt._support.digits import Bounds, Figure
 from del_opt.constants.claims import Kind
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ _WIDEST_CLOSED = 1e-3  # as a share of the lower end; a looser `tol` still gives
 
 def outwards(lower: float, upper: float, *, is_k: bool = True) -> str:
     """A bracket on K, or on another value, as text that still holds."""
-    return str(Ends(lower, upper)) if is_k else " <= value <= ".join(Ends(lower, upper).texts(7))
+    return str(Bounds(lower, upper)) if is_k else " <= value <= ".join(Bounds(lower, upper).texts(7))
 
 
 class Answer(NamedTuple):
@@ -45,12 +45,12 @@ class Answer(NamedTuple):
         return bool(self.upper - self.lower > slack)
 
     @property
-    def shown(self) -> Figure | Ends:
+    def shown(self) -> Figure | Bounds:
         """What stands for the value in print."""
         if self.is_open:
-            return Ends(self.lower, self.upper)
+            return Bounds(self.lower, self.upper)
         return Figure(self.value, ROUND_CEILING if self.method in RELAXATIONS else None)
 
     def text(self, digits: int) -> str:
         shown = self.shown
-        return "[{}, {}]".format(*shown.texts(digits)) if isinstance(shown, Ends) else shown.text(digits)
+        return "[{}, {}]".format(*shown.texts(digits)) if isinstance(shown, Bounds) else shown.text(digits)

@@ -7,7 +7,7 @@ serve, the solvers are asked to suggest some, which the same checker then judges
 from dataclasses import dataclass
 
 from del_opt._support.arrays import number
-from del_opt._support.digits import Ends
+from del_opt._support.digits import Bounds
 from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.proofs.check import DEFAULT_TOL, Check, is_finite
 from del_opt.constants.proofs.membership import WITNESS_TOL
@@ -88,7 +88,7 @@ def verify(
         )
     if not is_finite(certificate):
         return Verification("a bracket on K", ("it holds NaN, or an infinity that is not its upper end",), tol)
-    ends = str(Ends(certificate.lower, certificate.upper))
+    ends = str(Bounds(certificate.lower, certificate.upper))
     try:
         terms = terms_of(certificate, structure, trust_tolerances)
     except (StructureError, GainError) as error:

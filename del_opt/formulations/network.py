@@ -17,7 +17,7 @@ from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import information_of
 from del_opt.formulations.programme import Flow, LinearProgramme, Shape
 from del_opt.formulations.question import Question
-from del_opt.formulations.summits import Summits
+from del_opt.formulations.successors import BestSuccessors
 from del_opt.model.validation import FLOAT64, Label
 from del_opt.planning.graphs import state_graph, steps_to
 from del_opt.planning.homes import Homes
@@ -162,7 +162,7 @@ class Network:
         return moves, np.where(known > 0, moves.sum(axis=1), 1.0)
 
     @cached_property
-    def summits(self) -> Summits:
+    def successors(self) -> BestSuccessors:
         """Where the columns can send mass if their supports are not known."""
         scope = self.question.laws.scope
         if scope is None:
@@ -171,18 +171,20 @@ class Network:
         else:
             used, set_of = np.unique(scope.set_of[self.columns], return_inverse=True)
             sets = scope.sets[used]
-        return Summits.of(sets, set_of, self.node, self.question.plan.heights)
+        return BestSuccessors.of(sets, set_of, self.node, self.question.plan.heights)
 
     def possible_graph(self, allowed: Bools) -> sparse.csr_array:
         """`graph`, with the edges that an alternative can add."""
         laws = self.question.laws
         if not laws.freedom.support:
             return self.graph(allowed)
-        summits = self.summits
+        successors = self.successors
         moving = allowed & laws.moving_rows()[self.columns]
-        shape = (self.n_nodes, summits.n_sets)
-        uses = sparse.csr_array((np.ones(moving.sum()), (self.source[moving], summits.set_of[moving])), shape=shape)
-        members = sparse.csr_array((np.ones(len(summits.nodes)), summits.nodes, summits.starts), shape=shape[::-1])
+        shape = (self.n_nodes, successors.n_sets)
+        uses = sparse.csr_array((np.ones(moving.sum()), (self.source[moving], successors.set_of[moving])), shape=shape)
+        members = sparse.csr_array(
+            (np.ones(len(successors.nodes)), successors.nodes, successors.starts), shape=shape[::-1]
+        )
         return self.graph(allowed) + uses @ members
 
     def rooms_under(self, potential: Floats) -> Floats:
@@ -237,7 +239,7 @@ class Network:
     def question_under(self, potential: Floats) -> Question:
         """The question with w in place of h, which must give every column a positive gap.
 
-        A confusing MDP must then lift some column above g + w(x), so rates that guard against each of those lifts
+        A confusing MDP must then lift some column above g + w(x), so rates that cover each of those lifts
         are enough. The dropped pairs count as unavailable.
         """
         question = self.question

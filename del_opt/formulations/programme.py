@@ -72,7 +72,7 @@ class LinearProgramme:
     Attributes:
         question: the MDP, its structure and its plan.
         weights: a sparse row for each alternative, and a column for each variable.
-        lifted: for each row, the pair (x*A + a) whose rise above its target the row guards against.
+        lifted: for each row, the pair (x*A + a) whose rise above its target the row covers.
         columns: for each variable, the pair whose rate it is, in rising order. A pair with no gap costs nothing.
         shape: how the weights are made. The models write F_un and F_lip as the paper does, with both sides doubled.
         flow: equality rows on the rates, or None.

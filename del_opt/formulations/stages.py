@@ -1,7 +1,7 @@
 """The loop of a stationary horizon, whose columns at different stages show one *law* of the base MDP.
 
-Such a loop has one home, and its away states lead only to later stages. So a confusing MDP has a *door*, a column at
-home, that gains on optimal play if play then acts at its best until it is home again. One backward pass values that.
+Such a loop has one home, and its away states lead only to later stages. So a confusing MDP has an *exit pair*, a column
+at home, that gains on optimal play if play then acts at its best until it is home again. One backward pass values that.
 """
 
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class Setting(NamedTuple):
     """What rounding in the depths can add to a lift."""
 
 
-class Hopes(NamedTuple):
+class OptimisticValues(NamedTuple):
     """The most that alternatives can do, by state and by column."""
 
     values: Floats
@@ -69,8 +69,8 @@ class Hopes(NamedTuple):
     lifts: Floats
     parts: Floats
     strays: Floats
-    """About how much of the row goes to its best state, which is in `summits`."""
-    summits: Ints
+    """About how much of the row goes to its best state, which is in `best_states`."""
+    best_states: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,21 +154,23 @@ class Stages:
         layout = self.structure.problem.layout
         return away, np.searchsorted(-layout.layers[self.columns.states[away]], -np.arange(layout.n_layers))
 
-    def order_for(self, doors: Ints | list[int]) -> Ints:
-        """The columns that a backward pass must value for these doors, and then the doors."""
+    def order_for(self, exit_pairs: Ints | list[int]) -> Ints:
+        """The columns that a backward pass must value for these exit pairs, and then the exit pairs."""
         away, later = self._backwards
-        first_stage = self.structure.problem.layout.layers[self.columns.states[doors]].min(initial=len(later) - 1)
-        return np.concatenate([away[: later[first_stage]], doors]).astype(np.int64)
+        first_stage = self.structure.problem.layout.layers[self.columns.states[exit_pairs]].min(initial=len(later) - 1)
+        return np.concatenate([away[: later[first_stage]], exit_pairs]).astype(np.int64)
 
     @cached_property
-    def doors(self) -> Ints:
+    def exit_pairs(self) -> Ints:
         """Those that some alternative lifts above their targets by more than rounding."""
-        doors = np.flatnonzero(~self.columns.is_away)
+        exit_pairs = np.flatnonzero(~self.columns.is_away)
         unseen = self.law_rates(np.zeros(len(self.columns.pairs)))
-        excesses = hope(self.setting._replace(blur=0.0), unseen, self.whole_box(), self.order_for(doors)).excesses
+        excesses = optimistic_values(
+            self.setting._replace(blur=0.0), unseen, self.whole_box(), self.order_for(exit_pairs)
+        ).excesses
         rounding = self.network.question.rounding
-        pairs = self.columns.pairs[doors]
-        return doors[~(excesses[doors] <= rounding.of_values[pairs] + 2 * rounding.gap_errors[pairs])]
+        pairs = self.columns.pairs[exit_pairs]
+        return exit_pairs[~(excesses[exit_pairs] <= rounding.of_values[pairs] + 2 * rounding.gap_errors[pairs])]
 
     @cached_property
     def setting(self) -> Setting:
@@ -200,7 +202,7 @@ def halve(boxes: Floats, place: int, law: int, line: int, value: float) -> None:
 
 
 @compiled(error_model="numpy", nogil=True)
-def hope(setting: Setting, rates: LawRates, box: Floats, order: Ints) -> Hopes:
+def optimistic_values(setting: Setting, rates: LawRates, box: Floats, order: Ints) -> OptimisticValues:
     """Upper estimates over the alternatives in a box, for the columns in `order`.
 
     Each column takes the alternative that suits it best, though those of one law must agree.
@@ -212,7 +214,7 @@ def hope(setting: Setting, rates: LawRates, box: Floats, order: Ints) -> Hopes:
     for state in range(len(heights)):
         choices[state] = -1
         bias[state] = heights[state]
-    found = Hopes(
+    found = OptimisticValues(
         np.zeros(len(heights)), choices, np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count),
         np.zeros(count, np.int64),
     )  # fmt: skip
@@ -221,17 +223,17 @@ def hope(setting: Setting, rates: LawRates, box: Floats, order: Ints) -> Hopes:
     coin = np.zeros(2)
     coin_depths = np.zeros(2)
     tops = np.zeros(len(laws.set_starts) - 1)
-    summits = np.zeros(len(tops), np.int64)  # 1 more than the state, once it is known
+    best_states = np.zeros(len(tops), np.int64)  # 1 more than the state, once it is known
     for at in order:
         pair = columns.pairs[at]
         law = columns.laws[at]
         # A set lies within the next stage, whose values are final.
         own_set = laws.set_of[pair]
-        if summits[own_set] == 0:
+        if best_states[own_set] == 0:
             for place in range(laws.set_starts[own_set], laws.set_starts[own_set + 1]):
-                if summits[own_set] == 0 or bias[laws.set_states[place]] > tops[own_set]:
+                if best_states[own_set] == 0 or bias[laws.set_states[place]] > tops[own_set]:
                     tops[own_set] = bias[laws.set_states[place]]
-                    summits[own_set] = laws.set_states[place] + 1
+                    best_states[own_set] = laws.set_states[place] + 1
 
         size, mass = load_row(laws, pair, bias, tops, chances, depths)
         sides, _, sigma = load_reward(laws, pair, coin, coin_depths)
@@ -247,7 +249,7 @@ def hope(setting: Setting, rates: LawRates, box: Floats, order: Ints) -> Hopes:
         found.lifts[at] = lift
         found.parts[at] = part
         found.strays[at] = stray
-        found.summits[at] = summits[own_set] - 1
+        found.best_states[at] = best_states[own_set] - 1
 
         state = columns.states[at]
         if columns.is_away[at] and (found.choices[state] < 0 or excess > found.values[state]):

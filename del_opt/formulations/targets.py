@@ -29,7 +29,7 @@ class Targets:
     levels: Floats
     """The targets, less any one constant."""
     lifts: Floats
-    """How far u is below its target, at the least. Rates that guard against these lifts are surely feasible."""
+    """How far u is below its target, at the least. Rates that cover these lifts are surely feasible."""
     liftable: Ints
     """The suboptimal pairs whose rise above their targets would raise the gain."""
     rounding: Rounding

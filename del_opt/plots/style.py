@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt._support.digits import Ends
+from del_opt._support.digits import Bounds
 from del_opt.constants.figures import Answer
 
 if TYPE_CHECKING:
@@ -52,14 +52,14 @@ def open_brackets(rows: "pd.DataFrame") -> Bools:
 
 def short_bracket(lower: float, upper: float, digits: int = 4) -> str:
     """Each end is rounded outwards, so that it still holds."""
-    low, high = map(_without_exponent, Ends(lower, upper).texts(digits))
+    low, high = map(_without_exponent, Bounds(lower, upper).texts(digits))
     return f"{low} to {high}" if upper < np.inf else f"≥ {low}"
 
 
 def short_answer(answer: Answer) -> str:
     """The value, or both ends if the bracket is open."""
     shown = answer.shown
-    return short_bracket(*shown) if isinstance(shown, Ends) else _without_exponent(shown.text(4))
+    return short_bracket(*shown) if isinstance(shown, Bounds) else _without_exponent(shown.text(4))
 
 
 def _without_exponent(figure: str) -> str:

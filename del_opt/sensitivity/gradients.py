@@ -318,7 +318,7 @@ def _vanishing_rows(programme: LinearProgramme) -> Iterator[str]:
         comes_near = np.isfinite(targets.lift(lifted[rowless], -close).cost)
         edge[rowless] = cannot_pass & comes_near
 
-    # Where it begins to drag an optimal pair.
+    # Where it begins to lift an optimal pair.
     distances = question.distances()
     if distances is not None:
         if has_kl_weights:

@@ -9,7 +9,7 @@ from del_opt._support.arrays import Bools, Floats, Ints, entry_rows
 from del_opt._support.compiled import compiled
 from del_opt.constants.result import RegretConstant
 from del_opt.divergences.k_inf import Lifted, k_inf
-from del_opt.formulations.envelope import drags
+from del_opt.formulations.envelope import value_distances
 from del_opt.sensitivity.partials import CLOSE, Partials, extremes, lipschitz_in
 from del_opt.structures.base import Distances
 from del_opt.structures.scope import Scope
@@ -21,7 +21,7 @@ class _Terms(NamedTuple):
     """The weights of the LP that count: those of an explored pair in a row that binds."""
 
     lifted: Ints
-    dragged: Ints
+    neighbours: Ints
     prices: Floats
     """The row's dual times the pair's rate."""
 
@@ -64,14 +64,14 @@ def _is_degenerate(weights: sparse.csr_array, costs: Floats, rates: Floats, dual
     return not tight_rows.sum() == tight_columns.sum() == np.count_nonzero(rates) == np.count_nonzero(duals)
 
 
-def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
+def _add_pinsker(partials: Partials, lifted: Ints, neighbours: Ints, prices: Floats) -> None:
     """Each term is [δ(lifted) / (H + 1) − 2 ℓ]² / 2."""
     question = partials.question
     lipschitz = lipschitz_in(partials.question)
     height = question.plan.span + question.mdp.reward_model.unit
     of_rewards = of_transitions = np.zeros(len(lifted))
     if lipschitz is not None:
-        separations = partials.separations(lipschitz, lifted, dragged)
+        separations = partials.separations(lipschitz, lifted, neighbours)
         of_rewards, of_transitions = np.array(list(lipschitz.constants.values())) @ separations.T
         own_constants = separations @ [lipschitz.L_reward is not None, lipschitz.L_reward_action is not None] > 0
         if (own_constants & np.isclose(of_rewards, of_transitions, rtol=CLOSE, atol=0)).any():
@@ -81,29 +81,34 @@ def _add_pinsker(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats
     np.add.at(partials.of_gaps, lifted, -slopes / height)
     partials.add_span(float(slopes @ gaps) / height**2)
     larger = of_rewards > of_transitions
-    partials.add_distances(lifted, dragged, 2 * slopes * larger, 2 * slopes * ~larger)
+    partials.add_distances(lifted, neighbours, 2 * slopes * larger, 2 * slopes * ~larger)
 
 
-def _add_k_inf(partials: Partials, lifted: Ints, dragged: Ints, prices: Floats) -> None:
-    """Each term is K_inf(dragged; the target of lifted − drag)."""
+def _add_k_inf(partials: Partials, lifted: Ints, neighbours: Ints, prices: Floats) -> None:
+    """Each term is K_inf(neighbour; the target of lifted − d)."""
     targets = partials.question.targets
     laws = targets.laws
     distances = partials.question.distances()
     if distances is None:
         found = targets.own_lifts_of(lifted)
     else:
-        apart = Distances(distances.rewards[lifted, dragged], distances.transitions[lifted, dragged])
-        lifts = targets.levels[lifted] - targets.levels[dragged] + targets.gaps[dragged] - drags(targets, apart)
-        found = k_inf(laws, targets.bias, dragged, lifts)
+        apart = Distances(distances.rewards[lifted, neighbours], distances.transitions[lifted, neighbours])
+        lifts = (
+            targets.levels[lifted]
+            - targets.levels[neighbours]
+            + targets.gaps[neighbours]
+            - value_distances(targets, apart)
+        )
+        found = k_inf(laws, targets.bias, neighbours, lifts)
 
     # Through the level that each pair must reach, in which K_inf has the slope λ.
     pushes = prices * found.multiplier
     partials.add_targets(lifted, -pushes)
     if distances is not None:
         partials.add_span(float(pushes @ apart.transitions) / 2)
-        partials.add_distances(lifted, dragged, laws.reward_model.unit * pushes, targets.span / 2 * pushes)
+        partials.add_distances(lifted, neighbours, laws.reward_model.unit * pushes, targets.span / 2 * pushes)
 
-    outside = add_own_laws(partials, targets.bias, dragged, prices, found)
+    outside = add_own_laws(partials, targets.bias, neighbours, prices, found)
     top, _ = extremes(targets.bias)
     partials.of_bias[top] += outside / top.sum()
     partials.uses_top |= bool(outside)

@@ -1,7 +1,7 @@
 """The slopes of a stationary horizon's constant, from the Lagrangian of its flow LP.
 
-A cut that binds is the least Σ η KL at which its door gains. Each column on the way from the door has a multiplier,
-its *mass*, in proportion to its visits in ψ. What ψ changes is held still, and the rest of ψ moves with φ.
+A cut that binds is the least Σ η KL at which its exit pair gains. Each column on the way from the exit pair has a
+multiplier, its *mass*, in proportion to its visits in ψ. What ψ changes is held still, and the rest of ψ moves with φ.
 """
 
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ def _add_cut(partials: Partials, cut: StageCut, dual: float) -> None:
     rows, means = cut.change.applied_to(old_rows, old_means)
     moved = rows - old_rows
     lifts = means - old_means
-    visits, values = Descent(stages, Budget()).route(cut.change, stages.order_for([cut.door]))
+    visits, values = Descent(stages, Budget()).route(cut.change, stages.order_for([cut.exit_pair]))
     bias = stages.setting.heights + values
     next_biases = np.append(bias, 0)[positions].T
 
@@ -72,8 +72,8 @@ def _add_cut(partials: Partials, cut: StageCut, dual: float) -> None:
     variances = (means - form.low) * (form.high - means) if form.width else form.sigma**2
     of_means = np.divide(lifts, variances, out=np.zeros(len(lifts)), where=lifts > 0)
     of_rows = np.divide(moved**2, rows, out=np.zeros(rows.shape), where=rows > 0).sum(axis=1)
-    door_lift = visits @ (lifts[laws] + (moved @ next_biases)[laws, next_layers])
-    multiplier = (reward_rates @ (of_means * lifts) + row_rates @ of_rows) / door_lift
+    exit_pair_lift = visits @ (lifts[laws] + (moved @ next_biases)[laws, next_layers])
+    multiplier = (reward_rates @ (of_means * lifts) + row_rates @ of_rows) / exit_pair_lift
     price = dual / cut.cost
     masses = price * multiplier * visits
 

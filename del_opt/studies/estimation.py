@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from del_opt._support.arrays import Ints, integer, number, read_only
-from del_opt._support.digits import Ends
+from del_opt._support.digits import Bounds
 from del_opt.constants.claims import Kind, Status
 from del_opt.constants.figures import Answer
 from del_opt.constants.regret import regret_constant
@@ -83,7 +83,7 @@ class ResampledConstant:
 
     @property
     def _headline(self) -> str:
-        low, high = Ends(*self.interval).texts(5)
+        low, high = Bounds(*self.interval).texts(5)
         return (
             f"{Answer.of_result(self.constant).text(5)} ({self.constant.kind}), "
             f"{100 * self.level:g}% interval [{low}, {high}]; the optimal policy changes in "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from del_opt._support.digits import Ends, Figure
+from del_opt._support.digits import Bounds, Figure
 from del_opt.constants.claims import Kind
 from del_opt.constants.figures import Answer
 from del_opt.errors import InputError
@@ -24,7 +24,7 @@ _RESULTS = (*ANSWER_COLUMNS, "saving", "seconds")
 
 
 def marked_cells(table: pd.DataFrame, flat: pd.DataFrame, *, rounds: bool) -> np.ndarray:
-    """The cells of `flat`, as in `Layout`, with a `Figure` or `Ends` in place of each number that needs one.
+    """The cells of `flat`, as in `Layout`, with a `Figure` or `Bounds` in place of each number that needs one.
 
     Unless the table `rounds`, it is data to be read again, and a value that has its two ends beside it stays a number.
     """
@@ -43,12 +43,12 @@ def marked_cells(table: pd.DataFrame, flat: pd.DataFrame, *, rounds: bool) -> np
                 shown = _shown_value(layout, (row, column), sources, rounds)
             else:
                 shown = Figure(cells[row], _ROUNDINGS.get(role))
-            if isinstance(shown, Ends) or (rounds and is_float(cells[row])):
+            if isinstance(shown, Bounds) or (rounds and is_float(cells[row])):
                 marked[row, column] = shown
     return marked
 
 
-def _shown_value(layout: Layout, place: Place, sources: "_Sources", rounds: bool) -> Figure | Ends:
+def _shown_value(layout: Layout, place: Place, sources: "_Sources", rounds: bool) -> Figure | Bounds:
     value = layout.cells[place]
     lower, upper, kind, method = (layout.beside(place, role) for role in Answer._fields[1:])
     kind, method = (text if isinstance(text, str) else None for text in (kind, method))
@@ -63,7 +63,7 @@ def _shown_value(layout: Layout, place: Place, sources: "_Sources", rounds: bool
         ]
     if any(answer.is_open for answer in answers):
         # If several rows fit the cell, this holds for each of them.
-        return Ends(min(answer.lower for answer in answers), max(answer.upper for answer in answers))
+        return Bounds(min(answer.lower for answer in answers), max(answer.upper for answer in answers))
     return answers[0].shown if answers else Figure(value)
 
 

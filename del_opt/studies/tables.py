@@ -16,7 +16,7 @@ from tabulate import SEPARATING_LINE, DataRow, Line, TableFormat, tabulate
 
 from del_opt._support.arrays import choice, integer
 from del_opt._support.atomic import replacing
-from del_opt._support.digits import Ends, Figure
+from del_opt._support.digits import Bounds, Figure
 from del_opt.errors import InputError
 from del_opt.files.table_versions import is_formula
 from del_opt.studies.marking import marked_cells
@@ -114,7 +114,7 @@ def _flattened(table: pd.DataFrame) -> pd.DataFrame:
 
 def _csv(table: pd.DataFrame, cells: np.ndarray) -> str:
     def written(cell: Any) -> Any:
-        if isinstance(cell, Ends):
+        if isinstance(cell, Bounds):
             return f"[{float(cell.lower)}, {float(cell.upper)}]"
         if pd.isna(cell) is True:
             return ""
@@ -196,7 +196,7 @@ def _shown_columns(
     """Each column as texts of one line, beginning with its heading."""
 
     def shown(cell: Any) -> str:
-        if isinstance(cell, Ends):
+        if isinstance(cell, Bounds):
             return as_number("[{}, {}]".format(*cell.texts(digits)))
         if isinstance(cell, Figure):
             return as_number(cell.text(digits))

@@ -133,13 +133,13 @@ def test_a_slow_build_is_held_to_the_limit_on_a_small_mdp(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_default_effort_asks_once_whether_a_policy_is_hopeless(monkeypatch):
+def test_the_default_effort_asks_once_whether_a_policy_is_gainless(monkeypatch):
     rows = np.zeros((5, 2, 5))
     rows[:, 0] = [[0, 16, 0, 0, 0], [0, 12, 4, 0, 0], [0, 4, 12, 0, 0], [0, 2, 14, 0, 0], [0, 2, 0, 0, 14]]
     rows[:, 1] = [[0, 0, 4, 0, 12], [15, 0, 0, 0, 1], [0, 0, 0, 12, 4], [0, 0, 0, 0, 16], [8, 8, 0, 0, 0]]
     mdp = do.MDP(rows / 16, np.array([[3, 1], [4, 1], [4, 3], [0, 3], [1, 0]]) / 4)
     asked = []
-    search = tree.hopeless_potential
+    search = tree.gainless_potential
     monkeypatch.setattr(tree, "hopeless_potential", lambda *given: asked.append(1) or search(*given))
     k = do.regret_constant(do.Episodic(mdp, discount=0.75, start=0))
     assert k.upper < 1.2 * k.lower

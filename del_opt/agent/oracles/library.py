@@ -11,7 +11,7 @@ from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, as_oracle_failure
 from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
-from del_opt.constants.routes.standing import Standing
+from del_opt.constants.routes.learner import LearnerState
 from del_opt.divergences.laws import Laws
 from del_opt.divergences.rounding import EstimateTolerances, Rounding
 from del_opt.episodic import Episodic
@@ -91,29 +91,29 @@ class _Answers:
         self.oracle = oracle
 
     @cached_property
-    def standing(self) -> Standing:
-        return _standing_of(self.estimate, self.oracle)
+    def learner(self) -> LearnerState:
+        return _learner_state_of(self.estimate, self.oracle)
 
     @cached_property
     def enough(self) -> bool:
         if self.estimate.undecided:
             return False
         with as_oracle_failure():
-            return self.oracle._route(self.estimate).is_met(self.standing)
+            return self.oracle._route(self.estimate).is_met(self.learner)
 
     @cached_property
     def rates(self) -> Floats | None:
         if self.estimate.undecided:
             return None
         with as_oracle_failure():
-            return self.oracle._route(self.estimate).rates_for(self.standing).reshape(self.estimate.gaps.shape)
+            return self.oracle._route(self.estimate).rates_for(self.learner).reshape(self.estimate.gaps.shape)
 
 
 _answers_for = lru_cache(maxsize=1)(_Answers)
 
 
-def _standing_of(estimate: Estimate, oracle: Oracle) -> Standing:
-    return Standing(
+def _learner_state_of(estimate: Estimate, oracle: Oracle) -> LearnerState:
+    return LearnerState(
         targets=_targets_of(estimate, oracle.knowledge.structure),
         zeta=estimate.zeta,
         attained=estimate.attained.ravel(),

@@ -51,5 +51,5 @@ def route_of(question: Question, method: str) -> Route:
 
 
 def single_lift_route(question: Question, method: str = "exact") -> Route:
-    """The route whose rows guard against lifting one pair above its target, with no flow rows."""
+    """The route whose rows cover lifting one pair above its target, with no flow rows."""
     return route_for(question.structure, method, question.mdp)

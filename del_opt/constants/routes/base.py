@@ -15,7 +15,7 @@ from del_opt.constants.engine.search import Options
 from del_opt.constants.notes import stalled_doubts
 from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.provers.weights import certificate_of
-from del_opt.constants.routes.standing import Standing
+from del_opt.constants.routes.learner import LearnerState
 from del_opt.divergences.witness import Witness
 from del_opt.errors import MethodError
 from del_opt.formulations.programme import LinearProgramme
@@ -49,7 +49,7 @@ class Route(ABC):
     mdp: MDP
     """φ, or for a learner any estimate of it."""
     plan: Plan | None
-    """None for a learner, and for rows that guard only against single lifts, wherever optimal play goes."""
+    """None for a learner, and for rows that cover only single lifts, wherever optimal play goes."""
     method: str
 
     methods: ClassVar[tuple[str, ...]] = ("exact", "partial")
@@ -150,15 +150,15 @@ class Route(ABC):
         """What `rates`, flat over all pairs, give against each lift. Lifts shown to get 1 − tol may be left out."""
         raise self._finds_no_models()
 
-    def is_met(self, standing: Standing) -> bool:
+    def is_met(self, learner: LearnerState) -> bool:
         """Whether the rates that a learner has attained are feasible."""
-        found = self.information(standing.question(self.structure), standing.attained, LEARNER_ACCURACY)
+        found = self.information(learner.question(self.structure), learner.attained, LEARNER_ACCURACY)
         return all(each.least >= 1 for each in found)
 
-    def rates_for(self, standing: Standing) -> Floats:
+    def rates_for(self, learner: LearnerState) -> Floats:
         """The rates that a learner should reach, flat."""
-        question = standing.question(self.structure)
-        found = self.solve(question, Options(LEARNER_ACCURACY, standing.backend))
+        question = learner.question(self.structure)
+        found = self.solve(question, Options(LEARNER_ACCURACY, learner.backend))
         if found.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
         return found.programme.rates_table(found.rates).ravel()

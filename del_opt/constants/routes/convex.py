@@ -9,7 +9,7 @@ from del_opt._support.arrays import Floats
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.engine.search import Options, run_separator
 from del_opt.constants.routes.base import LEARNER_ACCURACY, Route
-from del_opt.constants.routes.standing import Standing
+from del_opt.constants.routes.learner import LearnerState
 from del_opt.constants.separators.cones.projection import nearest_member
 from del_opt.constants.separators.cones.separator import ConeSeparator
 from del_opt.constants.separators.cones.subproblems import nearest_witness, subproblems_of
@@ -45,14 +45,14 @@ class ConvexSearch(Route):
     ) -> tuple[Floats, Floats]:
         return nearest_member(estimate, self.structure, counts)
 
-    def is_met(self, standing: Standing) -> bool:
+    def is_met(self, learner: LearnerState) -> bool:
         """The cheap tests come first, and then the cone programme that is most likely to fail."""
-        if standing.meets_own_rows(standing.targets.own_lifts.cost).all():
+        if learner.meets_own_rows(learner.targets.own_lifts.cost).all():
             return True
-        question = standing.question(self.structure)
+        question = learner.question(self.structure)
         lifted, envelope = envelope_rows(question)
-        evidence = envelope @ standing.attained[question.suboptimal]
+        evidence = envelope @ learner.attained[question.suboptimal]
         weakest_first = lifted[np.argsort(evidence)[: np.count_nonzero(evidence < 1)]]
-        weights = np.maximum(standing.attained, _LEAST_RATE)
+        weights = np.maximum(learner.attained, _LEAST_RATE)
         subproblems = subproblems_of(question, weakest_first)
         return all(each.solve(weights, LEARNER_ACCURACY, enough=1.0).lower >= 1 for each in subproblems)

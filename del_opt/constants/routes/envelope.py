@@ -9,7 +9,7 @@ from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.engine.search import Options
 from del_opt.constants.routes.base import Route
-from del_opt.constants.routes.standing import Standing
+from del_opt.constants.routes.learner import LearnerState
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.envelope import envelope_programme, envelope_weights
 from del_opt.formulations.programme import LinearProgramme
@@ -38,27 +38,27 @@ class Envelope(Route):
             return Bracket.of_programme(lambda _: self.programme(question), question, options.without_deadline())
         return Bracket.of_programme(partial(envelope_programme, question), question, options)
 
-    def is_met(self, standing: Standing) -> bool:
-        return not len(standing.once(self._short_rows))
+    def is_met(self, learner: LearnerState) -> bool:
+        return not len(learner.once(self._short_rows))
 
-    def rates_for(self, standing: Standing) -> Floats:
-        targets = standing.targets
+    def rates_for(self, learner: LearnerState) -> Floats:
+        targets = learner.targets
         if self.distances is None:
-            return standing.rates_for_own_rows(targets.own_lifts.cost)
-        topping_up = np.array_equal(standing.paid, standing.attained)
-        rows = standing.once(self._short_rows) if topping_up else targets.liftable
+            return learner.rates_for_own_rows(targets.own_lifts.cost)
+        topping_up = np.array_equal(learner.paid, learner.attained)
+        rows = learner.once(self._short_rows) if topping_up else targets.liftable
         available = np.flatnonzero(np.isfinite(targets.gaps))
         weights = np.zeros((len(rows), len(targets.gaps)))
         weights[:, available] = envelope_weights(targets, self.distances, rows, available, by_tangents=True)
         possible = np.isfinite(weights).all(axis=1)
-        return standing.rates_for_rows(weights[possible], rows[possible])
+        return learner.rates_for_rows(weights[possible], rows[possible])
 
-    def _short_rows(self, standing: Standing) -> Ints:
+    def _short_rows(self, learner: LearnerState) -> Ints:
         """The rows that the counts do not meet. Most pairs have no count, or meet their rows alone."""
-        targets = standing.targets
-        rows = targets.liftable[~standing.meets_own_rows(targets.own_lifts.cost)]
+        targets = learner.targets
+        rows = targets.liftable[~learner.meets_own_rows(targets.own_lifts.cost)]
         if self.distances is None or not len(rows):
             return rows
-        tried = np.flatnonzero(standing.attained)
+        tried = np.flatnonzero(learner.attained)
         weights = envelope_weights(targets, self.distances, rows, tried, by_tangents=True)
-        return rows[weights @ standing.attained[tried] < 1]
+        return rows[weights @ learner.attained[tried] < 1]

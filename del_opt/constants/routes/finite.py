@@ -10,7 +10,7 @@ from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.engine.search import Options, run_separator
 from del_opt.constants.routes.base import Route
-from del_opt.constants.routes.standing import Standing
+from del_opt.constants.routes.learner import LearnerState
 from del_opt.constants.separators.members import ListedMembers
 from del_opt.divergences.held_rows import mean_steps
 from del_opt.divergences.laws import pair_divergences
@@ -85,28 +85,28 @@ class Finite(Route):
         best = max(self.structure.members(estimate) or (), key=log_likelihood)
         return best.dense_kernel(), best.rewards
 
-    def is_met(self, standing: Standing) -> bool:
-        members, _ = standing.once(self._not_ruled_out)
+    def is_met(self, learner: LearnerState) -> bool:
+        members, _ = learner.once(self._not_ruled_out)
         return not len(members)
 
-    def rates_for(self, standing: Standing) -> Floats:
+    def rates_for(self, learner: LearnerState) -> Floats:
         assert self.members is not None
-        numbers, lacking = standing.once(self._not_ruled_out)
-        estimate = standing.estimate()
+        numbers, lacking = learner.once(self._not_ruled_out)
+        estimate = learner.estimate()
         old = (estimate.dense_kernel(), estimate.rewards.ravel())
-        weights = np.zeros((len(numbers), len(standing.attained)))
+        weights = np.zeros((len(numbers), len(learner.attained)))
         for row, number in enumerate(numbers):
             member = self.members[number]
             divergences = pair_divergences(estimate.reward_model, *old, member.dense_kernel(), member.rewards.ravel())
             weights[row] = np.fmin(divergences, _MOST_DIVERGENCE)
         weights[weights < 1e-12] = 0
-        return standing.attained + standing.top_up(weights, lacking, numbers)
+        return learner.attained + learner.top_up(weights, lacking, numbers)
 
-    def _not_ruled_out(self, standing: Standing) -> tuple[Ints, Floats]:
+    def _not_ruled_out(self, learner: LearnerState) -> tuple[Ints, Floats]:
         """The numbers of the members that still confuse a learner, and the evidence that it lacks against each."""
         assert self.members is not None
-        lacking = 1 - standing.evidence_against(self.members)
-        confusing: Bools = np.array([_confuses(standing, member) for member in self.members])
+        lacking = 1 - learner.evidence_against(self.members)
+        confusing: Bools = np.array([_confuses(learner, member) for member in self.members])
         numbers = np.flatnonzero((lacking > 0) & confusing)
         return numbers, lacking[numbers]
 
@@ -116,13 +116,13 @@ def _excesses(targets: Targets, above_targets: Floats) -> Floats:
     return (above_targets - targets.rounding.tolerances)[targets.liftable]
 
 
-def _confuses(standing: Standing, member: MDP) -> bool:
+def _confuses(learner: LearnerState, member: MDP) -> bool:
     """A member need not equal the estimate on its optimal pairs, so the member's own values there set the targets."""
-    targets = standing.targets
+    targets = learner.targets
     shape = member.available.shape
     advantages = targets.advantages(member.dense_kernel(), member.rewards.ravel()).reshape(shape)
     of_optimal = advantages.min(axis=1, where=targets.gaps.reshape(shape) == 0, initial=np.inf, keepdims=True)
-    return bool((_excesses(targets, (advantages - of_optimal + standing.zeta).ravel()) > 0).any())
+    return bool((_excesses(targets, (advantages - of_optimal + learner.zeta).ravel()) > 0).any())
 
 
 def _information(question: Question, member: Witness, rates: Floats) -> float:

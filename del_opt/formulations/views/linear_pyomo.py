@@ -179,7 +179,7 @@ _ROWS = {Shape.F_UN: _add_f_un, Shape.F_LIP: _add_f_lip, Shape.OWN_KL: _add_own_
 
 def _rows(model: Any, labels: list[Any]) -> list[Any]:
     """Declare the rows, which are then filled in one by one, and return their labels."""
-    model.alternatives = _set(labels, "the pairs whose lifts are guarded against")
+    model.alternatives = _set(labels, "the pairs whose lifts are covered")
     model.information = pyo.Constraint(model.alternatives)
     return labels
 

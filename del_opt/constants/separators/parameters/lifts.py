@@ -21,7 +21,7 @@ _MOST_HULL_DIMENSIONS = 4
 
 
 class Lifts:
-    """Those that θ has room for, less those that rates guard against whenever they guard against the others."""
+    """Those that θ has room for, less those that rates cover whenever they cover the others."""
 
     def __init__(self, question: Question, directions: Directions, among: Ints | None = None) -> None:
         self.question = question
@@ -117,7 +117,7 @@ def nearest_in(
 
 
 def corners(normals: Floats) -> Ints:
-    """The rows that are not between the others and 0. The normals that given rates guard against are a convex set."""
+    """The rows that are not between the others and 0. The normals that given rates cover are a convex set."""
     rows = np.flatnonzero(normals.any(axis=1))
     if len(rows) <= 2:
         return rows

@@ -41,7 +41,7 @@ def search_affine(directions: Directions, master: MasterLP, budget: Budget) -> b
         master.offer_upper(nothing)
         return False
     descent = Descent(MovingNetwork(instance.network, directions))
-    if not instance.flows.exist and _is_hopeless(descent, budget):
+    if not instance.flows.exist and _is_gainless(descent, budget):
         master.offer_upper(nothing)
         return False
     could_go_on = _search_steps(descent, master, budget.part(0.85))
@@ -61,7 +61,7 @@ def search_curved(structure: Parametric, master: MasterLP, budget: Budget) -> bo
     return budget.is_spent
 
 
-def _is_hopeless(descent: Descent, budget: Budget) -> bool:
+def _is_gainless(descent: Descent, budget: Budget) -> bool:
     """Whether it can be proved, with no flow, that no step at all is confusing."""
     moving = descent.moving
     if moving.directions.size > MOST_DIMENSIONS:

@@ -28,7 +28,7 @@ class Change(NamedTuple):
 
 class StageCut(NamedTuple):
     stages: Stages
-    door: int
+    exit_pair: int
     change: Change
     choices: Ints
     """The column that is played at each away state."""
@@ -40,7 +40,7 @@ class StageCut(NamedTuple):
 
     @property
     def lifted(self) -> int:
-        return int(self.stages.columns.pairs[self.door])
+        return int(self.stages.columns.pairs[self.exit_pair])
 
     def witness(self, lifted: int) -> Witness:
         """ψ on the loop, with its policy."""
@@ -59,6 +59,6 @@ class StageCut(NamedTuple):
         rows = restarts + sparse.csr_array((laws.data, next_states, laws.indptr), shape=restarts.shape)
 
         policy = np.full(network.n_nodes, -1)
-        played = np.append(self.choices[self.choices >= 0], self.door)
+        played = np.append(self.choices[self.choices >= 0], self.exit_pair)
         policy[network.source[played]] = played
         return Witness(lifted, pairs, rows, self.change.means[own], policy=network.actions_of(policy))

@@ -1,7 +1,8 @@
-"""A local search for the nearest base MDP in which a door gains on optimal play.
+"""A local search for the nearest base MDP in which an exit pair gains on optimal play.
 
-The door's value rises along the sum, over the stages, of each law's visits times the next stage's values. Every law is
-tilted along that, just as far as makes the door gain. The visits and the values then change, and the step is repeated.
+The exit pair's value rises along the sum, over the stages, of each law's visits times the next stage's values. Every
+law is tilted along that, just as far as makes the exit pair gain. The visits and the values then change, and the step
+is repeated.
 """
 
 from typing import NamedTuple
@@ -15,15 +16,15 @@ from del_opt._support.compiled import compiled, inner
 from del_opt._support.entropy import kl_terms
 from del_opt.constants.separators.stages.cuts import Change, StageCut
 from del_opt.divergences.tilts import PackedLaws, moments, tilt
-from del_opt.formulations.stages import Columns, Hopes, LawRates, Setting, Stages
+from del_opt.formulations.stages import Columns, LawRates, OptimisticValues, Setting, Stages
 
-_MARGIN = 1e-7  # of the door's gap
+_MARGIN = 1e-7  # of the exit pair's gap
 _STEEPEST = 1e9  # tilt, so that no chance is rounded to 0
 _MOST_STEPS = 25
 
 
 class _Slopes(NamedTuple):
-    """Those of the door's value, in each law's mean and in its row."""
+    """Those of the exit pair's value, in each law's mean and in its row."""
 
     means: Floats
     rows: Floats
@@ -38,26 +39,30 @@ class Descent:
         self.free_means, self.free = stages.unknown
         self.positions, self.next_layers = stages.arrivals
 
-    def from_hopes(self, door: int, rates: LawRates, hopes: Hopes, masses: Floats, tol: float) -> StageCut | None:
+    def from_optimistic(
+        self, exit_pair: int, rates: LawRates, optimistic: OptimisticValues, masses: Floats, tol: float
+    ) -> StageCut | None:
         """Start along the route that an upper estimate takes, whose visits to the columns are `masses`."""
-        return self._descend(door, rates, self._slopes(masses, hopes.values), tol)
+        return self._descend(exit_pair, rates, self._slopes(masses, optimistic.values), tol)
 
-    def at_door(self, door: int, rates: LawRates) -> StageCut | None:
-        """One step, which changes only the door's own law."""
+    def at_exit_pair(self, exit_pair: int, rates: LawRates) -> StageCut | None:
+        """One step, which changes only the exit pair's own law."""
         masses = np.zeros(len(self.next_layers))
-        masses[door] = 1
-        return self._descend(door, rates, self._slopes(masses, np.zeros(len(self.stages.setting.heights))), 0.0, 1)
+        masses[exit_pair] = 1
+        return self._descend(exit_pair, rates, self._slopes(masses, np.zeros(len(self.stages.setting.heights))), 0.0, 1)
 
     def from_cut(self, cut: StageCut, rates: LawRates, tol: float) -> StageCut | None:
-        return self._descend(cut.door, rates, self._slopes_at(cut.change, self.stages.order_for([cut.door])), tol)
+        return self._descend(
+            cut.exit_pair, rates, self._slopes_at(cut.change, self.stages.order_for([cut.exit_pair])), tol
+        )
 
     def _descend(
-        self, door: int, rates: LawRates, slopes: _Slopes, tol: float, steps: int = _MOST_STEPS
+        self, exit_pair: int, rates: LawRates, slopes: _Slopes, tol: float, steps: int = _MOST_STEPS
     ) -> StageCut | None:
-        order = self.stages.order_for([door])
+        order = self.stages.order_for([exit_pair])
         best = None
         least = np.inf
-        strength = 1 / self.stages.network.gaps[door]
+        strength = 1 / self.stages.network.gaps[exit_pair]
         for step in range(steps):
             change, strength, gains = self._just_gaining(order, rates, slopes, strength)
             cost = self._cost(change, rates) if gains else np.inf
@@ -69,17 +74,17 @@ class Descent:
                 break
             slopes = self._slopes_at(change, order)
             if not gains:
-                strength = 1 / self.stages.network.gaps[door]
+                strength = 1 / self.stages.network.gaps[exit_pair]
         if best is None:
             return None
         of_means, of_rows = self._divergences(best)
         columns = self.stages.columns
         information = of_means[columns.laws] + of_rows[columns.laws] * self.stages.shows_row
         _, _, choices = self._values(best, order)
-        return StageCut(self.stages, door, best, choices, information, rates, least)
+        return StageCut(self.stages, exit_pair, best, choices, information, rates, least)
 
     def _just_gaining(self, order: Ints, rates: LawRates, slopes: _Slopes, guess: float) -> tuple[Change, float, bool]:
-        """The least tilt along the slopes under which the door gains, its strength, and whether there is one."""
+        """The least tilt along the slopes under which the exit pair gains, its strength, and whether there is one."""
         network = self.stages.network
         errors = network.question.rounding.gap_errors[network.columns[order]]
         margin = _MARGIN * network.gaps[order[-1]] + 4 * errors.max() * self.positions.shape[0]
@@ -179,18 +184,18 @@ def _tilted(
 
 @inner()
 def _tilt_into(row: Floats, free: Bools, pulls: Floats, chances: Floats, depths: Floats) -> None:
-    summit = -1
+    best_state = -1
     mass = 0.0
     for state in range(len(row)):
         if free[state]:
             mass += row[state]
-            if summit < 0 or (pulls[state], row[state]) > (pulls[summit], row[summit]):
-                summit = state
+            if best_state < 0 or (pulls[state], row[state]) > (pulls[best_state], row[best_state]):
+                best_state = state
     size = 0
     for state in range(len(row)):
         if free[state] and row[state] > 0:
             chances[size] = row[state] / mass
-            depths[size] = pulls[summit] - pulls[state]
+            depths[size] = pulls[best_state] - pulls[state]
             if depths[size] < depths[0]:  # The shallowest comes first.
                 chances[0], chances[size] = chances[size], chances[0]
                 depths[0], depths[size] = depths[size], depths[0]
@@ -203,10 +208,10 @@ def _tilt_into(row: Floats, free: Bools, pulls: Floats, chances: Floats, depths:
     total = 0.0
     for state in range(len(row)):
         if free[state] and row[state] > 0:
-            row[state] /= floor + strength * (pulls[summit] - pulls[state])
+            row[state] /= floor + strength * (pulls[best_state] - pulls[state])
             total += row[state]
     if floor == 0 and total < mass:
-        row[summit] += mass - total
+        row[best_state] += mass - total
         return
     for state in range(len(row)):
         if free[state]:

@@ -41,7 +41,7 @@ class StageSearch:
         """Narrow the bounds. It returns whether a larger budget would have let it go on."""
         master = self.master
         instance = self.instance
-        if not len(self.stages.doors):
+        if not len(self.stages.exit_pairs):
             master.offer_upper(Upper.of(instance, np.zeros(len(instance.columns)), ShareTrees(())))
             return False
         if lp_work(instance.network) > _SMALL_LP:
@@ -49,7 +49,7 @@ class StageSearch:
             if not self.budget.affords(2 * lp_work(instance.network)):
                 return True
 
-        inside = self._shutting(self._first_flow())
+        inside = self._feasible_multiple(self._first_flow())
         descent = StageDescent(master, self.trees, inside)
         can_go_on = True
         try:
@@ -64,7 +64,7 @@ class StageSearch:
             master.lower = replace(master.lower.binding(), unrefuted=descent.inside)
         return self.budget.is_spent
 
-    def _shutting(self, flow: Floats) -> Floats:
+    def _feasible_multiple(self, flow: Floats) -> Floats:
         upper = without_trees(self.instance, self.trees, flow)
         self.master.offer_upper(upper)
         return upper.rates if upper.value < np.inf else flow
@@ -73,15 +73,15 @@ class StageSearch:
         """Loose bounds, from a multiple of the ready-made flow, and from cuts that the gaps pay for as they are."""
         flows = self.instance.flows
         stages = self.stages
-        inside = self._shutting(flows.base)
+        inside = self._feasible_multiple(flows.base)
         rates = stages.law_rates(inside / 1e3)
         descent = Descent(stages, self.budget)
         share = self.budget.part(0.1)
         found: list[StageCut] = []
-        for door in one_for_each_law(stages, self.trees.ranked_doors(rates, stages.whole_box())[0]):
+        for exit_pair in one_for_each_law(stages, self.trees.ranked_exit_pairs(rates, stages.whole_box())[0]):
             if share.is_spent and (found or self.budget.is_spent):
                 break
-            found += filter(None, [descent.at_door(door, rates)])
+            found += filter(None, [descent.at_exit_pair(exit_pair, rates)])
             share.allowed -= len(inside) / 100  # for its dense row
         if not found:
             return

@@ -17,7 +17,7 @@ from del_opt.constants.proofs.forms import ShareTrees
 from del_opt.constants.separators.stages.cuts import StageCut
 from del_opt.constants.separators.stages.descent import Descent
 from del_opt.constants.separators.stages.trees import Lead, Trees
-from del_opt.formulations.stages import MOST_SHARE, Hopes, LawRates, Stages
+from del_opt.formulations.stages import MOST_SHARE, LawRates, OptimisticValues, Stages
 
 _MIXES = 6  # seeded shares that a round starts from
 
@@ -73,14 +73,18 @@ class StageDescent(Separator):
     def _descents(self, rates: LawRates) -> Iterator[StageCut | None]:
         """The cheap ones first, for as long as the budget lasts."""
         stages = self.stages
-        doors, hopes = self.trees.ranked_doors(rates, stages.whole_box())
-        reaches = hopes.lifts[doors] / self.instance.network.gaps[doors]
-        alone = one_for_each_law(stages, doors[np.argsort(-reaches, kind="stable")][: np.count_nonzero(reaches > 1)])
-        yield from (self.descent.at_door(door, rates) for door in self._while_afforded(alone))
-        if not stages.columns.is_away.any():  # A door can then gain only by its own law.
+        exit_pairs, optimistic = self.trees.ranked_exit_pairs(rates, stages.whole_box())
+        reaches = optimistic.lifts[exit_pairs] / self.instance.network.gaps[exit_pairs]
+        alone = one_for_each_law(
+            stages, exit_pairs[np.argsort(-reaches, kind="stable")][: np.count_nonzero(reaches > 1)]
+        )
+        yield from (self.descent.at_exit_pair(exit_pair, rates) for exit_pair in self._while_afforded(alone))
+        if not stages.columns.is_away.any():  # An exit pair can then gain only by its own law.
             return
         binding = self.master.binding_models()
-        yield from (self.descend(lead, rates) for lead in self._while_afforded(self._leads(rates, doors, hopes)))
+        yield from (
+            self.descend(lead, rates) for lead in self._while_afforded(self._leads(rates, exit_pairs, optimistic))
+        )
         yield from (
             self.descent.from_cut(cut, rates, self.master.accuracy / 10) for cut in self._while_afforded(binding)
         )
@@ -89,12 +93,17 @@ class StageDescent(Separator):
         return takewhile(lambda _: not self.budget.is_spent, items)
 
     def descend(self, lead: Lead, rates: LawRates) -> StageCut | None:
-        return self.descent.from_hopes(lead.door, rates, lead.hopes, lead.masses, self.master.accuracy / 10)
+        return self.descent.from_optimistic(
+            lead.exit_pair, rates, lead.optimistic, lead.masses, self.master.accuracy / 10
+        )
 
-    def _leads(self, rates: LawRates, doors: Ints, hopes: Hopes) -> Iterator[Lead]:
-        """The likeliest door of each law if all laws may change; then that of each law alone, and of a few mixes."""
+    def _leads(self, rates: LawRates, exit_pairs: Ints, optimistic: OptimisticValues) -> Iterator[Lead]:
+        """The likeliest exit pair of each law if all may change; then that of each law alone, and of a few mixes."""
         stages = self.stages
-        yield from (self.trees.lead(door, hopes) for door in one_for_each_law(stages, doors[hopes.excesses[doors] > 0]))
+        yield from (
+            self.trees.lead(exit_pair, optimistic)
+            for exit_pair in one_for_each_law(stages, exit_pairs[optimistic.excesses[exit_pairs] > 0])
+        )
 
         box = stages.whole_box()
         unknown = np.flatnonzero(np.minimum(*rates) < np.inf)
@@ -102,9 +111,9 @@ class StageDescent(Separator):
         for laws in (*unknown[:, None], *mixes):
             box[MOST_SHARE] = 0
             box[MOST_SHARE, laws] = 1 / max(len(laws), 1) ** 0.5
-            doors, hopes = self.trees.ranked_doors(rates, box)
-            if hopes.excesses[doors[0]] > 0:
-                yield self.trees.lead(int(doors[0]), hopes)
+            exit_pairs, optimistic = self.trees.ranked_exit_pairs(rates, box)
+            if optimistic.excesses[exit_pairs[0]] > 0:
+                yield self.trees.lead(int(exit_pairs[0]), optimistic)
             if self.budget.is_spent:
                 return
 
@@ -181,7 +190,7 @@ class ShareBranching(Separator):
 
 def without_trees(instance: Instance, trees: Trees, flow: Floats) -> Upper:
     """The upper bound from the least multiple of a positive flow that needs no split."""
-    rates = trees.shutting(flow)
+    rates = trees.feasible_multiple(flow)
     return Upper.none(instance) if rates is None else Upper.of(instance, rates, ShareTrees(()))
 
 
@@ -189,8 +198,8 @@ def cuts_of(instance: Instance, found: list[StageCut]) -> Cuts:
     return Cuts.of(instance, found, [cut.information for cut in found])
 
 
-def one_for_each_law(stages: Stages, doors: Ints) -> list[int]:
-    return doors[np.sort(np.unique(stages.columns.laws[doors], return_index=True)[1])].tolist()
+def one_for_each_law(stages: Stages, exit_pairs: Ints) -> list[int]:
+    return exit_pairs[np.sort(np.unique(stages.columns.laws[exit_pairs], return_index=True)[1])].tolist()
 
 
 def stage_lp_work(rows: sparse.csr_array) -> float:

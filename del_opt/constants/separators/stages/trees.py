@@ -1,4 +1,4 @@
-"""Branching on how an information below 1 is shared among the laws, until no door can gain."""
+"""Branching on how an information below 1 is shared among the laws, until no exit pair can gain."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ from del_opt.formulations.stages import (
     LEAST_SHARE,
     MOST_PART,
     MOST_SHARE,
-    Hopes,
     LawRates,
+    OptimisticValues,
     Setting,
     Stages,
     halve,
-    hope,
+    optimistic_values,
 )
 
 _DEEPEST = 400
@@ -28,12 +28,12 @@ _WORK_AT_A_TIME = 5e4
 
 
 class Lead(NamedTuple):
-    """A door that may gain, with the upper estimates that say so."""
+    """An exit pair that may gain, with the upper estimates that say so."""
 
-    door: int
-    hopes: Hopes
+    exit_pair: int
+    optimistic: OptimisticValues
     masses: Floats
-    """About how often each column is visited on the way from the door."""
+    """About how often each column is visited on the way from the exit pair."""
 
 
 class Trees:
@@ -45,34 +45,36 @@ class Trees:
     def work_of_pass(self, order: Ints) -> float:
         return 2 + 0.8 * len(order) + 0.02 * len(self.stages.columns.pairs)
 
-    def ranked_doors(self, rates: LawRates, box: Floats) -> tuple[Ints, Hopes]:
-        """The doors by how much of their gaps they may gain in the box, the most first."""
+    def ranked_exit_pairs(self, rates: LawRates, box: Floats) -> tuple[Ints, OptimisticValues]:
+        """The exit pairs by how much of their gaps they may gain in the box, the most first."""
         stages = self.stages
-        doors = stages.doors
-        order = stages.order_for(doors)
+        exit_pairs = stages.exit_pairs
+        order = stages.order_for(exit_pairs)
         self.budget.spend(100 + self.work_of_pass(order))
         check_time(needed=1e-6 * self.work_of_pass(order))
-        hopes = hope(stages.setting, rates, box, order)
-        return doors[np.argsort(-hopes.excesses[doors] / stages.network.gaps[doors], kind="stable")], hopes
+        optimistic = optimistic_values(stages.setting, rates, box, order)
+        return exit_pairs[
+            np.argsort(-optimistic.excesses[exit_pairs] / stages.network.gaps[exit_pairs], kind="stable")
+        ], optimistic
 
-    def open_doors(self, rates: LawRates) -> Ints:
+    def open_exit_pairs(self, rates: LawRates) -> Ints:
         """Those that may gain if every law has a share of 1."""
-        doors, hopes = self.ranked_doors(rates, self.stages.whole_box())
-        return doors[hopes.excesses[doors] > 0]
+        exit_pairs, optimistic = self.ranked_exit_pairs(rates, self.stages.whole_box())
+        return exit_pairs[optimistic.excesses[exit_pairs] > 0]
 
-    def shutting(self, flow: Floats) -> Floats | None:
+    def feasible_multiple(self, flow: Floats) -> Floats | None:
         """About the least multiple of a positive flow that needs no tree; None if there is none."""
 
-        def shuts(scale: float) -> bool:
-            return not len(self.open_doors(self.stages.law_rates(scale * flow)))
+        def is_feasible(scale: float) -> bool:
+            return not len(self.open_exit_pairs(self.stages.law_rates(scale * flow)))
 
         low = high = 1.0
         stride = 2.0
-        while shuts(low) and low > 1e-100:
+        while is_feasible(low) and low > 1e-100:
             high = low
             low /= stride
             stride *= 2
-        while not shuts(high):
+        while not is_feasible(high):
             if high > 1e100:
                 return None
             low = high
@@ -80,38 +82,38 @@ class Trees:
             stride *= 2
         while high > low * 1.01 and not self.budget.is_spent:
             middle = np.sqrt(low * high)
-            if shuts(middle):
+            if is_feasible(middle):
                 high = middle
             else:
                 low = middle
         return high * flow
 
-    def lead(self, door: int, hopes: Hopes) -> Lead:
-        return Lead(door, hopes, _masses(self.stages.setting, hopes, self.stages.order_for([door])))
+    def lead(self, exit_pair: int, optimistic: OptimisticValues) -> Lead:
+        return Lead(exit_pair, optimistic, _masses(self.stages.setting, optimistic, self.stages.order_for([exit_pair])))
 
     def prove(self, rates: LawRates, fineness: float) -> ShareTrees | Lead | None:
         """None if the budget runs out, and a lead from any box that splits could change by only `fineness`."""
         trees = []
-        for door in sorted(self.open_doors(rates).tolist(), key=lambda door: door != self._hardest):
-            found = self._tree(door, rates, fineness)
+        for exit_pair in sorted(self.open_exit_pairs(rates).tolist(), key=lambda exit_pair: exit_pair != self._hardest):
+            found = self._tree(exit_pair, rates, fineness)
             if not isinstance(found, ShareTree):
-                self._hardest = door
+                self._hardest = exit_pair
                 return found
             trees.append(found)
         return ShareTrees(tuple(trees))
 
-    def _tree(self, door: int, rates: LawRates, fineness: float) -> ShareTree | Lead | None:
+    def _tree(self, exit_pair: int, rates: LawRates, fineness: float) -> ShareTree | Lead | None:
         stages = self.stages
-        shares = _ShareBoxes(self, door, rates, fineness)
+        shares = _ShareBoxes(self, exit_pair, rates, fineness)
         tree = Tree([stages.whole_box()])
         branch_and_bound(tree, shares, self.budget)
         if shares.unsplit is not None:
-            return self.lead(door, hope(stages.setting, rates, shares.unsplit, shares.order))
+            return self.lead(exit_pair, optimistic_values(stages.setting, rates, shares.unsplit, shares.order))
         if tree.bound < shares.level:
             return None
         laws, lines, values = np.concatenate([node.split for node in tree.preorder()]).T
         pairs = np.where(laws < 0, -1, stages.first_pairs[laws.astype(int)])
-        return ShareTree(int(stages.columns.pairs[door]), pairs, lines == LEAST_PART, values)
+        return ShareTree(int(stages.columns.pairs[exit_pair]), pairs, lines == LEAST_PART, values)
 
 
 class _ShareBoxes(Branching[Floats]):
@@ -119,14 +121,14 @@ class _ShareBoxes(Branching[Floats]):
 
     level = 1.0
 
-    def __init__(self, trees: Trees, door: int, rates: LawRates, fineness: float) -> None:
+    def __init__(self, trees: Trees, exit_pair: int, rates: LawRates, fineness: float) -> None:
         self.stages = trees.stages
         self.budget = trees.budget
         self.rates = rates
         self.fineness = fineness
-        self.order = self.stages.order_for([door])
+        self.order = self.stages.order_for([exit_pair])
         self.unsplit: Floats | None = None
-        """A box in which the door may gain, and that is not worth splitting."""
+        """A box in which the exit pair may gain, and that is not worth splitting."""
         self._work = trees.work_of_pass(self.order)
         self._stack = np.empty((_DEEPEST, 4, self.stages.n_laws))
         self._entries = np.zeros((1 + int(_WORK_AT_A_TIME / self._work), 3))
@@ -158,13 +160,13 @@ def _grow(
     for count in range(len(entries)):
         if place < 0:
             return place, count
-        hopes = hope(setting, rates, boxes[place], order)
-        if hopes.excesses[order[-1]] <= 0:
+        optimistic = optimistic_values(setting, rates, boxes[place], order)
+        if optimistic.excesses[order[-1]] <= 0:
             entries[count, 0] = -1
             entries[count, 1] = entries[count, 2] = 0
             place -= 1
             continue
-        law, line, value = _best_split(setting, hopes, order, boxes[place], fineness)
+        law, line, value = _best_split(setting, optimistic, order, boxes[place], fineness)
         if law < 0 or place + 1 == len(boxes):
             return place, count
         entries[count, 0] = law
@@ -176,19 +178,21 @@ def _grow(
 
 
 @inner(allocates=True)
-def _best_split(setting: Setting, hopes: Hopes, order: Ints, box: Floats, fineness: float) -> tuple[int, int, float]:
+def _best_split(
+    setting: Setting, optimistic: OptimisticValues, order: Ints, box: Floats, fineness: float
+) -> tuple[int, int, float]:
     """The law, or −1, the line and the value. It takes a lift to grow as the root of its information."""
     n_laws = box.shape[1]
-    masses = _masses(setting, hopes, order)
+    masses = _masses(setting, optimistic, order)
     gains = np.zeros(n_laws)
     of_rewards = np.zeros(n_laws)
     of_rows = np.zeros(n_laws)
     for at in order:
         law = setting.columns.laws[at]
-        gain = masses[at] * hopes.lifts[at]
+        gain = masses[at] * optimistic.lifts[at]
         gains[law] += gain
-        of_rewards[law] += gain * np.sqrt(hopes.parts[at])
-        of_rows[law] += gain * np.sqrt(1 - hopes.parts[at])
+        of_rewards[law] += gain * np.sqrt(optimistic.parts[at])
+        of_rows[law] += gain * np.sqrt(1 - optimistic.parts[at])
 
     best = (-1, 0, 0.0)
     most_saved = 0.0
@@ -223,19 +227,19 @@ def _best_split(setting: Setting, hopes: Hopes, order: Ints, box: Floats, finene
 
 
 @compiled(error_model="numpy")
-def _masses(setting: Setting, hopes: Hopes, order: Ints) -> Floats:
+def _masses(setting: Setting, optimistic: OptimisticValues, order: Ints) -> Floats:
     laws, _, columns, _ = setting
     masses = np.zeros(len(columns.pairs))
     masses[order[-1]] = 1
     for at in order[::-1]:
         if masses[at] == 0:
             continue
-        stray = 0.0 if laws.keeps_support else hopes.strays[at]
-        if stray > 0 and hopes.choices[hopes.summits[at]] >= 0:
-            masses[hopes.choices[hopes.summits[at]]] += masses[at] * stray
+        stray = 0.0 if laws.keeps_support else optimistic.strays[at]
+        if stray > 0 and optimistic.choices[optimistic.best_states[at]] >= 0:
+            masses[optimistic.choices[optimistic.best_states[at]]] += masses[at] * stray
         pair = columns.pairs[at]
         for entry in range(laws.indptr[pair], laws.indptr[pair + 1]):
-            choice = hopes.choices[laws.next_states[entry]]
+            choice = optimistic.choices[laws.next_states[entry]]
             if choice >= 0:
                 masses[choice] += masses[at] * max(1 - stray, 1e-3) * laws.probabilities[entry]
     return masses

@@ -52,12 +52,12 @@ class Mixture(NamedTuple):
     pieces: np.recarray
     """Each has its `value`, its `multiplier` and its `weight`."""
     top_weights: Floats
-    """For each summit, its weight in the smoothed greatest w of its set."""
+    """For each successor, its weight in the smoothed greatest w of its set."""
 
     @classmethod
     def of(cls, columns: Columns) -> "Mixture":
         zeros = np.zeros((len(columns.table), 2))
-        return cls(records(value=zeros, multiplier=zeros, weight=zeros), np.zeros(len(columns.summits)))
+        return cls(records(value=zeros, multiplier=zeros, weight=zeros), np.zeros(len(columns.successors)))
 
 
 class Evaluated(NamedTuple):
@@ -132,13 +132,13 @@ def _evaluate(task: Task, box: Box, point: Floats, blur: float, top_blur: float)
 def _smoothed_tops(columns: Columns, point: Floats, blur: float, weights: Floats) -> Floats:
     bests = set_bests(columns, point)
     for number in range(len(bests)):
-        summits = range(columns.set_starts[number], columns.set_starts[number + 1])
+        successors = range(columns.set_starts[number], columns.set_starts[number + 1])
         total = 0.0
-        for summit in summits:
-            weights[summit] = np.exp((worth(columns, summit, point) - bests[number]) / blur)
-            total += weights[summit]
-        for summit in summits:
-            weights[summit] /= total
+        for successor in successors:
+            weights[successor] = np.exp((worth(columns, successor, point) - bests[number]) / blur)
+            total += weights[successor]
+        for successor in successors:
+            weights[successor] /= total
         bests[number] += blur * np.log(max(total, 1.0))
     return bests
 
@@ -297,29 +297,29 @@ def _fold_top(columns: Columns, number: int, weights: Floats, blur: float, slope
     pull = slopes[last]
     if pull == 0 and bends[last, last] == 0:
         return 0.0
-    summits = range(columns.set_starts[number], columns.set_starts[number + 1])
+    successors = range(columns.set_starts[number], columns.set_starts[number + 1])
     mean_height = entropy = 0.0
-    for summit in summits:
-        mean_height += weights[summit] * columns.summits[summit].height
-        entropy -= weights[summit] * np.log(max(weights[summit], 1e-300))
+    for successor in successors:
+        mean_height += weights[successor] * columns.successors[successor].height
+        entropy -= weights[successor] * np.log(max(weights[successor], 1e-300))
 
     # The greatest t·w has the slope `weights` in the nodes and `mean_height` in t. Columns first, and then rows.
     bends[last, last] -= pull / blur
     for row in range(last + 1):
         if bends[row, last] != 0:
             bends[row, t] += bends[row, last] * mean_height
-            for summit in summits:
-                bends[row, columns.summits[summit].node] += bends[row, last] * weights[summit]
+            for successor in successors:
+                bends[row, columns.successors[successor].node] += bends[row, last] * weights[successor]
     slopes[t] += pull * mean_height
     for slot in range(last):
         bends[t, slot] += mean_height * bends[last, slot]
-    for summit in summits:
-        node = columns.summits[summit].node
-        height = columns.summits[summit].height
-        slopes[node] += pull * weights[summit]
+    for successor in successors:
+        node = columns.successors[successor].node
+        height = columns.successors[successor].height
+        slopes[node] += pull * weights[successor]
         for slot in range(last):
-            bends[node, slot] += weights[summit] * bends[last, slot]
-        bend = pull * weights[summit] / blur
+            bends[node, slot] += weights[successor] * bends[last, slot]
+        bend = pull * weights[successor] / blur
         bends[node, node] += bend
         bends[node, t] += bend * height
         bends[t, node] += bend * height
@@ -379,7 +379,7 @@ def raise_bound(task: Task, box: Box, point: Floats, blur: float, finest: float)
     floors = np.zeros(size)
     damping = 1e-2
     evaluations = 1
-    if len(task.columns.summits):
+    if len(task.columns.successors):
         here = _evaluate(task, box, current, blur, blur)
         evaluations += 1
     for _ in range(_MOST_STEPS):

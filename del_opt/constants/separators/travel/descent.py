@@ -138,8 +138,8 @@ def _chain_of(task: Task, iterate: Iterate, on_laws: Floats) -> _Chain:
         if loaded.size and found.floor == 0 and left > 0:
             if loaded.top == NO_TOP:
                 top = greatest(columns, columns.table[column].set, point)
-                chain.moves[node, columns.summits[top].node] += left
-                chain.gaps[node] -= left * (columns.summits[top].height + columns.table[column].ceiling)
+                chain.moves[node, columns.successors[top].node] += left
+                chain.gaps[node] -= left * (columns.successors[top].height + columns.table[column].ceiling)
             else:
                 chain.moves[node, columns.atoms[loaded.top].node] += left
                 chain.gaps[node] -= left * (columns.atoms[loaded.top].offset + columns.atoms[loaded.top].headroom)

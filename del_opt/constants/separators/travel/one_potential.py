@@ -72,7 +72,7 @@ def positive_centre(master: MasterLP) -> Floats:
     return centre * (master.value or 1e-3 * upper.value)
 
 
-def hopeless_potential(network: Network, among: Bools, budget: Budget) -> Floats | None:
+def gainless_potential(network: Network, among: Bools, budget: Budget) -> Floats | None:
     """A potential under which none of these columns can pass its target, however it changes; None if none is found.
 
     No policy that plays only those can then gain more than g.

@@ -18,7 +18,7 @@ from del_opt._support.compiled import inner
 from del_opt.divergences.tilts import surplus, tilt
 from del_opt.formulations.groups import Groups
 from del_opt.formulations.network import Network
-from del_opt.formulations.summits import Summits
+from del_opt.formulations.successors import BestSuccessors
 
 _STEEPEST = 1e13  # α·t, at which a law is at its ceiling to the last digit
 NO_TOP = -1  # in place of the atom at the ceiling: that is the best state of the column's set
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
     """For each outcome: its `node` and `chance`, the `offset` of its reward plus h from the column's mean of that,
     and under the joint model the `headroom` by which its reward could rise."""
     set_starts: Ints
-    summits: np.recarray
+    successors: np.recarray
     """For each set in turn, each `node` that it meets and its greatest h there, the `height`."""
     width: float
     keeps_support: bool
@@ -76,7 +76,7 @@ def columns_of(network: Network, groups: Groups) -> Columns:
     means = firsts + np.bincount(owners, chances * (values - firsts[owners]), len(lengths))
 
     sizes = np.bincount(owners[free], minlength=len(lengths))
-    summits = _summits_of(network, moving)
+    successors = _successors_of(network, moving)
     free_rewards = laws.free_rewards[network.columns] & ~network.rigid
     coins = [np.maximum(side.chance(laws.means[network.columns]), 0) for side in form.sides]
     wins, misses = coins or [np.ones(len(lengths)), np.zeros(len(lengths))]
@@ -88,7 +88,7 @@ def columns_of(network: Network, groups: Groups) -> Columns:
         source=network.source,
         group=groups.of_column,
         gap=(network.gaps - question.rounding.gap_errors[network.columns]) / unit,
-        set=summits.set_of,
+        set=successors.set_of,
         sigma=free_rewards * (form.sigma / unit),
         win=np.where(free_rewards, wins, 1.0),
         miss=np.where(free_rewards, misses, 0.0),
@@ -105,18 +105,18 @@ def columns_of(network: Network, groups: Groups) -> Columns:
         n_nodes=network.n_nodes,
         table=table,
         atoms=atoms,
-        set_starts=summits.starts.astype(np.int64),
-        summits=records(node=summits.nodes, height=summits.heights / unit),
+        set_starts=successors.starts.astype(np.int64),
+        successors=records(node=successors.nodes, height=successors.heights / unit),
         width=form.width / unit,
         keeps_support=not laws.freedom.support,
     )
 
 
-def _summits_of(network: Network, moving: Bools) -> Summits:
+def _successors_of(network: Network, moving: Bools) -> BestSuccessors:
     """The network's own, or none if no column can reach a new state."""
     if moving.any() and network.question.laws.freedom.support:
-        return network.summits
-    return Summits(np.zeros(len(moving), np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0))
+        return network.successors
+    return BestSuccessors(np.zeros(len(moving), np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
 class Loaded(NamedTuple):
@@ -306,18 +306,18 @@ def piece(found: Tilted, gap: float, mass: float, rate: float, level: float) -> 
 
 
 @inner()
-def worth(columns: Columns, summit: int, point: Floats) -> float:
+def worth(columns: Columns, successor: int, point: Floats) -> float:
     """t·w there."""
-    return point[-1] * columns.summits[summit].height + point[columns.summits[summit].node]
+    return point[-1] * columns.successors[successor].height + point[columns.successors[successor].node]
 
 
 @inner()
 def greatest(columns: Columns, number: int, point: Floats) -> int:
-    """The summit that holds the greatest w of a set, which is not empty."""
+    """The successor that holds the greatest w of a set, which is not empty."""
     best = columns.set_starts[number]
-    for summit in range(best + 1, columns.set_starts[number + 1]):
-        if worth(columns, summit, point) > worth(columns, best, point):
-            best = summit
+    for successor in range(best + 1, columns.set_starts[number + 1]):
+        if worth(columns, successor, point) > worth(columns, best, point):
+            best = successor
     return best
 
 

@@ -74,7 +74,7 @@ class SplitSearch:
 
     def _try_for_zero(self) -> None:
         everywhere = np.ones(len(self.network.columns), dtype=bool)
-        potential = one_potential.hopeless_potential(self.network, everywhere, self.budget)
+        potential = one_potential.gainless_potential(self.network, everywhere, self.budget)
         if potential is not None:
             self._offer_potential(np.zeros(len(self.network.columns)), potential)
 

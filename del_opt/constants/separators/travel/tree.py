@@ -14,7 +14,7 @@ from del_opt._support.budget import Budget
 from del_opt.constants.engine.branch_and_bound import Node, Tree
 from del_opt.constants.proofs.forms import BoxEntry, BoxTree, ChoiceSplit, MassSplit, NoGain
 from del_opt.constants.separators.travel.boxes import Box, Obstacle, Task, obstacle, raise_bound
-from del_opt.constants.separators.travel.one_potential import hopeless_potential
+from del_opt.constants.separators.travel.one_potential import gainless_potential
 from del_opt.formulations.groups import Groups
 from del_opt.formulations.network import Network
 
@@ -32,11 +32,11 @@ class FlowBox:
     blur: float = _FIRST_BLUR
     obstacle: Obstacle | None = None
     """What stood in the way when the bound last fell short."""
-    hopeless: NoGain | None = None
+    gainless: NoGain | None = None
 
     def bound(self, task: Task, finest: float) -> tuple[float, int]:
         """The bound, raised towards the task's level, and how many evaluations that took."""
-        if self.hopeless is not None:
+        if self.gainless is not None:
             return np.inf, 0
         self.point = self.point.copy()  # A proof may hold the old one.
         blur = min(_FIRST_BLUR, 4 * self.blur) * task.level
@@ -57,7 +57,7 @@ class FlowTree(Tree[FlowBox]):
         self.network = network
         self.budget = budget
         self.groups = groups
-        self._hopeless: dict[tuple[int, bytes], Floats | None] = {}
+        self._gainless: dict[tuple[int, bytes], Floats | None] = {}
         """By root and allowed columns. Leaves that differ only in their masses share the answer."""
 
     def split(self, leaf: Node[FlowBox]) -> list[FlowBox]:
@@ -65,7 +65,7 @@ class FlowTree(Tree[FlowBox]):
         box = leaf.box
         split = leaf.split = self._best_split(box)
         if split is None:
-            self._try_hopeless(leaf)
+            self._try_gainless(leaf)
             return []
         low, high, allowed = box.limits
         if isinstance(split, MassSplit):
@@ -108,17 +108,17 @@ class FlowTree(Tree[FlowBox]):
         masses = box.obstacle.masses * has_rivals[of_column]
         return ChoiceSplit(int(self.groups.pairs[masses.argmax()])) if masses.max() > 1e-6 else None
 
-    def _try_hopeless(self, leaf: Node[FlowBox]) -> None:
+    def _try_gainless(self, leaf: Node[FlowBox]) -> None:
         box = leaf.box
         if box.point[-1] <= _AT_THE_CEILING:
             return
         key = (box.root, box.limits.allowed.tobytes())
-        if key not in self._hopeless:
+        if key not in self._gainless:
             among = self.groups.in_reach(self.network, box.root, box.limits.allowed)
-            self._hopeless[key] = hopeless_potential(self.network, among, self.budget)
-        potential = self._hopeless[key]
+            self._gainless[key] = gainless_potential(self.network, among, self.budget)
+        potential = self._gainless[key]
         if potential is not None:
-            box.hopeless = NoGain(potential)
+            box.gainless = NoGain(potential)
             leaf.bound = np.inf
 
     def snapshot(self) -> dict[Node[FlowBox], Floats]:
@@ -129,8 +129,8 @@ class FlowTree(Tree[FlowBox]):
 
         def entries() -> Iterator[BoxEntry]:
             for node in self.preorder(is_leaf=snapshot):
-                if node.box.hopeless is not None:
-                    yield node.box.hopeless
+                if node.box.gainless is not None:
+                    yield node.box.gainless
                 elif node in snapshot:
                     point = snapshot[node] * factor
                     point[-1] /= unit

@@ -12,7 +12,7 @@ from scipy import sparse
 from del_opt._support.arrays import Floats, Ints, entry_rows
 
 
-class Summits(NamedTuple):
+class BestSuccessors(NamedTuple):
     """No two sets are alike, and none holds a dropped state."""
 
     set_of: Ints
@@ -23,7 +23,7 @@ class Summits(NamedTuple):
     heights: Floats
 
     @classmethod
-    def of(cls, sets: sparse.csr_array, set_of: Ints, node: Ints, heights: Floats) -> "Summits":
+    def of(cls, sets: sparse.csr_array, set_of: Ints, node: Ints, heights: Floats) -> "BestSuccessors":
         """`node` and `heights` are those of the states."""
         counted = node[sets.indices] >= 0
         states = sets.indices[counted]

@@ -19,7 +19,7 @@ from del_opt.structures.base import Structure
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class LearnerState:
     """Arrays are flat over pairs. Every pair with a gap is liftable."""
 
     targets: Targets
@@ -38,7 +38,7 @@ class Standing:
     """For the LP's last basis."""
     _answers: dict[Callable, Any] = field(default_factory=dict)
 
-    def once(self, compute: Callable[["Standing"], Any]) -> Any:
+    def once(self, compute: Callable[["LearnerState"], Any]) -> Any:
         """`compute(self)`, remembered: a learner asks whether its counts are enough, and then for rates."""
         if compute not in self._answers:
             self._answers[compute] = compute(self)
