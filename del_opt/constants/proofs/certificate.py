@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from del_opt._support.arrays import Floats
-from del_opt._support.digits import Ends
+from del_opt._support.digits import Bounds
 from del_opt.constants.proofs.forms import FlowProof
 from del_opt.constants.proofs.multipliers import Multipliers
 from del_opt.divergences.witness import Witness
@@ -62,7 +62,7 @@ class Certificate:
         return cls(**read_fields(path))
 
     def __repr__(self) -> str:
-        return f"<Certificate: {Ends(self.lower, self.upper)}, {len(self._held)} witnesses>"
+        return f"<Certificate: {Bounds(self.lower, self.upper)}, {len(self._held)} witnesses>"
 
 
 Certificate.witnesses = HeldWitnesses()  # type: ignore[assignment]
