@@ -20,10 +20,11 @@ import del_opt as do
 from benchmarks import shapes
 from benchmarks.certificates import best_of_three
 from benchmarks.constants import mdpsolver_job
+from del_opt._support.arrays import entry_rows, ranks_within
 from del_opt._support.compiled import LightLoop
 from del_opt.agent.estimation.replanning import replan
 from del_opt.agent.travel import evaluation as optimistic
-from del_opt.constants.engine.potentials import way_to
+from del_opt.constants.engine.stopping import STOP, Moves, optimal_stopping
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
 from del_opt.planning import long_iteration
@@ -82,7 +83,7 @@ def seconds_of(job):
 
 def race(general, special):
     slow, quick = seconds_of(general), seconds_of(special)
-    return f"{1e3 * slow:.3g} ms", f"{1e3 * quick:.3g} ms", f"{slow / quick:.1f} times as fast"
+    return f"{slow:.2g} s", f"{quick:.2g} s", f"{slow / quick:.1f} times as fast"
 
 
 def long_policy_iteration():
@@ -122,16 +123,33 @@ def network_of(mdp):
 
 
 def stopping():
-    """The general way has its MDP ready, in which the goal is absorbing and each step costs its gap."""
-    mdp = do.generators.rooms()
-    network = network_of(mdp)
-    goal = network.n_nodes - 1
-    at_goal = np.repeat(network.node == goal, mdp.n_actions)
-    rows = mdp.kernel.toarray()
-    rows[at_goal] = np.eye(mdp.n_states)[np.flatnonzero(at_goal) // mdp.n_actions]
-    costs = -do.plan(mdp).gaps * (network.node != goal)[:, None]
-    iteration = partial(PolicyIteration, sparse.csr_array(rows), costs, 1e-13)
-    return race(lambda: iteration().solve(iteration().warm_up()), lambda: way_to(network, goal))
+    """Both start from the optimal policy. The chances differ in each call of a search, so each builds its own input."""
+    network = network_of(do.generators.rooms())
+    end = network.n_nodes
+    floors = np.random.default_rng(0).uniform(size=end)
+    columns = entry_rows(network.exits.indptr)
+    moves = Moves(columns, network.source[columns], network.exits.indices, network.exits.data)
+    special = partial(optimal_stopping, network, moves, -network.gaps, floors, margins=lambda _: 1e-13)
+    found = special(np.full(end, STOP))
+
+    # In the MDP, action 0 stops, which leads to one more state.
+    actions = 1 + ranks_within(network.source)
+    n_actions = actions.max() + 1
+    pairs = network.source * n_actions + actions
+    rows = np.concatenate([pairs[columns], np.arange(end + 1) * n_actions])
+    targets = np.append(moves.targets, np.full(end + 1, end))
+    policy = np.append(np.where(found.policy == STOP, 0, actions[found.policy]), 0)
+
+    def general():
+        rewards = np.full((end + 1, n_actions), -np.inf)
+        rewards[:, 0] = np.append(floors, 0)
+        rewards.flat[pairs] = -network.gaps
+        chances = np.append(moves.chances, np.ones(end + 1))
+        kernel = sparse.csr_array((chances, (rows, targets)), (rewards.size, end + 1))
+        return PolicyIteration(kernel, rewards, 1e-13).finish(policy, np.zeros(end + 1))[1][:end]
+
+    np.testing.assert_allclose(general(), found.potential)
+    return race(general, lambda: special(found.policy))
 
 
 def optimistic_evaluation(n_states):
@@ -149,23 +167,25 @@ def optimistic_evaluation(n_states):
 
 
 def stationary_law():
-    """The largest relative error on a line that drifts one way, whose law is geometric."""
-    states = np.arange(200)
-    moves = [(0.25, np.minimum(states + 1, states[-1])), (0.75, np.maximum(states - 1, 0))]
+    """The largest relative error on a line that drifts towards both ends, whose law is known in closed form."""
+    states = np.arange(60)
+    upwards = np.where(states < 30, 0.25, 0.75)
+    moves = [(upwards, np.minimum(states + 1, states[-1])), (1 - upwards, np.maximum(states - 1, 0))]
     mdp = shapes.from_moves([moves], np.full((len(states), 1), 0.5))
-    exact = 3.0**-states / (3.0**-states).sum()
+    exact = 3.0 ** -np.minimum(states, states[::-1])
+    exact /= exact.sum()
     laws = adjoint(mdp.kernel, 1.0, np.zeros(len(states))), occupancy(mdp, do.plan(mdp))
-    return *(f"an error of {np.abs(law / exact - 1).max():.1g}" for law in laws), "the digits of rare states"
+    return *(f"an error of {np.abs(law / exact - 1).max():.1g}" for law in laws), "the digits of stiff chains"
 
 
 SOLVERS = {
     "`LongIteration` | a grid of 40,000 states": long_policy_iteration,
     "`replan` | two clusters, 16 states": replanning,
-    "`optimal_stopping` | the way to a state in two rooms": stopping,
+    "`optimal_stopping` | two rooms, 31 states": stopping,
     "`IncompleteElimination` | a grid of 40,000 states": incomplete_elimination,
     "`elimination.py` | a random chain of 16 states": partial(optimistic_evaluation, 16),
     "the agent's BiCGSTAB | a random chain of 256 states": partial(optimistic_evaluation, 256),
-    "`occupancy` | a line of 200 states": stationary_law,
+    "`occupancy` | two wells, 60 states": stationary_law,
 }
 
 

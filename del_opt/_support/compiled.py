@@ -19,7 +19,7 @@ from del_opt._support.sources import source_digest
 Decorator = Callable[[Any], Any]
 
 _ANY_ORDER = {"reassoc"}  # Sums can then use vector instructions.
-_LONG_ROW = 16  # entries
+_LONG_ROW = 8  # entries
 _LARGE_ARRAY = 2_000
 _TICK = 0.02  # seconds
 
@@ -66,14 +66,14 @@ def inner(*, reorders: str | None = None, allocates: bool = False, **options: An
         in_order = _jit(function, allocates, options)
         if reorders is None:
             return in_order
-        any_order = _jit(function, allocates, options | {"fastmath": _ANY_ORDER})
+        any_order = _jit(function, allocates, options | {"fastmath": _ANY_ORDER | {"contract"}})
         at = list(signature(function).parameters).index(reorders)
 
         def by_length(*arguments: Any) -> Any:
             return any_order(*arguments) if len(arguments[at]) > _LONG_ROW else in_order(*arguments)
 
         by_length.__qualname__ = f"{function.__name__}_by_length"
-        return _jit(by_length, allocates, options)
+        return _jit(by_length, allocates, options | {"forceinline": True})
 
     return decorate
 

@@ -109,6 +109,7 @@ def _as_in_c(of_math: Callable[[float], float], of_numpy: np.ufunc) -> Callable[
 
 
 _NUMPY = SimpleNamespace(**vars(np))
+_NUMPY.square = lambda value: value * value  # NumPy's own is slow on one number.
 _NUMPY.exp = _as_in_c(math.exp, np.exp)
 _NUMPY.log = _as_in_c(math.log, np.log)
 _NUMPY.log1p = _as_in_c(math.log1p, np.log1p)

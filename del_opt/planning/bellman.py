@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
-from del_opt._support.compiled import compiled, inner
+from del_opt._support.compiled import Light, compiled, inner
 
 _SPLIT = 2.0**27 + 1
 
 
-@compiled(light=True, reorders="data")
+@compiled(light=Light(entries=10_000), reorders="data")
 def advantages(indptr: Ints, indices: Ints, data: Floats, rewards: Floats, bias: Floats, stay: float) -> Floats:
     """r(x, a) + stay · (p(·|x, a)·h − h(x)), as (S, A).
 
@@ -69,7 +69,7 @@ def sweep_in_place(
             bias[state] = best
 
 
-@compiled(light=True, reorders="data")
+@compiled(light=Light(entries=10_000), reorders="data")
 def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple[Floats, Floats]:
     """For each pair, the means of |h(y) − h(x)| and of |h(y)| + |h(x)| over its moves from x to another state y.
 
@@ -97,7 +97,7 @@ def move_sizes(indptr: Ints, indices: Ints, data: Floats, bias: Floats) -> tuple
     return steps, levels
 
 
-@compiled(light=True, reorders="data")
+@compiled(light=Light(entries=10_000), reorders="data")
 def exact_drifts(indptr: Ints, indices: Ints, data: Floats, bias: Floats, steps: Floats) -> Floats:
     """p·h − h(x) for each pair, in twice the precision. Both h and the result are two rows: high and low parts.
 

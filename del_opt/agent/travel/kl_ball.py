@@ -99,7 +99,7 @@ def _tilted_reward(mean: float, multiplier: float, is_normal: bool) -> tuple[flo
     return new_mean, divergence, 1 - 1 / (np.square(new_mean) / mean + np.square(new_misses) / misses)
 
 
-@inner(reorders="chances")
+@inner()
 def _tilted_row(chances: Floats, shortfalls: Floats, shortfall: float, multiplier: float) -> tuple[float, float, float]:
     """t in q = p / (t + λ d), the KL, and its slope in log λ."""
     floor = max(1 - multiplier * shortfall, 0.0)

@@ -116,8 +116,9 @@ def central(network: Network, start: Floats, reach: float) -> Floats:
 
     point = start / reach
     most_steps = 80 if is_small else min(8, 1 + 400_000 // max(drifts.nnz, 1))
+    n_bends = min(np.square(np.diff(drifts.indptr), dtype=float).sum(), len(point) ** 2)
     for _ in range(most_steps):
-        check_time()
+        check_time(needed=1.5e-7 * n_bends)
         gaps = own_gaps + drifts @ point
         slopes = point - drifts.T @ gaps**-2
         bends = drifts.T @ sparse.diags_array(2 / gaps**3) @ drifts + sparse.eye_array(len(point))

@@ -4,7 +4,7 @@ The value is the least potential v ≥ floors under which no column has a positi
 
     reward_i + Σ_y p(y|i) (v(y) − v(n_i)).
 
-`plan` could find it too, but searches ask thousands of times on a few nodes, where it takes far longer.
+`PolicyIteration` could find it too, but is slower on a few nodes, and shows no loop if the value is infinite.
 """
 
 from collections.abc import Callable

@@ -36,7 +36,7 @@ _FAINT = 1e-9  # a smaller weight in a smoothed maximum adds nothing to the deri
 _MOST_STEPS = 120
 _SETTLED = 0.06  # of the blur: a step that promises less is not taken
 # A search over more than some twenty columns nearly always runs for long enough to pay for compiling.
-SMALL_SEARCH = Light(seconds=4, entries=300)
+SMALL_SEARCH = Light(seconds=9, entries=300)
 
 
 class Box(NamedTuple):
