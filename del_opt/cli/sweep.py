@@ -53,6 +53,8 @@ _GENERATORS = {
     "six_arms": None,
     "strens_chain": "strens_chain_structures",
     "corridor": "corridor_structures",
+    "puddle_world": "puddle_world_structures",
+    "mountain_car": "mountain_car_structures",
 }
 _WITH_LIPSCHITZ = ("two_cluster", "smooth_random_mdp")
 _LIPSCHITZ = ("L", "L_action", "alpha", "alpha_action", "L_reward", "L_reward_action")

@@ -26,6 +26,7 @@ from del_opt.generators.queues import (
     service_rate_control_structures,
 )
 from del_opt.generators.shops import inventory, inventory_structures
+from del_opt.generators.terrains import mountain_car, mountain_car_structures, puddle_world, puddle_world_structures
 
 __all__ = [
     "admission_control",
@@ -38,6 +39,10 @@ __all__ = [
     "inventory_structures",
     "machine_replacement",
     "machine_replacement_structures",
+    "mountain_car",
+    "mountain_car_structures",
+    "puddle_world",
+    "puddle_world_structures",
     "random_mdp",
     "river_swim",
     "rooms",

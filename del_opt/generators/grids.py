@@ -23,7 +23,7 @@ _TWO_ROOMS = """
     ...#...
     ...#..G
 """
-_DIRECTIONS = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
+DIRECTIONS = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 
 
 def rooms(layout: Any = _TWO_ROOMS, *, slip: float = 0.1, step_reward: float = 0.01, goal_reward: float = 0.99) -> MDP:
@@ -42,7 +42,7 @@ def rooms(layout: Any = _TWO_ROOMS, *, slip: float = 0.1, step_reward: float = 0
     world = _Rooms.checked(layout, step_reward, goal_reward)
     cells = world.cells()
     labels = [f"({row}, {column})" for row, column in np.argwhere(cells != WALL).tolist()]
-    mdp = MDP(*world(checked_slip(slip)), state_labels=labels, action_labels=list(_DIRECTIONS))
+    mdp = MDP(*world(checked_slip(slip)), state_labels=labels, action_labels=list(DIRECTIONS))
     if not world.left_out:
         return mdp
     return annotated(mdp, f"Cells of the map that cannot be reached from a start are left out: {world.left_out:,}.")
@@ -71,8 +71,8 @@ class _Rooms:
         cells = read_map(layout)
         is_open = cells != WALL
         marks = cells[is_open]
-        require_size(len(marks), len(_DIRECTIONS))
-        require_within("dense_entries", len(_DIRECTIONS) * int(np.sum(marks == START)) * int(np.sum(marks == GOAL)))
+        require_size(len(marks), len(DIRECTIONS))
+        require_within("dense_entries", len(DIRECTIONS) * int(np.sum(marks == START)) * int(np.sum(marks == GOAL)))
 
         reached = _reached(cells)
         if GOAL not in marks[reached]:
@@ -87,11 +87,9 @@ class _Rooms:
         (slip,) = theta
         cells = self.cells()
         marks = cells[cells != WALL]
-        at_goal = np.repeat(marks[:, None] == GOAL, len(_DIRECTIONS), axis=1)
+        at_goal = np.repeat(marks[:, None] == GOAL, len(DIRECTIONS), axis=1)
 
-        ahead = _neighbours(cells)
-        turns = [(0, 1 - slip), (1, slip / 2), (-1, slip / 2)]
-        moves = [(np.roll(ahead, turn, axis=1), chance * ~at_goal) for turn, chance in turns]
+        moves = [(targets, chance * ~at_goal) for targets, chance in slippery_moves(neighbours(cells), slip)]
         walking = kernel_of_moves(at_goal.shape, moves)
 
         starts = (marks == START) / np.sum(marks == START)
@@ -99,14 +97,20 @@ class _Rooms:
         return walking + restarting, np.where(at_goal, self.goal_reward, self.step_reward)
 
 
-def _neighbours(cells: np.ndarray) -> Ints:
+def slippery_moves(ahead: Ints, slip: float) -> list[tuple[Ints, float]]:
+    """The steps `ahead` and those to either side, each with its chance."""
+    turns = [(0, 1 - slip), (1, slip / 2), (-1, slip / 2)]
+    return [(np.roll(ahead, turn, axis=1), chance) for turn, chance in turns]
+
+
+def neighbours(cells: np.ndarray) -> Ints:
     """(S, 4): the state that each step aims for. The open cells are numbered row by row."""
     is_open = np.pad(cells != WALL, 1)
     rows, columns = np.nonzero(is_open)
     states = np.arange(len(rows))
     numbers = np.full(is_open.shape, -1)
     numbers[rows, columns] = states
-    ahead = np.column_stack([numbers[rows + down, columns + right] for down, right in _DIRECTIONS.values()])
+    ahead = np.column_stack([numbers[rows + down, columns + right] for down, right in DIRECTIONS.values()])
     return np.where(ahead < 0, states[:, None], ahead)
 
 
@@ -116,7 +120,7 @@ def _reached(cells: np.ndarray) -> np.ndarray:
     starts = np.flatnonzero(marks == START)
     walkers = np.flatnonzero(marks != GOAL)
     # The first start stands for all of them.
-    sources = np.r_[walkers.repeat(len(_DIRECTIONS)), np.full_like(starts, starts[0])]
-    targets = np.r_[_neighbours(cells)[walkers].ravel(), starts]
+    sources = np.r_[walkers.repeat(len(DIRECTIONS)), np.full_like(starts, starts[0])]
+    targets = np.r_[neighbours(cells)[walkers].ravel(), starts]
     graph = sparse.csr_matrix((np.ones(len(sources)), (sources, targets)), shape=(len(marks), len(marks)))
     return np.isin(np.arange(len(marks)), breadth_first_order(graph, starts[0], return_predecessors=False))

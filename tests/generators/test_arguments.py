@@ -66,6 +66,10 @@ def test_a_structure_refuses_another_known_argument():
         ("six_arms", {"ceiling": 1}, "ceiling"),
         ("strens_chain", {"slip": 1.5}, "slip"),
         ("corridor", {"far": "high"}, "far"),
+        ("puddle_world", {"size": 1}, "size"),
+        ("puddle_world", {"radius": 0}, "radius"),
+        ("puddle_world_structures", {"slip": 2}, "slip"),
+        ("mountain_car", {"reward_model": 0.5}, "reward"),
     ],
 )
 def test_bad_arguments_are_refused(name, arguments, message):
@@ -73,7 +77,7 @@ def test_bad_arguments_are_refused(name, arguments, message):
         getattr(generators, name)(**arguments)
 
 
-@pytest.mark.parametrize("name", [*sorted(FAMILIES.keys() - {"rooms"}), "deep_sea"])
+@pytest.mark.parametrize("name", [*sorted(FAMILIES.keys() - {"rooms"}), "deep_sea", "puddle_world", "mountain_car"])
 def test_a_size_past_the_limits_is_refused(name):
     with pytest.raises(do.LimitError):
         getattr(generators, name)(10**10)
@@ -105,6 +109,8 @@ def test_demand_by_label_goes_by_its_units_and_not_its_order():
         "six_arms ceiling=6600,7000",
         "strens_chain slip=0.1,0.2",
         "corridor n_states=3,4",
+        "puddle_world size=2,3 --structure unstructured --structure known-moves",
+        "mountain_car size=3,4 --structure unstructured",
     ],
 )
 def test_each_generator_sweeps_from_the_command_line(arguments, tmp_path):
