@@ -8,5 +8,5 @@ It solves no programme, and imports nothing of the search. To audit it, read in 
         lifts                                    single lifts, with half_spaces, dual_cones, steps, planes and fisher
         boxes, cycles, members, shares, step_boxes   routes of several lifts
 
-Every comparison is written so that NaN fails it. Results are numbered as in docs/mathematics.md.
+Every comparison is written so that NaN fails it. Results are numbered as in docs/proofs/.
 """

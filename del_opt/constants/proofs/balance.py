@@ -1,4 +1,4 @@
-"""What rates owe for not being quite a flow ("Rates that nearly balance").
+"""What rates owe for not being quite a flow (Result 24).
 
 Let d(n) be the outflow less the inflow of the node n. Take any rates f ≥ 0, of cost C and imbalance d_f. Give a move
 that they make at the rate f(x, y) the length 1 / f(x, y), and let R(n) be the distance from a fixed node. Then

@@ -1,4 +1,4 @@
-"""Whether trees of shares prove a flow feasible under a stationary horizon ("trees of shares" in docs/episodes.md).
+"""Whether trees of shares prove a flow feasible under a stationary horizon (Result 22).
 
 A *law* of the base MDP shows at many columns. Its *share* is the information that it gives, and its *part* is the
 fraction of that which its reward gives. The shares of an MDP against which the rates fail sum to less than 1. It is
