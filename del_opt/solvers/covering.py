@@ -8,6 +8,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.budget import UNLIMITED, Budget
+from del_opt._support.cutoff import OutOfTime
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
 from del_opt.solvers.checked import DUALITY_GAP
@@ -92,11 +93,17 @@ def solve_covering(
         attempts[:0] = [(partial(solve_near_square, own, budget), middle), (hasty, middle)]
     failure = ""
     loose = []
+    is_late = False
     for attempt, unit in attempts:
         if budget.is_spent:
             break
         try:
             regrets, duals = attempt(highs.Problem.covering(np.ones(n_columns), matrix, prices / unit))
+        except OutOfTime:
+            if not budget.has_deadline:  # Then the caller expects the optimum.
+                raise
+            is_late = True  # The later attempts would take longer still.
+            break
         except SolverError as error:
             failure = str(error)
             continue
@@ -105,7 +112,8 @@ def solve_covering(
             return solution
         loose.append(solution)
         failure = f"the solver's answer is only known to lie in [{solution.lower:.9g}, {solution.value:.9g}]"
-    if is_late := budget.is_spent:
+    is_late = is_late or budget.is_spent
+    if is_late:
         loose.append(mended(*_rough_answer(weights, yields, mended(np.zeros(n_columns), prices).rates, prices)))
     if (any_gap or is_late) and loose:
         cheapest = min(loose, key=lambda each: each.value)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
-from del_opt._support.cutoff import OutOfTime, optional
+from del_opt._support.cutoff import optional
 from del_opt._support.factors import LU
 from del_opt.errors import SolverError
 from del_opt.solvers import highs
@@ -28,13 +28,11 @@ def solve_near_square(own: Ints, budget: Budget, problem: highs.Problem) -> tupl
     """A `highs.Solve`, given the `own` column of each row. Costs and the rows' greatest entries are 1.
 
     If it must stop or gives up, it returns the point and the duals that it has, which are as unchecked as ever.
+    It raises `OutOfTime` if there is no time to factorise.
     """
     needs = problem.row_low
-    try:
-        with optional():
-            square = _Square(own, problem.costs, problem.matrix, needs)
-    except OutOfTime:
-        raise SolverError("there is no time to factorise the square system") from None
+    with optional():
+        square = _Square(own, problem.costs, problem.matrix, needs)
     if np.count_nonzero(square.start < 0) > _MOST_NEGATIVE * len(needs):
         raise SolverError("the optimum is far from the square system's solution")
     small = _SmallProgramme(square)

@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 import del_opt as do
 from del_opt._support import budget
+from del_opt._support.cutoff import CLOCK, cut_off_at
 from del_opt.divergences import quadrature
 from del_opt.divergences.k_inf import k_inf
 from del_opt.divergences.laws import Laws
@@ -57,6 +58,17 @@ def test_the_guessed_basis_leads_to_the_optimum(monkeypatch, seed, dense):
     )
     assert min(point.min(), duals.min(), (matrix @ point - needs).min(), (1 - duals @ matrix).min()) > -1e-9
     assert point.sum() == pytest.approx(linprog(np.ones(200), -matrix, -needs).fun, rel=1e-9)
+
+
+def test_with_no_time_for_its_factors_a_guess_gives_rough_bounds(monkeypatch):
+    rng = np.random.default_rng(0)
+    costs, weights = rng.lognormal(size=160), np.eye(160) + 0.01 * rng.uniform(size=(160, 160))
+    optimum = linprog(costs, -weights, -np.ones(160)).fun
+    monkeypatch.setattr(CLOCK, "now", lambda: 0.0)
+    with cut_off_at(1e-6, firm=False):
+        found = solve_covering(costs, sparse.csr_array(weights), own=np.arange(160), budget=budget.Budget(1e12))
+    assert not found.is_closed
+    assert found.lower < optimum < found.value
 
 
 def test_a_poor_guess_at_the_basis_is_given_up():
