@@ -107,4 +107,7 @@ def _upper_end(check: Check, may_solve: bool) -> list[str]:
         return failures
     from del_opt.constants.provers.multipliers import multipliers_for
 
-    return check.upper_end(multipliers_for(check))
+    try:
+        return check.upper_end(multipliers_for(check))
+    except StructureError as error:
+        return [f"its proof could not be checked: {error}"]

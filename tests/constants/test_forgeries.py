@@ -110,7 +110,10 @@ def test_no_edit_proves_a_false_claim(name, seed, tmp_path):
     document = json.loads(path.read_text())
     random = np.random.default_rng(seed)
     for _ in range(25):
-        path.write_text(json.dumps(forged(document, truth, random)))
+        forgery = forged(document, truth, random)
+        if seed == 2:  # as in an older file, for which the solvers are asked
+            forgery["multipliers"] = None
+        path.write_text(json.dumps(forgery))
         try:
             verdict = do.verify(loaded(path, certificate.structure))
         except do.InputError:

@@ -182,7 +182,9 @@ class Constraints:
         sizes = sizes_in_dual_cones(region, multipliers)
         units = self._units(region, proof.pair)
         level = -float(multipliers @ region.bound) + self._of_helpers(region, multipliers, sizes, units, proof)
-        row_sizes = np.abs(region.bound) + abs(sparse.hstack([region.matrix, region.helpers], format="csr")) @ units
+        # Pinned coordinates count too: a row's small entries may carry the rounding of its large ones.
+        of_coordinates, of_helpers = np.split(units, [len(self._origin)])
+        row_sizes = np.abs(region.bound) + abs(region.matrix) @ of_coordinates + abs(region.helpers) @ of_helpers
         rounding = 2 * FLOAT64 * np.abs(multipliers) @ row_sizes
 
         row_slopes, mean_slopes = self._split(-(region.matrix.T @ multipliers))
@@ -208,6 +210,8 @@ class Constraints:
         step = min(1.0, gap / (self.setting.plan.span + reward_unit))
         units = np.repeat([step, step * reward_unit], [self._rows.size, len(self._rows)])
         units = np.append(units, np.where(np.isinf(region.helper_cap), 0, step))
+        if units.all():
+            return units
         matrix = sparse.hstack([region.matrix, region.helpers], format="csr")
         return completed_units(matrix, region.bound, region.cone_of, units)
 
@@ -215,6 +219,8 @@ class Constraints:
         self, region: Region, multipliers: Floats, sizes: Floats, units: Floats, proof: RowMultipliers
     ) -> float:
         """The least of y·helpers·z. On a helper with no bounds the multipliers must cancel, and the rest is charged."""
+        if not len(region.helper_cap):
+            return 0.0
         pulls = region.helpers.T @ multipliers
         is_capped = np.isfinite(region.helper_cap)
         low = -region.helper_start[is_capped]

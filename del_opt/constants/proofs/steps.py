@@ -28,6 +28,7 @@ from del_opt.structures.probing import n_sample_points
 from del_opt.structures.sample_points import sample_points
 
 _IDLE_REACH = 1e3  # in steps: how far θ is followed in a direction that changes no law
+_MOST_STRETCH = 30  # by a proof's own basis: the tolerances take a step of length 1 to be a large change
 _CORRECTIONS = 3
 
 
@@ -94,7 +95,9 @@ class Steps:
             basis = table(proof.basis, len(units), size)
             change = np.linalg.lstsq(family.directions / units, np.nan_to_num(basis / units).clip(-1e9, 1e9))[0]
             stretches = np.linalg.svd(change, compute_uv=False)
-            require(stretches[0] < 1e3 and stretches[-1] > 1e-3, "the basis does not span the steps")
+            require(
+                stretches[0] < _MOST_STRETCH and stretches[-1] > 1 / _MOST_STRETCH, "the basis does not span the steps"
+            )
             # The same library gives the same basis, which rounding should not blur.
             family = family if np.array_equal(basis, family.directions) else family.along(change).holding(*held)
         _survey(setting, family)

@@ -83,7 +83,8 @@ def leaves_every_gap(network: Network, potential: Floats) -> bool:
 
 def _enumeration_flaws(network: Network, rates: Floats, multipliers: Multipliers, tol: float) -> Iterator[str]:
     setting = network.setting
-    if is_in_parameters(setting.structure, setting.mdp):
+    # What one region tells of θ is not known in another.
+    if is_in_parameters(setting.structure, setting.mdp) and setting.homes.n_regions == 1:
         return step_box_flaws(network, rates, multipliers.parameters, tol)
     members = setting.structure.members(setting.mdp)
     return cycle_flaws(network, rates, tol) if members is None else member_flaws(network, rates, members, tol)

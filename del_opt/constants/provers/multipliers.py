@@ -13,11 +13,13 @@ from del_opt.constants.proofs.forms import Enumeration, OnePotential
 from del_opt.constants.proofs.lifts import Lifts, lifts_of, unsettled
 from del_opt.constants.proofs.multipliers import Multipliers
 from del_opt.constants.proofs.setting import Setting
+from del_opt.constants.proofs.shapes import Damaged
 from del_opt.constants.proofs.upper import leaves_every_gap
 from del_opt.constants.provers.half_spaces import with_half_spaces
 from del_opt.constants.provers.planes import lifts_in_parameters
 from del_opt.constants.provers.step_boxes import boxes_in_parameters
 from del_opt.constants.vetting import restated
+from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
 from del_opt.structures.in_parameters import is_in_parameters, is_partly_in_parameters
@@ -28,9 +30,16 @@ def with_multipliers(certificate: Certificate, question: Question) -> Certificat
     return replace(certificate, witnesses=certificate._held, multipliers=multipliers_for(check))
 
 
-@np.errstate(all="ignore")  # The rates may be anyone's.
 def multipliers_for(check: Check) -> Multipliers:
     """As many as can be found. Where the claim is false, they prove too little."""
+    try:
+        with np.errstate(all="ignore"):  # The rates may be anyone's.
+            return _multipliers(check)
+    except (SolverError, Damaged):
+        return Multipliers()
+
+
+def _multipliers(check: Check) -> Multipliers:
     network = check.network
     setting = network.setting
     flow = check.certificate.flow

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.optimize import nnls
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt.constants.proofs.lifts import Lifts
 from del_opt.constants.proofs.multipliers import Combinations, ParameterProof, Plane
 from del_opt.constants.proofs.planes import ParameterLifts, combined
 from del_opt.constants.proofs.shapes import Damaged
-from del_opt.constants.provers.steps import PlaneMaker, coordinates_of
+from del_opt.constants.provers.steps import PlaneMaker, coordinates_of, fitted_weights
 from del_opt.constants.separators.parameters.lifts import corners, nearest_in
 from del_opt.constants.separators.parameters.shared import SharedLifts
 from del_opt.divergences.k_inf import k_inf
@@ -147,7 +146,7 @@ class _Prover:
             [np.column_stack([proved.T / scales[:, None], np.zeros(steps.size)]), np.ones(len(proved) + 1)]
         )
         normals = self._normals(self.open) / scales * (1 + 1e-9)
-        means = [nnls(system, np.append(normal, 1), maxiter=30 * system.shape[1])[0][:-1] for normal in normals]
+        means = [fitted_weights(system, np.append(normal, 1))[:-1] for normal in normals]
         planes = [np.flatnonzero(each) for each in means]
         counts = np.array(list(map(len, planes)))
         used = np.concatenate(planes)

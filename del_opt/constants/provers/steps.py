@@ -98,7 +98,7 @@ class PlaneMaker:
         values = np.zeros(len(rows))
         if len(rows):
             scales = np.maximum(np.abs(system).max(axis=0), 1e-300)
-            values = nnls(system / scales, np.append(gradient @ whitening, values), maxiter=30 * len(rows))[0] / scales
+            values = fitted_weights(system / scales, np.append(gradient @ whitening, values)) / scales
         price = float(values[-1]) if price is None else price
         return self._plane(price * normal, point, values[: len(offsets)]) if price > 0 else None
 
@@ -116,3 +116,11 @@ def _whitening(hessian: Floats) -> Floats:
     scales = np.sqrt(np.maximum(diagonal, 1e-20 * diagonal.max() or 1e-8))
     eigenvalues, axes = np.linalg.eigh(np.nan_to_num(hessian / scales / scales[:, None], posinf=0, neginf=0))
     return axes / np.sqrt(np.maximum(eigenvalues, 1e-12)) / scales[:, None]
+
+
+def fitted_weights(columns: Floats, total: Floats) -> Floats:
+    """The weights ≥ 0 under which the columns come nearest to `total`; all 0 if they are not found."""
+    try:
+        return nnls(columns, total, maxiter=30 * columns.shape[1])[0]
+    except RuntimeError:
+        return np.zeros(columns.shape[1])

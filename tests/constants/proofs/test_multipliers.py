@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from functools import cache
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
@@ -125,6 +126,33 @@ def test_another_basis_for_the_same_steps_is_followed():
     )
     turned = proof._replace(basis=(proof.basis.reshape(-1, 2) @ turn).ravel(), planes=planes)
     assert do.verify(replace(certificate, multipliers=Multipliers(parameters=turned)))
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_rows_that_differ_only_by_rounding_prove_no_constraint(seed):
+    """A penalty among the features makes the span's rows all but dependent, and a cone solver exploits that."""
+    random = np.random.default_rng(seed)
+    rows, means = random.dirichlet(np.ones(3), (3, 3)), random.uniform(0.05, 0.95, (3, 3))
+    means[1, 2] = -1e8
+    mdp = do.MDP(rows, means, reward_model=do.Gaussian(0.3))
+    hidden = random.normal(size=(3, 3, 2)) * ~do.plan(mdp).optimal[..., None]
+    same = do.Convex(lambda P, R: [R - means.ravel() == hidden.reshape(9, 2) @ cp.Variable(2)])
+    certificate = do.regret_constant(mdp, do.LinearRewards(np.dstack([means, hidden]))).certificate()
+    assert certificate.upper >= do.regret_constant(mdp, same).lower or not do.verify(certificate)
+
+
+def test_rates_on_two_cycles_that_never_meet_need_a_flow_that_links_them():
+    next_states = [[0, 1], [2, 0], [1, 3], [4, 0], [3, 0]]
+    means = np.array([[0.6, 0.1], [0.3, 0.1], [0.3, 0.1], [0.3, 0.1], [0.3, 0.1]])
+    mdp = do.MDP(np.eye(5)[next_states], means)
+    others = [mdp.replace(rewards=means + 0.65 * np.outer(np.arange(5) == state, [1, 0])) for state in (1, 3)]
+    certificate = do.regret_constant(mdp, do.Candidates([mdp, *others])).certificate()
+    rates = np.zeros((5, 2))
+    rates[1:, 0] = certificate.rates[1:, 0].max()
+    apart = replace(certificate, rates=rates, upper=1.001 * certificate.upper, multipliers=Multipliers())
+    assert "trips unpaid" in str(do.verify(apart))
+    assert do.verify(replace(apart, multipliers=None))
+    assert "negative" in str(do.verify(replace(apart, multipliers=Multipliers(links=np.append(-1.0, np.ones(8))))))
 
 
 def in_cone(cone, random):
