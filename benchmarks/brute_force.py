@@ -151,7 +151,7 @@ def plant_homes(rng, transitions, ticks, lattice, count):
 
 
 class Model(NamedTuple):
-    """The pairs outside X, one a row. `sigma` is 0 for Bernoulli rewards."""
+    """The pairs outside X, one a row. `sigma` is 0 for Bernoulli rewards, and for Poisson `counts`."""
 
     rows: np.ndarray
     means: np.ndarray
@@ -160,6 +160,7 @@ class Model(NamedTuple):
     bias: np.ndarray
     node: np.ndarray
     sigma: float
+    counts: bool
     means_move: bool
     rows_move: bool
     supports_grow: bool
@@ -168,7 +169,9 @@ class Model(NamedTuple):
 
 
 @njit(error_model="numpy")
-def tilted_mean(mean, sigma, multiplier):
+def tilted_mean(mean, sigma, counts, multiplier):
+    if counts:  # A steep line replaces the last of the way to the pole, so that every multiplier has a mean.
+        return mean / max(1 - multiplier, 1e-5) + 1e5 * max(0.0, multiplier - (1 - 1e-5))
     if sigma > 0:
         return mean + sigma**2 * multiplier
     root = np.sqrt((1 - multiplier) ** 2 + 4 * multiplier * mean)
@@ -183,7 +186,7 @@ def tilt(row, mean, w, top, spill_from, rules, effort, new_row):
 
     From the effort `spill_from` on, mass leaves the support for the state `top`.
     """
-    sigma, means_move, rows_move = rules
+    sigma, counts, means_move, rows_move = rules
     multiplier = effort
     for y in range(len(w)):
         new_row[y] = row[y]
@@ -198,7 +201,7 @@ def tilt(row, mean, w, top, spill_from, rules, effort, new_row):
         for y in range(len(w)):
             new_row[y] /= multiplier
         new_row[top] += 1 - total / multiplier
-    new_mean = tilted_mean(mean, sigma, multiplier) if means_move else mean
+    new_mean = tilted_mean(mean, sigma, counts, multiplier) if means_move else mean
     value = new_mean
     for y in range(len(w)):
         if new_row[y] > 0:
@@ -212,7 +215,7 @@ def lift(row, mean, w, target, rules, possible, new_row):
 
     States with w = -inf are off the route. The new law is left in `new_row`.
     """
-    sigma, means_move, rows_move = rules
+    sigma, counts, means_move, rows_move = rules
     top = -1
     value = mean
     for y in range(len(w)):
@@ -225,7 +228,7 @@ def lift(row, mean, w, target, rules, possible, new_row):
         return 0.0, 0.0, mean
     ceiling = mean + w[top] if rows_move else value
     if means_move:
-        ceiling += np.inf if sigma > 0 else 1 - mean
+        ceiling += np.inf if sigma > 0 or counts else 1 - mean
     if ceiling < target + MARGIN:
         return np.inf, target + MARGIN - ceiling, mean
     spill_from = 0.0
@@ -269,7 +272,9 @@ def lift(row, mean, w, target, rules, possible, new_row):
         kl += (new_mean - mean) ** 2 / (2 * sigma**2)
     if sigma == 0 and mean > 0:
         kl += mean * np.log(mean / new_mean)
-    if sigma == 0 and mean < 1:
+    if counts:
+        kl += new_mean - mean
+    elif sigma == 0 and mean < 1:
         kl += (1 - mean) * np.log((1 - mean) / (1 - new_mean))
     return max(kl, 0.0), 0.0, new_mean
 
@@ -277,7 +282,7 @@ def lift(row, mean, w, target, rules, possible, new_row):
 @njit(inline="always")
 def lift_pair(model, i, w, new_row):
     target = model.gain + w[model.origins[i]] + MARGIN
-    rules = (model.sigma, model.means_move, model.rows_move)
+    rules = (model.sigma, model.counts, model.means_move, model.rows_move)
     return lift(model.rows[i], model.means[i], w, target, rules, model.possible[i], new_row)
 
 
@@ -506,6 +511,8 @@ def checked_cut(transitions, rewards, found, model, route):
     kl = rel_entr(transitions, new_transitions).sum(-1)
     if model.sigma > 0:
         kl += (rewards - new_rewards) ** 2 / (2 * model.sigma**2)
+    elif model.counts:
+        kl += rel_entr(rewards, new_rewards) + new_rewards - rewards
     else:
         kl += rel_entr(rewards, new_rewards) + rel_entr(1 - rewards, 1 - new_rewards)
     return kl[~found.kept].clip(0) if gain >= found.gain and np.isfinite(kl).all() else None
@@ -529,17 +536,19 @@ def cheapest_rates(costs, balance, cuts, scale):
     return solved.fun * unit, solved.x.clip(0) * scale
 
 
-def tight_constant(transitions, rewards, knows="unstructured", sigma=None, tol=2e-4, max_rounds=300, mask=None):
+def tight_constant(
+    transitions, rewards, knows="unstructured", sigma=None, tol=2e-4, max_rounds=300, mask=None, counts=False
+):
     """(lower, upper): a lower bound on K from checked confusing MDPs, and an upper estimate that is not proved.
 
-    `knows` is one of STRUCTURES. Rewards are Bernoulli if `sigma` is None, and otherwise Gaussian.
+    `knows` is one of STRUCTURES. Rewards are Poisson with `counts`, Gaussian with a `sigma`, and otherwise Bernoulli.
     `mask`, as (S, A, S), marks the moves that may exist.
     """
     transitions = np.array(transitions, float)
     rewards = np.array(rewards, float)
     if knows not in STRUCTURES:
         raise ValueError(f"knows must be one of {STRUCTURES}, not {knows!r}")
-    if sigma is None and not 0 <= rewards.min() <= rewards.max() <= 1:
+    if sigma is None and not counts and not 0 <= rewards.min() <= rewards.max() <= 1:
         raise ValueError("Bernoulli means must lie in [0, 1]")
     if not is_irreducible(transitions.sum(1)):
         raise ValueError("the MDP is not communicating")
@@ -560,6 +569,7 @@ def tight_constant(transitions, rewards, knows="unstructured", sigma=None, tol=2
         bias=found.bias,
         node=found.node,
         sigma=float(sigma or 0),
+        counts=counts,
         means_move=knows != "known_rewards",
         rows_move=knows != "known_transitions",
         supports_grow=supports_grow,

@@ -1,16 +1,19 @@
 """Brackets of the tight constant: by effort, against the brute force, and on huge sparse models.
 
-Run it as `python -m benchmarks.communicating [widths] [seeds] [huge]`. The widths need Gymnasium.
+Run it as `python -m benchmarks.communicating [widths] [seeds] [poisson] [huge]`. The widths need Gymnasium.
 """
 
 import csv
 import sys
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import gmean
 
 import del_opt as do
 from benchmarks import brute_force, shapes
@@ -26,6 +29,7 @@ LARGER = [
     "two_rooms",
     "two_rooms_certain",
 ]
+SMALL = ["side_room", "corridor_3", "sparse_0", "sparse_1", "sparse_2", "sparse_3"]
 GYMNASIUM = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"]
 BONUS = {"CliffWalking-v1": 20}  # With none, every policy that keeps off the cliff is optimal, and K is 0.
 STRUCTURES = {
@@ -101,6 +105,39 @@ def seeds():
     print(f"Of {len(brackets)} seeds:", {name: len(each) for name, each in faults.items()})
 
 
+def poisson_questions(knows, scale, n_seeds=10):
+    """The small cases and seeded small MDPs, some with means of 0, as counts whose means are `scale` times theirs."""
+    stored = {name: do.load(CASES / f"{name}.json") for name in SMALL}
+    tables = {name: (mdp.transitions, mdp.rewards) for name, mdp in stored.items()}
+    tables |= {f"seed {seed}": brute_force.small_mdp(seed) for seed in range(n_seeds)}
+    for name, (transitions, rewards) in tables.items():
+        yield name, do.MDP(transitions, scale * rewards, reward_model=do.Poisson()), STRUCTURES[knows]
+
+
+def poisson():
+    """Upper / lower at the default effort, and after a minute for the four widest that stay open."""
+    print("| Structure | Means up to | Closed | Geometric mean | Worst | Seconds in all |\n|---|--:|--:|--:|--:|--:|")
+    still_open = []
+    for knows, scale in product(["unstructured", "known_transitions", "known_support"], [0.01, 1, 100]):
+        ratios = []
+        n_closed = seconds = 0
+        for name, *question in poisson_questions(knows, scale):
+            start = process_time()
+            k = do.regret_constant(*question)
+            seconds += process_time() - start
+            assert do.verify(k.certificate())
+            ratios.append(width(k))
+            n_closed += k.kind == "exact"
+            if k.kind != "exact":
+                still_open.append((width(k), f"{name}, {knows}, means up to {scale}", question))
+        figures = f"{n_closed} of {len(ratios)} | {gmean(ratios):.4f} | {max(ratios):.4f} | {seconds:.1f}"
+        print(f"| {knows.replace('_', ' ')} | {scale} | {figures} |", flush=True)
+    for ratio, name, question in sorted(still_open, reverse=True)[:4]:
+        k = do.regret_constant(*question, time_limit=60, progress=False)
+        assert do.verify(k.certificate())
+        print(f"{name}: {ratio:.4f} by default, and {width(k):.4f} with a minute", flush=True)
+
+
 def shortcut_home(n_states):
     """Random moves, and one action that leads to the state that pays the most."""
     ends = np.random.default_rng(0).integers(n_states, size=(4 * n_states, 3))
@@ -142,5 +179,5 @@ def huge():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", do.DelOptWarning)
     do.regret_constant(do.load(CASES / "corridor_3.json"))  # loads the compiled code
-    for part in sys.argv[1:] or ["widths", "seeds", "huge"]:
-        {"widths": widths, "seeds": seeds, "huge": huge}[part]()
+    for part in sys.argv[1:] or ["widths", "seeds", "poisson", "huge"]:
+        {"widths": widths, "seeds": seeds, "poisson": poisson, "huge": huge}[part]()

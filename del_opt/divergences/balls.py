@@ -9,7 +9,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt._support.compiled import inner
-from del_opt.divergences.tilts import moments, surplus, tilt
+from del_opt.divergences.tilts import moments, movable_variance, surplus, surplus_share, tilt
 
 
 class Side(NamedTuple):
@@ -19,6 +19,7 @@ class Side(NamedTuple):
     depths: Floats
     mass: float
     sigma: float
+    jump: float
     rate: float
 
 
@@ -32,8 +33,8 @@ def lift_within(row: Side, reward: Side, information: float, least: float, most:
     if least <= part <= most or lift == 0 or row.rate == 0 or reward.rate == 0:
         return lift, part, stray
     part = min(max(part, least), most)
-    no_reward = Side(reward.chances, reward.depths, reward.mass, reward.sigma, np.inf)
-    no_row = Side(row.chances, row.depths, row.mass, row.sigma, np.inf)
+    no_reward = Side(reward.chances, reward.depths, reward.mass, reward.sigma, reward.jump, np.inf)
+    no_row = Side(row.chances, row.depths, row.mass, row.sigma, row.jump, np.inf)
     of_row, row_price, _, stray = _lift(row, no_reward, (1 - part) * information)
     of_reward, reward_price, _, _ = _lift(no_row, reward, part * information)
     # Both estimates are linear in the information, so their sum is greatest at an end.
@@ -47,7 +48,9 @@ def _lift(row: Side, reward: Side, information: float) -> tuple[float, float, fl
     """The estimate, its slope in the information, the reward's part, and the mass that the row moves."""
     depth, row_variance = moments(row.chances, row.depths)
     coin_depth, coin_variance = moments(reward.chances, reward.depths)
-    sigma = reward.sigma
+    variance = reward.sigma**2
+    jump = reward.jump
+    has_ceiling = reward.sigma + jump == 0
     row_rate = row.rate
     reward_rate = reward.rate
     # What is never seen goes to its ceiling, and what is known stays. Neither needs a multiplier.
@@ -60,30 +63,34 @@ def _lift(row: Side, reward: Side, information: float) -> tuple[float, float, fl
         row_rate = 1.0
     if reward_rate == 0 or reward_rate == np.inf:
         if reward_rate == 0:
-            unseen += np.inf if sigma > 0 else coin_depth
-        coin_depth = coin_variance = sigma = 0.0
+            unseen += coin_depth if has_ceiling else np.inf
+        coin_depth = coin_variance = variance = jump = 0.0
+        has_ceiling = True
         reward_rate = 1.0
     ceiling = row.mass * depth + coin_depth
-    if ceiling + sigma == 0:
+    if has_ceiling and ceiling == 0:
         return unseen, 0.0, 0.0, stray
     if information <= 0:
         return unseen, np.inf, 0.0, stray
 
-    least = np.inf if sigma > 0 else ceiling
+    variance = movable_variance(variance, jump, information / reward_rate)
+    least = ceiling if has_ceiling else np.inf
     price = 0.0
     part = 0.0
-    spread = row.mass * (row_variance + depth**2) / row_rate + (coin_variance + coin_depth**2 + sigma**2) / reward_rate
-    multiplier = np.sqrt(2 * information / spread)
+    spread = row.mass * (row_variance + depth**2) / row_rate + (coin_variance + coin_depth**2 + variance) / reward_rate
+    pull = np.sqrt(2 * information / spread)
     low = 0.0
     high = np.inf
     for attempt in range(60):
+        rise = jump * pull / reward_rate
+        multiplier = pull / (1 + rise)
         of_row = multiplier / row_rate
         of_reward = multiplier / reward_rate
         moved = tilt(row.chances, row.depths, depth, of_row)
         paid = tilt(reward.chances, reward.depths, coin_depth, of_reward)
-        normal = of_reward * sigma**2
+        unbounded = pull / reward_rate * variance
         row_surplus = 0.0
-        reward_surplus = multiplier * normal / 2
+        reward_surplus = multiplier * unbounded * surplus_share(rise)
         if depth > 0:
             row_surplus = row_rate * row.mass * surplus(row.chances, row.depths, moved, of_row)
             stray = row.mass * moved.lift / depth
@@ -94,20 +101,20 @@ def _lift(row: Side, reward: Side, information: float) -> tuple[float, float, fl
             least = bound
             price = 1 / multiplier
 
-        lift = row.mass * moved.lift + paid.lift + normal
+        lift = row.mass * moved.lift + paid.lift + unbounded
         given = multiplier * lift - row_surplus - reward_surplus
         if given > 0:
-            part = min(max((multiplier * (paid.lift + normal) - reward_surplus) / given, 0.0), 1.0)
+            part = min(max((multiplier * (paid.lift + unbounded) - reward_surplus) / given, 0.0), 1.0)
         ratio = given / information
         if abs(ratio - 1) < 1e-3 or (ratio < 1 and bound - lift < 1e-9 * lift):
             break
         if ratio < 1:
-            low = multiplier
+            low = pull
         else:
-            high = multiplier
-        slope = row.mass * moved.slope / row_rate + (paid.slope + sigma**2) / reward_rate
-        growth = multiplier**2 * slope / given  # of log KL in log α
-        multiplier *= min(max(ratio ** (-1 / growth), 1e-2), 1e2) if ratio > 0 and growth > 0 else 4.0
-        if high < np.inf and (not low < multiplier < high or attempt % 4 == 3):
-            multiplier = np.sqrt(max(low, 1e-6 * high) * high)
+            high = pull
+        slope = row.mass * moved.slope / row_rate + (paid.slope + variance * (1 + rise) ** 2) / reward_rate
+        growth = multiplier**2 * slope / given / (1 + rise)  # of log KL in the log of the pull
+        pull *= min(max(ratio ** (-1 / growth), 1e-2), 1e2) if ratio > 0 and growth > 0 else 4.0
+        if high < np.inf and (not low < pull < high or attempt % 4 == 3):
+            pull = np.sqrt(max(low, 1e-6 * high) * high)
     return unseen + least, price, part, stray

@@ -102,6 +102,7 @@ def packed(laws: Laws, form: Form) -> PackedLaws:
         high=laws.reward_model.high,
         width=form.width,
         sigma=form.sigma,
+        jump=form.jump,
         moves=laws.freedom.transitions,
         keeps_support=not laws.freedom.support,
     )

@@ -39,7 +39,7 @@ class Laws(NamedTuple):
     @property
     def reward_form(self) -> Form | None:
         """How the rewards can move; None if only their model's methods can say."""
-        return self.reward_model.form if self.freedom.rewards else Form()
+        return self.reward_model.tilt_form if self.freedom.rewards else Form()
 
     @property
     def free_rewards(self) -> Bools:

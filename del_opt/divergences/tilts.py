@@ -1,4 +1,4 @@
-"""K_inf in compiled code, for finite laws and for rewards that are coins or normal.
+"""K_inf in compiled code, for finite laws and for rewards that are coins, normal or counts.
 
 With a multiplier λ on the lift, each finite law (the next state, a Bernoulli reward, or their joint law)
 is tilted on its own. Let a value v lie at depth d = ceiling − v. Then
@@ -12,6 +12,10 @@ unit of its own, a power of two, so that no square leaves the range of floating 
 
 Under a scope only a part of a row, of mass w, is free. It is tilted as the law p / w, and its lift and its KL are
 both w times that law's. The ceiling is then the best state of the pair's set.
+
+A reward with no ceiling has a variance σ² and a *jump* w, which is 0 if it is normal, and what one event pays if it is
+a Poisson count. It rises by σ² λ / (1 − w λ), which has a pole. So roots are sought in the *pull* λ / (1 − w λ), in
+which that lift is linear. The *stretch* is pull / λ, or 1 + w · pull. For all other rewards, the pull is λ.
 """
 
 from math import frexp, ldexp
@@ -21,6 +25,8 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import Light, compiled, inner
+
+_FEWEST_EVENTS = 1e-20  # of the KL at stake: a mean count that is as good as 0
 
 
 class PackedLaws(NamedTuple):
@@ -40,7 +46,8 @@ class PackedLaws(NamedTuple):
     high: float
     width: float
     sigma: float
-    """These two are those of the rewards' `Form`."""
+    jump: float
+    """These three are those of the rewards' `Form`."""
     moves: bool
     """Whether the rows may move."""
     keeps_support: bool
@@ -69,6 +76,7 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
     size = 1
     mass = 1.0
     sigma = 0.0
+    jump = 0.0
     chances = np.zeros(longest_row(laws))
     depths = np.zeros(len(chances))
     sides = 1
@@ -87,8 +95,8 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
         if pair != loaded:
             loaded = pair
             size, mass = load_row(laws, pair, bias, tops, chances, depths)
-            sides, width, sigma = load_reward(laws, pair, coin, coin_depths)
-            largest = max(width, sigma)
+            sides, sigma, jump = load_reward(laws, pair, coin, coin_depths)
+            largest = max(laws.width if _is_reward_free(laws, pair) else 0.0, sigma)
             for atom in range(size):
                 largest = max(largest, depths[atom])
             unit = ldexp(1.0, frexp(largest)[1])
@@ -97,10 +105,14 @@ def lift_pairs(laws: PackedLaws, bias: Floats, pairs: Ints, queries: Floats) -> 
             for side in range(sides):
                 coin_depths[side] /= unit
 
+        own_variance = np.square(sigma / unit)
+        variance = movable_variance(own_variance, jump / unit, lift / jump) if jump > 0 else own_variance
         cost, multiplier, floor, reward_lift, reward_room, give = _cheapest_lift(
-            chances[:size], depths[:size], mass, coin[:sides], coin_depths[:sides], np.square(sigma / unit),
+            chances[:size], depths[:size], mass, coin[:sides], coin_depths[:sides], variance, jump / unit,
             lift / unit, room / unit, room_tol / unit,
         )  # fmt: skip
+        if variance > own_variance and reward_lift * unit < 1e-15 * lift:  # Short of the pole, a mean of 0 stays 0.
+            reward_lift *= own_variance / variance
         result[0, query] = cost
         result[1, query] = multiplier / unit
         result[2, query] = floor
@@ -202,17 +214,24 @@ def load_row(
 
 
 @inner()
+def _is_reward_free(laws: PackedLaws, pair: int) -> bool:
+    return len(laws.set_of) == 0 or laws.free_rewards[pair]
+
+
+@inner()
 def load_reward(laws: PackedLaws, pair: int, coin: Floats, depths: Floats) -> tuple[int, float, float]:
-    """Write the sides of the pair's coin that can come up, the win first; return their number, the width and σ.
+    """Write the sides of the pair's coin that can come up, the win first; return their number, σ and the jump.
 
     A reward that is known, or is no coin, is one side at the ceiling.
     """
     coin[0] = 1.0
     depths[0] = 0.0
-    if len(laws.set_of) > 0 and not laws.free_rewards[pair]:
+    if not _is_reward_free(laws, pair):
         return 1, 0.0, 0.0
+    if laws.jump > 0:
+        return 1, np.sqrt(laws.means[pair] * laws.jump), laws.jump
     if laws.width == 0:
-        return 1, 0.0, laws.sigma
+        return 1, laws.sigma, 0.0
     sides = 0
     win = (laws.means[pair] - laws.low) / laws.width
     miss = (laws.high - laws.means[pair]) / laws.width
@@ -223,7 +242,31 @@ def load_reward(laws: PackedLaws, pair: int, coin: Floats, depths: Floats) -> tu
         coin[sides] = miss
         depths[sides] = laws.width
         sides += 1
-    return sides, laws.width, laws.sigma
+    return sides, laws.sigma, 0.0
+
+
+@inner()
+def movable_variance(variance: float, jump: float, divergence: float) -> float:
+    """A count of mean 0 moves only at the pole. One a hair above has a finite pull, and no smaller a surplus."""
+    return max(variance, _FEWEST_EVENTS * divergence * jump * jump) if jump > 0 else variance
+
+
+@inner()
+def pull_of(multiplier: float, jump: float) -> float:
+    """It is inf from the pole on."""
+    if jump == 0:
+        return multiplier
+    return multiplier / (1 - jump * multiplier) if jump * multiplier < 1 else np.inf
+
+
+@inner()
+def surplus_share(rise: float) -> float:
+    """The surplus of a reward with no ceiling, over λ · lift. The `rise` is w · pull: a count's lift over its mean."""
+    if rise < 0.01:
+        return 1 / 2 - rise * (
+            1 / 6 - rise * (1 / 12 - rise * (1 / 20 - rise * (1 / 30 - rise * (1 / 42 - rise / 56))))
+        )
+    return ((1 + 1 / rise) * np.log1p(rise) - 1) / rise
 
 
 @inner()
@@ -255,11 +298,12 @@ def _cheapest_lift(
     coin: Floats,
     coin_depths: Floats,
     variance: float,
+    jump: float,
     lift: float,
     room: float,
     room_tol: float,
 ) -> tuple[float, float, float, float, float, float]:
-    """The fields of `Lifted` for a row of this `mass`, a coin and a Gaussian reward, any of which may be rigid.
+    """The fields of `Lifted` for a row of this `mass`, a coin and a reward with no ceiling. Any may be rigid.
 
     `room` is the depth of the row and the coin less the lift, and no depth is above 1.
     """
@@ -272,50 +316,53 @@ def _cheapest_lift(
     # Near the ceiling, the depth that is left has the digits that the lift lacks.
     deep = abs(room) < lift
 
-    # Find the λ that gives the lift, within a bracket.
-    low = min(lift / 8, 0.25)
+    # Find the pull that gives the lift, within a bracket.
+    low = min(lift / 8 / max(variance, 1.0), 0.25)
     high = lift / variance if variance > 0 else 2 / room
-    multiplier = min(max(lift / (mass * row_variance + coin_variance + variance), low), high)
+    pull = min(max(lift / (mass * row_variance + coin_variance + variance), low), high)
     previous = np.inf
     for _ in range(200):
+        stretch = 1 + jump * pull
+        multiplier = pull / stretch
         row = tilt(chances, depths, depth, multiplier)
         side = tilt(coin, coin_depths, coin_depth, multiplier)
-        normal = multiplier * variance
+        unbounded = pull * variance
         if deep:
-            missing = mass * row.left + side.left - room - normal
-            size = abs(room) + normal
+            missing = mass * row.left + side.left - room - unbounded
+            size = abs(room) + unbounded
         else:
-            missing = lift - mass * row.lift - side.lift - normal
+            missing = lift - mass * row.lift - side.lift - unbounded
             size = lift
-        slope = mass * row.slope + side.slope + variance
+        slope = (mass * row.slope + side.slope) / (stretch * stretch) + variance
         # The second test is on what the dual could still gain, which matters where the lift is flat in λ.
-        if abs(missing) <= 1e-11 * size and np.square(missing / size) <= max(1e-17 * multiplier * slope / size, 1e-30):
+        if abs(missing) <= 1e-11 * size and np.square(missing / size) <= max(1e-17 * pull * slope / size, 1e-30):
             break
         if missing > 0:
-            low = multiplier
+            low = pull
         else:
-            high = multiplier
+            high = pull
         if high - low <= 5e-16 * high:
-            if multiplier == low:  # The lift jumps between neighbouring floats, and the lower one loses least.
+            if pull == low:  # The lift jumps between neighbouring floats, and the lower one loses least.
                 break
-            multiplier = low
+            pull = low
             continue
         # Newton's step on lift / room, which is near linear in λ both at 0 and at the ceiling.
         step = missing / slope * (1 + missing / room if variance == 0 else 1)
-        if low < multiplier + step < high and abs(missing) < 0.4 * previous:
-            multiplier = multiplier + step
+        if low < pull + step < high and abs(missing) < 0.4 * previous:
+            pull = pull + step
             previous = abs(missing)
         else:
-            multiplier = np.sqrt(low) * np.sqrt(high)
+            pull = np.sqrt(low) * np.sqrt(high)
             previous = np.inf
 
+    share = surplus_share(jump * pull)
     if deep:
         cost = mass * _deep_dual(chances, depths, row, multiplier) + _deep_dual(coin, coin_depths, side, multiplier)
-        cost -= multiplier * (room + normal / 2)
+        cost -= multiplier * (room + unbounded * share)
     else:
-        cost = multiplier * (lift - normal / 2)
+        cost = multiplier * (lift - unbounded * share)
         cost -= mass * surplus(chances, depths, row, multiplier) + surplus(coin, coin_depths, side, multiplier)
-    return cost, multiplier, row.floor, side.lift + normal, side.left, multiplier * slope
+    return cost, multiplier, row.floor, side.lift + unbounded, side.left, pull * stretch * slope
 
 
 @inner()

@@ -236,9 +236,9 @@ def optimistic_values(setting: Setting, rates: LawRates, box: Floats, order: Int
                     best_states[own_set] = laws.set_states[place] + 1
 
         size, mass = load_row(laws, pair, bias, tops, chances, depths)
-        sides, _, sigma = load_reward(laws, pair, coin, coin_depths)
-        row = Side(chances[:size], depths[:size], mass, 0.0, rates.rows[law])
-        reward = Side(coin[:sides], coin_depths[:sides], 1.0, sigma, rates.rewards[law])
+        sides, sigma, jump = load_reward(laws, pair, coin, coin_depths)
+        row = Side(chances[:size], depths[:size], mass, 0.0, 0.0, rates.rows[law])
+        reward = Side(coin[:sides], coin_depths[:sides], 1.0, sigma, jump, rates.rewards[law])
         lift, part, stray = lift_within(row, reward, box[MOST_SHARE, law], box[LEAST_PART, law], box[MOST_PART, law])
         excess = lift * (1 + 1e-13) + blur * (lift > 0) - columns.gaps[at]
         for entry in range(laws.indptr[pair], laws.indptr[pair + 1]):

@@ -32,7 +32,7 @@ def constant_to_differentiate(question: Question, method: str, options: Options)
     if lipschitz_in(question) is not None:
         raise MethodError(_AWAY.format("K has a gradient here only without a Lipschitz structure."))
     if question.targets.laws.reward_form is None:
-        raise MethodError(_AWAY.format("K has a gradient here only for Bernoulli or Gaussian rewards."))
+        raise MethodError(_AWAY.format("K has a gradient here only for Bernoulli, Gaussian or Poisson rewards."))
     tight = _tight_constant(route, question, options)
     if tight.status is not Status.SOLVED:
         raise SolverError(_AWAY.format(_about_open_bracket(tight)))

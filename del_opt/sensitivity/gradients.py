@@ -258,7 +258,9 @@ def _require_covered(mdp: MDP, structure: Structure | None, method: str) -> None
         and structure.classes(*mdp.available.shape) is None
     ):
         if structure.links_stages and (method != "exact" or Laws.of(mdp, structure.freedom).reward_form is None):
-            raise MethodError("with stationary=True, gradient needs method='exact', and Bernoulli or Gaussian rewards")
+            raise MethodError(
+                "with stationary=True, gradient needs method='exact', and Bernoulli, Gaussian or Poisson rewards"
+            )
         return
     others = [part for part in getattr(structure, "parts", [structure]) if not isinstance(part, PairByPair)]
     if isinstance(structure, Structure) and others and (len(others) > 1 or not isinstance(others[0], Lipschitz)):

@@ -69,7 +69,7 @@ def _add_cut(partials: Partials, cut: StageCut, dual: float) -> None:
     # The cut is the nearest for its own rates, scaled so that they give it 1. Along the change, KL has the slope λ.
     reward_rates, row_rates = (np.where(rates < np.inf, rates, 0) for rates in cut.rates)
     form = stages.setting.laws
-    variances = (means - form.low) * (form.high - means) if form.width else form.sigma**2
+    variances = (means - form.low) * (form.high - means) if form.width else form.sigma**2 + form.jump * means
     of_means = np.divide(lifts, variances, out=np.zeros(len(lifts)), where=lifts > 0)
     of_rows = np.divide(moved**2, rows, out=np.zeros(rows.shape), where=rows > 0).sum(axis=1)
     exit_pair_lift = visits @ (lifts[laws] + (moved @ next_biases)[laws, next_layers])

@@ -20,12 +20,15 @@ from tests.travelling_cases import case
 
 EXTREMES = [0.0, -1.0, 1e-300, 5e-324, 1e-17, 1e17, -1e17, 1e154, 1e300, -1e300, 1.7e308]
 NOISY_ROOM = do.MDP([[[1, 0], [0, 1]], [[1, 0], [1, 0]]], [[0.6, 0.3], [0.4, 0.2]], reward_model=do.Gaussian(0.5))
+COUNTS = NOISY_ROOM.replace(rewards=[[3.0, 0.0], [2.0, 1.0]], reward_model=do.Poisson())
 QUESTIONS = {
     **{name: each for name, each in studies.questions().items() if name not in ("sparse", "dropped-partial")},
     **{name: first_studies.questions()[name] for name in ("gaussian-lipschitz", "candidates", "convex", "tied")},
     "noisy-boxes": {"mdp": NOISY_ROOM},
     "noisy-potential": {"mdp": NOISY_ROOM, "method": "envelope"},
     "joint-boxes": {"mdp": do.MDP(studies.SIDE_ROOM, studies.SIDE_PAY, reward_model=do.Joint())},
+    "count-boxes": {"mdp": COUNTS},
+    "count-cycles": {"mdp": COUNTS, "structure": do.KnownTransitions()},
     **proof_cases.questions(),
 }
 

@@ -13,6 +13,7 @@ from del_opt.constants import separators
 from del_opt.constants.engine import work
 from del_opt.constants.engine.cutting_planes import Separator
 from tests.constants.engine.test_constraints import arms, of_family, with_two_members
+from tests.model.rewards.test_new_models import Coin
 from tests.parametric_cases import hidden_family, hidden_span
 from tests.travelling_cases import case, certain
 
@@ -59,7 +60,7 @@ BITES = {
     "ListedMembers": Bite(with_two_members),
     "LiftSeparator": Bite(lambda: of_family(0, 2)),
     "SharedLiftSeparator": Bite(lambda: hidden_span(0, do.LinearMixture)),
-    "SingleLifts": Bite(lambda: (case("corridor_3").replace(reward_model=do.Poisson()),), np.inf, 7.9),
+    "SingleLifts": Bite(lambda: (case("corridor_3").replace(reward_model=Coin()),), np.inf, 3.4),
     "CycleSeparator": Bite(ring, work=8e4),
     "PolicyDescent": Bite(lambda: (case("grid_3"),), np.inf, 9.86, work=3e5),
     "FlowBranching": Bite(lambda: (case("corridor_3"),)),

@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import del_opt as do
+from tests.model.rewards.test_poisson import ByDivergenceAlone
 
 CASES = Path(__file__).parents[1] / "cases" / "communicating"
 SIGMA = 0.5
@@ -58,6 +59,8 @@ def assert_matches(mdp, structure, step=1e-3):
         ("side_room", None, None),
         ("side_room", do.KnownRewards(), None),
         ("corridor_3", do.KnownTransitions(), do.Gaussian(SIGMA)),
+        ("side_room", None, do.Poisson()),
+        ("sparse_2", do.KnownTransitions(), do.Poisson()),
         ("sparse_0", do.KnownSupport(), None),
         ("sparse_2", do.KnownTransitions(), None),
     ],
@@ -151,7 +154,7 @@ def test_the_partial_bound_is_differentiated_on_request():
     ("model", "structure", "options", "reason"),
     [
         (None, None, {"time_limit": 0}, "too wide for a gradient; a larger `time_limit`"),
-        (do.Poisson(), None, {}, "only for Bernoulli or Gaussian"),
+        (ByDivergenceAlone(), None, {}, "only for Bernoulli, Gaussian or Poisson"),
         (None, do.Lipschitz([0, 1, 2], [0, 1], 3, 3), {}, "only without a Lipschitz"),
         (None, None, {"method": "envelope"}, "'envelope' has no gradient"),
     ],

@@ -21,7 +21,19 @@ from del_opt.constants.proofs.groups import Groups
 from del_opt.constants.proofs.network import Network
 from del_opt.constants.proofs.shapes import Damaged
 from del_opt.divergences.k_inf import packed
-from del_opt.divergences.tilts import PackedLaws, load_reward, load_row, longest_row, moments, set_tops, surplus, tilt
+from del_opt.divergences.tilts import (
+    PackedLaws,
+    load_reward,
+    load_row,
+    longest_row,
+    moments,
+    movable_variance,
+    pull_of,
+    set_tops,
+    surplus,
+    surplus_share,
+    tilt,
+)
 from del_opt.model.validation import FLOAT64
 
 
@@ -119,15 +131,16 @@ def pieces_at(laws: PackedLaws, bias: Floats, pairs: Ints, masses: Floats, rates
         blur = max(blur, 8 * FLOAT64 * abs(bias[state]))
     for at in range(len(pairs)):
         size, share = load_row(laws, pairs[at], bias, tops, chances, depths)
-        sides, _, sigma = load_reward(laws, pairs[at], coin, coin_depths)
+        sides, sigma, jump = load_reward(laws, pairs[at], coin, coin_depths)
         pieces[at] = -np.inf
         for end in range(len(masses)):
             mass = masses[end, at]
             gained = 0.0
             if mass > 0 and rates[at] < np.inf:
                 gained = _most_gained(
-                    chances[:size], depths[:size], share, coin[:sides], coin_depths[:sides], sigma, mass, rates[at]
-                )
+                    chances[:size], depths[:size], share, coin[:sides], coin_depths[:sides], sigma, jump,
+                    mass, rates[at],
+                )  # fmt: skip
                 gained += mass * blur * laws.moves
             piece = gained - mass * gaps[at]
             # `max` would pass over a NaN, and an overflow to −inf would pay for everything.
@@ -143,37 +156,44 @@ def _most_gained(
     coin: Floats,
     coin_depths: Floats,
     sigma: float,
+    jump: float,
     mass: float,
     rate: float,
 ) -> float:
     """The least  κ Λ(mass / κ) + κ / rate − 1  over some κ ≥ rate. Each κ gives a bound; the best has rate·KL = 1.
 
-    `share` is the part of the row that is free.
+    `share` is the part of the row that is free. The search is in the pull, so it never passes a count's pole.
     """
     depth, _ = moments(chances, depths)
     coin_depth, _ = moments(coin, coin_depths)
     least = np.inf
     low = 0.0
-    high = mass / rate
-    multiplier = min(high, 1e14 / (depth + coin_depth + sigma))
+    high = pull_of(mass / rate, jump)
+    variance = movable_variance(sigma**2, jump, 1 / rate)
+    if jump > 0:  # At this pull the reward alone gives an information above 1.
+        high = min(high, 2 * jump / (rate * variance) + 2 / np.sqrt(rate * variance))
+    pull = high if jump > 0 else min(high, 1e14 / (depth + coin_depth + sigma))
     for attempt in range(100):
+        stretch = 1 + jump * pull
+        multiplier = pull / stretch
         row = tilt(chances, depths, depth, multiplier)
         side = tilt(coin, coin_depths, coin_depth, multiplier)
-        normal = multiplier * sigma**2
+        unbounded = pull * variance
         gained = share * surplus(chances, depths, row, multiplier) + surplus(coin, coin_depths, side, multiplier)
-        gained += multiplier * normal / 2
+        gained += multiplier * unbounded * surplus_share(jump * pull)
         price = mass / multiplier
         least = min(least, price * gained + max(price / rate - 1, 0.0))
 
-        information = rate * (multiplier * (share * row.lift + side.lift + normal) - gained)
-        if abs(information - 1) < 1e-6 or (information < 1 and multiplier == high):
+        information = rate * (multiplier * (share * row.lift + side.lift + unbounded) - gained)
+        if abs(information - 1) < 1e-6 or (information < 1 and pull == high):
             break
         if information < 1:
-            low = multiplier
+            low = pull
         else:
-            high = multiplier
-        growth = rate * multiplier**2 * (share * row.slope + side.slope + sigma**2) / information  # of log KL in log α
-        multiplier *= min(max(information ** (-1 / growth), 1e-2), 1e2)
-        if not low < multiplier < high or attempt % 4 == 3:  # Newton's steps alone can go round in a circle.
-            multiplier = np.sqrt(max(low, 1e-6 * high) * high)
+            high = pull
+        slope = share * row.slope + side.slope + variance * stretch**2
+        growth = rate * multiplier**2 * slope / information / stretch  # of log KL in the log of the pull
+        pull *= min(max(information ** (-1 / growth), 1e-2), 1e2)
+        if not low < pull < high or attempt % 4 == 3:  # Newton's steps alone can go round in a circle.
+            pull = np.sqrt(max(low, 1e-6 * high) * high)
     return least

@@ -55,9 +55,10 @@ def cycle_flaws(network: Network, rates: Floats, tol: float) -> Iterator[str]:
         is_open &= ~(here >= 1 - tol)
         if not is_open.any():
             return
-        rises = information(trial + 1e-5) > here
+        step = np.minimum(1e-5, (high - low) / 16)  # The best t may be at a kink: the pole of a count of mean 0.
+        rises = information(trial + step) > here
         low = np.where(rises, trial, low)
-        high = np.where(rises, high, trial)
+        high = np.where(rises, high, trial + step)
         trial = np.minimum((low + high) / 2, low + 1)
     yield f"against one cycle, the rates are shown to give {here[is_open].min():.9g} where 1 is needed"
 

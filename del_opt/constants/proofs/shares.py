@@ -52,7 +52,7 @@ def share_flaws(network: Network, rates: Floats, proof: ShareTrees, tol: float) 
     setting = network.setting
     structure = setting.structure
     if not (isinstance(structure, LoopStructure) and structure.links_stages) or setting.laws.reward_form is None:
-        yield "shares prove something only of a stationary horizon with Bernoulli or Gaussian rewards"
+        yield "shares prove something only of a stationary horizon with Bernoulli, Gaussian or Poisson rewards"
         return
     loop = _loop(network, structure, rates / (1 - tol))
     whole = np.tile([[0.0], [1.0], [0.0], [1.0]], len(loop.row_rates))
@@ -166,9 +166,9 @@ def _optimistic_excesses(loop: _Loop, box: Floats, order: Ints) -> Floats:
                     has_top[own_set] = True
 
         size, mass = load_row(laws, pair, bias, tops, chances, depths)
-        sides, _, sigma = load_reward(laws, pair, coin, coin_depths)
-        row = Side(chances[:size], depths[:size], mass, 0.0, loop.row_rates[law])
-        reward = Side(coin[:sides], coin_depths[:sides], 1.0, sigma, loop.reward_rates[law])
+        sides, sigma, jump = load_reward(laws, pair, coin, coin_depths)
+        row = Side(chances[:size], depths[:size], mass, 0.0, 0.0, loop.row_rates[law])
+        reward = Side(coin[:sides], coin_depths[:sides], 1.0, sigma, jump, loop.reward_rates[law])
         lift, _, _ = lift_within(row, reward, box[_MOST_SHARE, law], box[_LEAST_PART, law], box[_MOST_PART, law])
         excess = lift * (1 + 1e-13) + loop.rounding * (lift > 0) - loop.gaps[at]
         for entry in range(laws.indptr[pair], laws.indptr[pair + 1]):

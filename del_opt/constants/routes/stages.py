@@ -11,6 +11,7 @@ from del_opt.constants.proofs.forms import ShareTrees
 from del_opt.constants.routes.communicating import Communicating
 from del_opt.divergences.laws import Laws
 from del_opt.episodic.loop_structure import LoopStructure
+from del_opt.model.rewards import RewardModel
 
 
 class SharedStages(Communicating):
@@ -22,6 +23,9 @@ class SharedStages(Communicating):
             return False
         asks_for_k = self.method == "exact" or bool(self.plan.recurrent.all())
         return asks_for_k and structure.base.splits and Laws.of(self.mdp, structure.freedom).reward_form is not None
+
+    def require(self, reward_model: RewardModel) -> None:
+        """The search needs no cone programme, and `applies` has seen that it can tilt the rewards."""
 
     def search(self, master: MasterLP, budget: Budget) -> bool:
         from del_opt.constants.separators.stages.search import StageSearch

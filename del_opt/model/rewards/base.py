@@ -26,6 +26,8 @@ class Form(NamedTuple):
 
     sides: tuple[Side, ...] = ()
     sigma: float = 0.0
+    jump: float = 0.0
+    """What one event pays, if the reward is a Poisson count of them. Only a `tilt_form` has this."""
 
     @property
     def width(self) -> float:
@@ -77,6 +79,12 @@ class RewardModel:
     def k_inf_slope(self, means: Floats, lifts: Floats, multipliers: Floats) -> Floats:
         """∂K_inf/∂r at a fixed target, given the reward's part of the cheapest lift and its multiplier λ."""
         raise self._refusal("The gradient")
+
+    # For compiled tilts: K_inf, and the searches where exploring means travelling.
+
+    @property
+    def tilt_form(self) -> Form | None:
+        return self.form
 
     # For cone programmes and simulations.
 

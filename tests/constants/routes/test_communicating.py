@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linprog
 
 import del_opt as do
-from benchmarks.communicating import STRUCTURES, brute_force_brackets, doors_to_home, seeded_question
+from benchmarks.communicating import STRUCTURES, brute_force_brackets, seeded_question, shortcut_home
 from del_opt.constants.engine import work
 from tests.travelling_cases import EXPECTED, case, certain, dense, net_inflow
 
@@ -161,7 +161,7 @@ def test_any_time_limit_leaves_a_true_bracket(seconds):
 
 
 def test_a_large_sparse_model_has_a_finite_upper_end():
-    k = do.regret_constant(doors_to_home(2000))
+    k = do.regret_constant(shortcut_home(2000))
     assert 0 < k.lower <= k.upper < np.inf
 
 

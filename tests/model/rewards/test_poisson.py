@@ -1,12 +1,19 @@
+from dataclasses import replace
+
 import cvxpy as cp
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import del_opt as do
+from benchmarks import brute_force
+from benchmarks.communicating import STRUCTURES
+from del_opt.divergences.k_inf import k_inf
+from del_opt.divergences.laws import Laws
 from tests.commands import run
 from tests.reference_cases import case, lipschitz
+from tests.travelling_cases import certain
 
 
 def counts(name, times=6.0):
@@ -62,6 +69,91 @@ def test_closed_forms_agree_with_cone_programmes(name, times, structure):
     certificate = k.certificate()
     assert certificate.lower == pytest.approx(k.value, rel=1e-7)
     assert do.verify(certificate)
+
+
+class ByDivergenceAlone(do.Poisson):
+    tilt_form = None
+
+
+@pytest.mark.parametrize("times", [1e-9, 1.0, 1e9])
+@pytest.mark.parametrize("structure", [do.Unstructured(), do.KnownSupport()], ids=repr)
+def test_the_tilt_agrees_with_sharing_the_lift_between_reward_and_row(structure, times):
+    random = np.random.default_rng(0)
+    means = times * random.choice([0, 1e-30, 1e-9, 0.3, 1], (5, 4))
+    mdp = do.generators.random_mdp(5, 4, successors=2, seed=0).replace(rewards=means, reward_model=do.Poisson())
+    laws = Laws.of(mdp, structure.freedom)
+    query = (times * random.normal(size=5), np.arange(20).repeat(10), times * 10 ** random.uniform(-5, 4, 200))
+    ours = k_inf(laws, *query)
+    theirs = k_inf(laws._replace(reward_model=ByDivergenceAlone()), *query)
+    assert ours.cost == pytest.approx(theirs.cost, rel=1e-8, abs=0)
+    assert ours.multiplier == pytest.approx(theirs.multiplier, rel=1e-5, abs=0)
+    assert ours.reward_lift / query[2] == pytest.approx(theirs.reward_lift / query[2], abs=1e-6)
+
+
+def two_loops(means):
+    """Home pays 3 for staying. One loop from it has two pairs and the other three, with these means."""
+    first, second, third, fourth, fifth = means
+    rewards = [[3, first, third], [second, 0, 0], [fourth, 0, 0], [fifth, 0, 0]]
+    mdp = certain([[0, 1, 2], [0, 0, 0], [3, 3, 3], [0, 0, 0]], rewards, do.Poisson())
+    return mdp.replace(available=np.array([[True] * 3] + [[True, False, False]] * 3))
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1.0, 1e12])
+@pytest.mark.parametrize("means", [[1, 2, 0.5, 4, 2], [0, 2, 0, 0, 1], [0, 0, 1e-9, 0, 0], [2.9, 3, 0, 8.9, 0]])
+def test_disjoint_known_cycles_have_a_closed_form(means, scale):
+    """The pairs of a cycle are seen equally often, so together they are one count."""
+    totals = np.array([sum(means[:2]), sum(means[2:])])
+    targets = np.array([6, 9])
+    expected = ((targets - totals) / special.kl_div(totals, targets)).sum()
+    mdp = two_loops(means)
+    k = do.regret_constant(mdp.replace(rewards=scale * mdp.rewards), do.KnownTransitions())
+    assert k.kind == "exact"
+    assert k.lower * (1 - 1e-9) <= expected <= k.upper * (1 + 1e-9)
+    assert do.verify(k.certificate())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("knows", ["unstructured", "known_transitions", "known_support"])
+@pytest.mark.parametrize(("seed", "times"), [(1, 1), (3, 20), (5, 0.1), (8, 5), (9, 5)])
+def test_travel_agrees_with_the_brute_force(seed, times, knows):
+    transitions, rewards = brute_force.small_mdp(seed)
+    lower, upper = brute_force.tight_constant(transitions, times * rewards, knows, counts=True)
+    k = do.regret_constant(do.MDP(transitions, times * rewards, reward_model=do.Poisson()), STRUCTURES[knows])
+    assert k.kind == "exact"
+    assert lower * (1 - 1e-6) <= k.upper
+    assert k.lower <= upper * (1 + 1e-3) <= lower * 1.01
+
+
+def stationary(means):
+    mdp = do.generators.random_mdp(2, 2, seed=1).replace(rewards=means, reward_model=do.Poisson())
+    return do.Episodic(mdp, horizon=2, start=0, stationary=True)
+
+
+TRAVELS = {
+    "boxes": (certain([[0, 1], [0, 0]], [[3, 1], [2, 0.5]], do.Poisson()),),
+    "boxes with means of 0": (certain([[0, 1], [0, 0]], [[0.3, 0], [0.2, 0]], do.Poisson()),),
+    "cycles": (two_loops([0, 2, 0, 0, 0]), do.KnownTransitions()),
+    "shares": (stationary([[3, 1], [0.5, 2]]),),
+    "shares with means of 0": (stationary([[0.3, 0], [0, 0.2]]),),
+}
+
+
+@pytest.mark.parametrize("name", TRAVELS)
+def test_the_bracket_closes_and_rates_just_below_it_are_refused(name):
+    k = do.regret_constant(*TRAVELS[name])
+    certificate = k.certificate()
+    assert k.kind == "exact"
+    assert do.verify(certificate)
+    cheaper = {"upper": 0.999 * certificate.upper, "rates": 0.999 * certificate.rates}
+    assert not do.verify(replace(certificate, lower=0.0, witnesses=(), **cheaper))
+
+
+def test_a_stationary_horizon_has_the_gradient_of_its_differences():
+    means = np.array([[3, 1], [0.5, 2]])
+    direction = np.array([[1, -2], [0.5, 1.5]])
+    above, below = (do.regret_constant(stationary(means + step * direction), tol=1e-6) for step in (1e-3, -1e-3))
+    slope = (do.gradient(stationary(means)).rewards * direction).sum()
+    assert slope == pytest.approx((above.lower - below.lower) / 2e-3, rel=1e-2)
 
 
 def test_known_rewards_do_not_depend_on_the_model():

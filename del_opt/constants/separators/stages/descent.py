@@ -20,6 +20,7 @@ from del_opt.formulations.stages import Columns, LawRates, OptimisticValues, Set
 
 _MARGIN = 1e-7  # of the exit pair's gap
 _STEEPEST = 1e9  # tilt, so that no chance is rounded to 0
+_RAMP = 1e-4  # of a count's pole: how near to it a steep line takes over, along which a mean of 0 can rise too
 _MOST_STEPS = 25
 
 
@@ -95,7 +96,8 @@ class Descent:
 
         def tilted(log_strength: float) -> Change:
             strength = np.exp(log_strength)
-            return Change(laws, *_tilted(self.stages.setting.laws, *old, strength * of_rows, strength * of_means))
+            pulls = (strength * of_rows, strength * of_means)
+            return Change(laws, *_tilted(self.stages.setting.laws, *old, *pulls, network.gaps[order[-1]]))
 
         def excess(log_strength: float) -> float:
             return self._values(tilted(log_strength), order)[0] - margin
@@ -162,9 +164,9 @@ class Descent:
 
 @compiled(error_model="numpy")
 def _tilted(
-    form: PackedLaws, rows: Floats, free: Bools, means: Floats, row_pulls: Floats, mean_pulls: Floats
+    form: PackedLaws, rows: Floats, free: Bools, means: Floats, row_pulls: Floats, mean_pulls: Floats, gap: float
 ) -> tuple[Floats, Floats]:
-    """The laws with the greatest pull·change − KL."""
+    """The laws with the greatest pull·change − KL. A count rises by a further `gap` over the ramp to its pole."""
     new_rows = rows.copy()
     new_means = means.copy()
     chances = np.zeros(max(rows.shape[1], 2))
@@ -172,6 +174,10 @@ def _tilted(
     for law in range(len(means)):
         _tilt_into(new_rows[law], free[law], row_pulls[law], chances, depths)
         new_means[law] += mean_pulls[law] * form.sigma**2
+        if form.jump > 0:
+            pull = mean_pulls[law] * form.jump
+            before_ramp = min(pull, 1 - _RAMP)
+            new_means[law] = means[law] / (1 - before_ramp) + gap * (pull - before_ramp) / _RAMP
         if form.width > 0 and mean_pulls[law] > 0:
             pull = min(mean_pulls[law] * form.width, _STEEPEST)
             win = (means[law] - form.low) / form.width

@@ -23,6 +23,7 @@ from del_opt.constants.separators.travel.one_potential import positive_centre
 from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, lifted_policy
 from del_opt.formulations.cycles import Cycles
 from del_opt.formulations.network import Network
+from del_opt.model.rewards.base import Form
 from del_opt.model.validation import FLOAT64
 
 _LOG_T_RANGE = 40.0  # above t = 1 / D
@@ -40,6 +41,7 @@ class CycleSeparator(Separator):
         self.gaps = self.instance.least_gaps(np.zeros(self.network.n_nodes))
         self.prices = 2 / cycles.totals(self.gaps[cycles.columns])
         """For each cycle, the last t."""
+        self._has_poles = _form_of(self.network).jump > 0
         self._centre = positive_centre(master)
         self._proves_nothing = False
 
@@ -82,7 +84,7 @@ class CycleSeparator(Separator):
             reaches = short.totals(lifts) >= shortfalls
             low = np.where(reaches, low, middle)
             high = np.where(reaches, middle, high)
-        self.prices[is_short] = np.exp(high)
+        self.prices[is_short] = np.exp(low if self._has_poles else high)
         information[is_short] = self._estimates(short, rates, self.prices[is_short])
         return information
 
@@ -98,8 +100,10 @@ class CycleSeparator(Separator):
         start = self.cycles.lengths[:number].sum()
         columns = self.cycles.columns[start : start + self.cycles.lengths[number]]
         lifts, _ = _lifts(network, columns, self.prices[number] / rates[columns])
-        # The greatest lift comes last, and takes what rounding leaves over.
-        order = np.roll(np.arange(len(columns)), -1 - lifts.argmax())
+        # The greatest lift comes last, or the count that is nearest to its pole. It takes what is left over.
+        is_free = network.question.laws.free_rewards[network.columns[columns]]
+        last = (is_free / rates[columns] if self._has_poles else lifts).argmax()
+        order = np.roll(np.arange(len(columns)), -1 - last)
         columns = columns[order]
         nodes = network.source[columns]
         gaps = network.gaps[columns]
@@ -122,18 +126,29 @@ class CycleSeparator(Separator):
         return lifted_policy(network, potential, policy, anchor)
 
 
+def _form_of(network: Network) -> Form:
+    form = network.question.laws.reward_form
+    assert form is not None
+    return form
+
+
 def _lifts(network: Network, columns: Ints, slopes: Floats) -> tuple[Floats, Floats]:
     """The lift of each column's reward at which its KL has this slope, and that KL, rounded down."""
     mdp = network.question.mdp
     model = mdp.reward_model
-    form = model.form_for("A search over cycles")
+    form = _form_of(network)
     slopes = slopes * network.question.laws.free_rewards[network.columns[columns]]
+    means = mdp.rewards.ravel()[network.columns[columns]]
+    if form.jump:
+        is_past_pole = slopes * form.jump >= 1
+        new_means = means / np.where(is_past_pole, 1, 1 - slopes * form.jump)
+        divergences = model.divergence(means, new_means) * (1 - 512 * FLOAT64)
+        return np.where(is_past_pole, np.inf, new_means - means), divergences
     if not form.sides:
         lifts = slopes * form.sigma**2
         return lifts, slopes * lifts / 2
 
     # The new chance q of winning solves (q − p) / (q (1 − q)) = a. These forms of the root keep its digits.
-    means = mdp.rewards.ravel()[network.columns[columns]]
     wins = (means - model.low) / form.width
     misses = (model.high - means) / form.width
     a = slopes * form.width

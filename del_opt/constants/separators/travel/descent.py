@@ -80,7 +80,10 @@ def _set_t(task: Task, iterate: Iterate, on_laws: Floats) -> None:
     factor = 1.0
     low = 0.0
     high = np.inf
-    for _ in range(25):
+    has_pole = False
+    for column in iterate.policy:
+        has_pole |= columns.table[column].jump > 0
+    for _ in range(60 if has_pole else 25):  # Near a pole, it takes many bisections before Newton's steps hold.
         lift = gap = slope = 0.0
         for node, column in enumerate(iterate.policy):
             mass = iterate.masses[node]

@@ -15,12 +15,13 @@ import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, totals_by
 from del_opt._support.compiled import inner
-from del_opt.divergences.tilts import surplus, tilt
+from del_opt.divergences.tilts import pull_of, surplus, surplus_share, tilt
 from del_opt.formulations.groups import Groups
 from del_opt.formulations.network import Network
 from del_opt.formulations.successors import BestSuccessors
 
 _STEEPEST = 1e13  # α·t, at which a law is at its ceiling to the last digit
+_FEWEST_EVENTS = 1e-7  # of the least gap: the mean that stands for a count of 0, whose piece has a kink
 NO_TOP = -1  # in place of the atom at the ceiling: that is the best state of the column's set
 
 
@@ -31,8 +32,8 @@ class Columns(NamedTuple):
     n_nodes: int
     table: np.recarray
     """For each column: the `start` and `stop` of its atoms, of which the first `n_free` are free and have this `mass`;
-    its `source`, `group`, least `gap` and `set`; its reward's `sigma`, or its coin's chances to `win` and to `miss`;
-    and its `ceiling`: what a state's h lacks to be the offset of the best outcome that leads there."""
+    its `source`, `group`, least `gap` and `set`; its reward's `sigma` and `jump`, or its coin's chances to `win` and to
+    `miss`; and its `ceiling`: what a state's h lacks to be the offset of the best outcome that leads there."""
     atoms: np.recarray
     """For each outcome: its `node` and `chance`, the `offset` of its reward plus h from the column's mean of that,
     and under the joint model the `headroom` by which its reward could rise."""
@@ -80,6 +81,8 @@ def columns_of(network: Network, groups: Groups) -> Columns:
     free_rewards = laws.free_rewards[network.columns] & ~network.rigid
     coins = [np.maximum(side.chance(laws.means[network.columns]), 0) for side in form.sides]
     wins, misses = coins or [np.ones(len(lengths)), np.zeros(len(lengths))]
+    fewest = _FEWEST_EVENTS * network.gaps.min(initial=unit, where=network.gaps > 0)
+    sigmas = np.sqrt(form.jump * np.maximum(laws.means[network.columns], fewest)) if form.jump else form.sigma
     table = records(
         start=indptr[:-1],
         stop=indptr[1:],
@@ -89,7 +92,8 @@ def columns_of(network: Network, groups: Groups) -> Columns:
         group=groups.of_column,
         gap=(network.gaps - question.rounding.gap_errors[network.columns]) / unit,
         set=successors.set_of,
-        sigma=free_rewards * (form.sigma / unit),
+        sigma=free_rewards * (sigmas / unit),
+        jump=free_rewards * (form.jump / unit),
         win=np.where(free_rewards, wins, 1.0),
         miss=np.where(free_rewards, misses, 0.0),
         ceiling=-means / unit,
@@ -148,7 +152,7 @@ class Scratch(NamedTuple):
     depths: Floats
     atoms: Ints
     guesses: Floats
-    """For each column, α·t at its cap when that was last found."""
+    """For each column, t times the pull at its cap when that was last found."""
 
     @classmethod
     def of(cls, columns: Columns) -> "Scratch":
@@ -243,14 +247,16 @@ def _tilt_coin(win: float, miss: float, step: float) -> tuple[float, float, floa
 
 @inner()
 def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, multiplier: float) -> Tilted:
-    """The loaded column under this multiplier α. Its KL is α·lift − surplus."""
+    """The loaded column under this multiplier α, which is short of a count's pole. Its KL is α·lift − surplus."""
     mass = columns.table[column].mass
     variance = np.square(t * columns.table[column].sigma)
     width = t * columns.width
     rise, bend, of_coin = _tilt_coin(columns.table[column].win, columns.table[column].miss, multiplier * width)
-    reward_lift = width * rise + multiplier * variance
-    reward_slope = width * width * bend + variance
-    of_reward = of_coin + np.square(multiplier) * variance / 2
+    jump = t * columns.table[column].jump
+    stretch = 1 / (1 - jump * multiplier)
+    reward_lift = width * rise + multiplier * variance * stretch
+    reward_slope = width * width * bend + variance * stretch * stretch
+    of_reward = of_coin + np.square(multiplier) * variance * stretch * surplus_share(jump * multiplier * stretch)
 
     if loaded.size > 1:
         chances = scratch.chances[: loaded.size]
@@ -260,12 +266,12 @@ def tilted(columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: f
         slope = mass * row.slope + reward_slope
         return Tilted(multiplier, mass * row.lift + reward_lift, gained, slope, row.floor, reward_lift, reward_slope)
     # A certain move stays as it is until the ceiling pulls hard enough.
-    pull = multiplier * loaded.depth
-    if pull <= 1:
-        return Tilted(multiplier, reward_lift, of_reward, reward_slope, 1 - pull, reward_lift, reward_slope)
+    force = multiplier * loaded.depth
+    if force <= 1:
+        return Tilted(multiplier, reward_lift, of_reward, reward_slope, 1 - force, reward_lift, reward_slope)
     lift = mass * (loaded.depth - 1 / multiplier) + reward_lift
     slope = mass / np.square(multiplier) + reward_slope
-    return Tilted(multiplier, lift, mass * _excess(pull - 1, pull) + of_reward, slope, 0.0, reward_lift, reward_slope)
+    return Tilted(multiplier, lift, mass * _excess(force - 1, force) + of_reward, slope, 0.0, reward_lift, reward_slope)
 
 
 @inner()
@@ -273,28 +279,34 @@ def capped(
     columns: Columns, scratch: Scratch, column: int, loaded: Loaded, t: float, most: float, cap: float
 ) -> Tilted:
     """The tilt with the multiplier `most`, or the one whose KL is `cap` if that has a smaller multiplier."""
-    most = min(most, _STEEPEST / t)
-    multiplier = min(most, scratch.guesses[column] / t)
+    jump = t * columns.table[column].jump
+    most = min(most, (1 - 1 / _STEEPEST) / jump if jump > 0 else _STEEPEST / t)
+    most_pull = pull_of(most, jump)
+    pull = tried = min(most_pull, scratch.guesses[column] / t)
     low = 0.0
     high = np.inf
     for attempt in range(60):
+        tried = pull
+        stretch = 1 + jump * pull
+        multiplier = most if pull == most_pull else pull / stretch
         found = tilted(columns, scratch, column, loaded, t, multiplier)
         divergence = multiplier * found.lift - found.surplus
-        if multiplier == most and divergence <= cap:
+        if pull == most_pull and divergence <= cap:
             return found
         if abs(divergence - cap) <= 1e-6 * cap or high - low <= 1e-14 * low:
             break
         if divergence < cap:
-            low = multiplier
+            low = pull
         else:
-            high = multiplier
-        # Newton's step on √KL, which is linear in α while the tilt is small.
+            high = pull
+        # Newton's step on √KL, which is linear in the pull while the tilt is small.
         step = 2 * np.sqrt(divergence) * (np.sqrt(cap) - np.sqrt(divergence)) / (multiplier * found.slope)
-        proposal = multiplier * np.exp(min(step / multiplier, 30.0)) if divergence > 1 else multiplier + step
+        step *= stretch * stretch
+        proposal = pull * np.exp(min(step / pull, 30.0)) if divergence > 1 else pull + step
         if not low < proposal < high or (attempt % 4 == 3 and high < np.inf):  # Newton's steps alone can circle.
-            proposal = np.sqrt(max(low, 1e-4 * high) * high) if high < np.inf else 8 * multiplier
-        multiplier = min(proposal, most)
-    scratch.guesses[column] = found.multiplier * t
+            proposal = np.sqrt(max(low, 1e-4 * high) * high) if high < np.inf else 8 * pull
+        pull = min(proposal, most_pull)
+    scratch.guesses[column] = tried * t
     return found
 
 
