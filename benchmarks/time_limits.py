@@ -12,6 +12,7 @@ from scipy import sparse
 
 import del_opt as do
 from benchmarks import shapes
+from del_opt._support.compiled import LightLoop
 
 random_mdp = do.generators.random_mdp
 
@@ -83,9 +84,10 @@ QUESTIONS = {
 
 def main():
     warnings.simplefilter("ignore", do.DelOptWarning)
+    LightLoop.may_wait = False
     for small in (shapes.grid(2500), shapes.grid(2500, slip=0), shapes.grid(16, slip=0)):
         do.regret_constant(small)  # This loads the compiled code.
-    do.regret_constant(*stationary(do.generators.river_swim(6), 4), time_limit=1)
+    do.regret_constant(*stationary(do.generators.river_swim(6), 4))
     for name, build in QUESTIONS.items():
         if not all(word in name for word in sys.argv[1:]):
             continue

@@ -12,7 +12,7 @@ ADAPTERS = {
     "param_prob": "_support/cvxpy_internals.py",
     "var_id_to_col": "_support/cvxpy_internals.py",
 }
-OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
+OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 
 
 def used_names(tree):

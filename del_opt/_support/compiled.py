@@ -103,6 +103,7 @@ class LightLoop:
     """
 
     may_wait = True
+    """Tests and benchmarks switch this off, so that each loop is compiled at its first call."""
 
     def __init__(self, machine_code: Any, light: Light) -> None:
         self.machine_code = machine_code
@@ -118,8 +119,8 @@ class LightLoop:
         self._waits = self._seconds < light.seconds
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._waits and self.may_wait:
-            if sum(array.size for array in arrays_in(arguments)) <= self.light.entries:
+        if self._waits:
+            if self.may_wait and sum(array.size for array in arrays_in(arguments)) <= self.light.entries:
                 with suppress(NeedsMachineCode):
                     return self._in_python(arguments)
             self._spend(self.light.seconds + _TICK)
