@@ -2,7 +2,7 @@
 
 import json
 import re
-from decimal import ROUND_FLOOR
+from math import ceil, floor, isnan
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -193,13 +193,21 @@ def _kind_text(kind: str, status: str) -> str:
     return f"{kind} ({status})" if kind else status
 
 
+def _saving_text(lower: float, upper: float) -> str:
+    """In per cent, rounded outwards."""
+    if isnan(lower):
+        return ""
+    least = floor(1000 * lower) / 10
+    most = ceil(1000 * upper) / 10
+    return f"{least:g}" if least == most else f"{least:g} to {most:g}"
+
+
 def _comparison_text(rows: Any, mdp: "do.MDP | do.Episodic") -> str:
-    from del_opt._support.digits import Figure
     from del_opt.episodic.problem import base_of
 
     shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(
         kind=list(map(_kind_text, rows["kind"], rows["status"])),
-        saving=[float(Figure(100 * saving, ROUND_FLOOR).text(3)) for saving in rows["saving"]],
+        saving=list(map(_saving_text, rows["saving_lower"], rows["saving_upper"])),
         seconds=rows["seconds"].round(2),
     )
     lines = [

@@ -141,7 +141,10 @@ def sweep(
 
 
 def _print(table: Any, parameters: list[str]) -> None:
-    print(do.export_table(table[[*parameters, *_PRINTED]]))
+    from del_opt.studies.savings import SAVING_BOUNDS
+
+    savings = [name for name in SAVING_BOUNDS if name in table]
+    print(do.export_table(table[[*parameters, *_PRINTED, *savings]]))
     print("Rewards:", "; ".join(filter(None, table.reward_model.unique())))
     remarks = list(filter(None, dict.fromkeys([*table.reason, *table.notes])))
     for remark in remarks[:_MOST_REMARKS]:

@@ -75,7 +75,7 @@ def puddle_world_structures(
     """
     n_actions = len(DIRECTIONS) + 1
     checked_slip(slip)
-    steepest_edge = _DEPTH / (number(radius, "radius", above=0) * np.sqrt(np.e))
+    steepest_edge = _DEPTH / (number(radius, "radius", above=0) * np.exp(0.5))
     by_state = float(np.linalg.norm(_SLOPES)) + steepest_edge
     return _known_moves(_checked_size(size, n_actions), np.arange(n_actions), by_state, 0.0, reward_model)
 

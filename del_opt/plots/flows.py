@@ -21,7 +21,7 @@ from del_opt.plots.diagram import Diagram, shortened
 from del_opt.plots.layouts import layout_of
 from del_opt.plots.moves import moves_of, route_shares, shown_moves
 from del_opt.plots.places import summed_over_stages
-from del_opt.plots.style import COLOURS, axes_or_new, short_bracket
+from del_opt.plots.style import COLOURS, axes_or_new, short_answer, short_bracket
 
 _FACES = {"home": "#F5D77A", "away": "white", "dropped": "0.7"}
 _RIM = "0.3"
@@ -135,6 +135,8 @@ def _disc(label: str, face: str, rim: str, width: float) -> Artist:
 
 def _title(result: RegretConstant) -> str:
     """Only a closed bracket has the optimal rates, and with no upper end they need not be a flow."""
+    if result.kind is Kind.CONSTRAINED:
+        return f"Exploration under your constraints, at the cost {short_answer(Answer.of_result(result))}"
     if result.kind is Kind.EXACT and not Answer.of_result(result).is_open:
         return f"Exploration, at the cost K = {result.value:.4g}"
     if np.isfinite(result.upper):

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
 from del_opt._support.arrays import Floats, Ints, choice, number
-from del_opt.constants.claims import Kind
+from del_opt.constants.claims import Kind, Status
 from del_opt.constants.figures import Answer
+from del_opt.constants.onset import steps as in_steps
 from del_opt.constants.result import RegretConstant
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
@@ -18,7 +20,14 @@ from del_opt.plots.style import COLOURS, axes_or_new, plain, rates_name, short_a
 from del_opt.simulation.experiment import Experiment
 from del_opt.simulation.run import Run
 
-_HATCHED: dict[str, Any] = {"facecolor": "0.96", "edgecolor": "0.7", "hatch": "///", "linewidth": 0, "zorder": 0}
+_HATCHED: dict[str, Any] = {
+    "facecolor": (0, 0, 0, 0.04),
+    "edgecolor": "0.7",
+    "hatch": "///",
+    "linewidth": 0,
+    "zorder": 0,
+}
+_EARLY: dict[str, Any] = {"color": "#FFF7E0", "linewidth": 0, "zorder": -1}
 _LEAST_VISITS = 1e-3
 _MEANINGS = {
     Kind.EXACT: "K is the regret constant",
@@ -43,7 +52,8 @@ def regret(
     The `band` is one standard "deviation" or "error". `realised` draws g t minus the rewards instead.
     With a `constant` it draws K log t, and with `gamma` also (1 + γ) K log t. Both are slopes for large t:
     a good learner can lie below them at any horizon that can be run. An open bracket on K is a hatched band, which
-    may run off the top.
+    may run off the top. The steps before the constant's `onset`, where K log t does not apply yet, are tinted.
+    A result under `constraints` is not K, and is drawn as C log t.
     """
     named = _named_runs(result)
     band = choice(band, "band", ("deviation", "error"))
@@ -64,11 +74,13 @@ def regret(
 
     if constant is not None:
         line = _checked(constant).value * np.log(steps)
-        entries += ax.plot(steps, line, "k--", linewidth=1, label=f"K log t ({_meaning(constant)})")
+        symbol = _symbol(constant)
+        entries += ax.plot(steps, line, "k--", linewidth=1, label=f"{symbol} log t ({_meaning(constant)})")
         if gamma is not None:
             scaled = (1 + number(gamma, "gamma", least=0)) * line
-            entries += ax.plot(steps, scaled, "k:", linewidth=1, label=f"(1 + γ) K log t, γ = {gamma:g}")
+            entries += ax.plot(steps, scaled, "k:", linewidth=1, label=f"(1 + γ) {symbol} log t, γ = {gamma:g}")
         entries += _draw_bracket(ax, steps, constant)
+        entries += _draw_onset(ax, steps, constant)
 
     ax.set(xlabel="step t", ylabel="regret" if realised else "pseudo-regret", xscale="log" if log_time else "linear")
     if not realised:
@@ -86,15 +98,38 @@ def _draw_bracket(ax: Axes, steps: Ints, constant: RegretConstant) -> list[Artis
     if np.isinf(constant.upper):
         ends[1] = highest
         ax.set_ylim(top=highest)
-    band = ax.fill_between(steps, *ends, label="bracket on K log t", **_HATCHED)
+    band = ax.fill_between(steps, *ends, label=f"bracket on {_symbol(constant)} log t", **_HATCHED)
     # A wide bracket must not flatten the curves.
     if ends.max() > 2 * highest:
         ax.set_ylim(top=2 * highest)
     return [band]
 
 
+def _draw_onset(ax: Axes, steps: Ints, constant: RegretConstant) -> list[Artist]:
+    """A tint up to the onset, and a line there if the run gets so far. Returns the entries for the legend."""
+    # A search that stopped with no upper end has found no rates to go by.
+    has_rates = constant.upper < np.inf or constant.status == Status.SOLVED
+    onset = constant.onset if has_rates else np.nan
+    caution = f"{_symbol(constant)} is a slope as t → ∞"  # So even after the onset, regret may lie below the line.
+    if np.isnan(onset):
+        return [Patch(visible=False, label=f"onset unknown; {caution}")]
+    if onset <= steps[0]:
+        return []
+    if onset > steps[-1]:
+        label = f"all before the onset ({in_steps(onset)}); {caution}"
+        return [ax.axvspan(steps[0], steps[-1], label=label, **_EARLY)]
+    ax.axvline(onset, color=COLOURS[4], linewidth=1)
+    return [ax.axvspan(steps[0], onset, label=f"before the onset ({in_steps(onset)}); {caution}", **_EARLY)]
+
+
+def _symbol(constant: RegretConstant) -> str:
+    return "C" if constant.kind == Kind.CONSTRAINED else "K"
+
+
 def _meaning(constant: RegretConstant) -> str:
     answer = Answer.of_result(constant)
+    if constant.kind == Kind.CONSTRAINED:
+        return f"C is the cost under your constraints, {short_answer(answer)}"
     if not answer.is_open:
         return f"{_MEANINGS[constant.kind]}, {short_answer(answer)}"
     end = "lower" if constant.value < constant.upper else "upper"

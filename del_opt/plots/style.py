@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 
 from del_opt._support.arrays import Bools, Floats
 from del_opt._support.digits import Bounds
+from del_opt.constants.claims import Kind
 from del_opt.constants.figures import Answer
+from del_opt.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +44,11 @@ def bracket_tops(rows: "pd.DataFrame") -> Floats:
     return np.where(np.isfinite(uppers), uppers, values)
 
 
+def require_rows_of_k(rows: "pd.DataFrame") -> None:
+    if (rows["kind"] == Kind.CONSTRAINED).any():
+        raise InputError("this plot shows K, and a row of the kind 'constrained' is another cost; leave those rows out")
+
+
 def answers_in(rows: "pd.DataFrame") -> list[Answer]:
     return [Answer.of_row({"upper": np.inf} | row) for row in rows.to_dict("records")]
 
@@ -69,6 +76,8 @@ def _without_exponent(figure: str) -> str:
 
 def rates_name(result: "RegretConstant") -> str:
     """The rates of an open bracket are those of its upper end, and need not be the optimal ones."""
+    if result.kind == Kind.CONSTRAINED:
+        return "constrained η"
     return "η" if result.method == "exact" and Answer.of_result(result).is_open else "η*"
 
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from del_opt.constants.claims import Kind
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
-from del_opt.plots.style import open_brackets, plain
+from del_opt.plots.style import open_brackets, plain, require_rows_of_k
 from del_opt.studies.cells import NOT_APPLICABLE
 from del_opt.studies.points import grouping_key, policies_differ
 
@@ -31,6 +31,7 @@ POLICY_CHANGES = "optimal policy changes"
 def applicable_rows(table: pd.DataFrame) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame) or not set(_NEEDED) <= set(table.columns):
         raise InputError(f"expected the table of a sweep, with the columns {', '.join(_NEEDED)}")
+    require_rows_of_k(table)
     rows = table[table.status != NOT_APPLICABLE].reset_index(drop=True)
     if rows.empty:
         raise InputError("there is nothing to plot: the table has no row whose method applies")

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from del_opt._support.arrays import Floats
 from del_opt.plots.legends import legend_label
 from del_opt.plots.scales import log_scale
 from del_opt.plots.style import COLOURS, axes_or_new, bracket_tops, open_brackets, plain
@@ -45,10 +46,10 @@ def lines(
     """Draw column `y` of a sweep against `x`, and return the Axes.
 
     There is a line for each structure, method and value of the other parameters.
-    `x` is the first parameter that varies, unless given. The exact method's bracket is a band, or an arrow
-    if it has no upper end. A line breaks over a grey strip where the optimal policy changes, and at a failed point,
-    which is a cross on the axis. A logarithmic axis that has a 0 to show, such as K = 0, is linear from there to the
-    first power of 10.
+    `x` is the first parameter that varies, unless given. The exact method's bracket is a band. With no upper
+    end, it has an arrow and runs off the top. A line breaks over a grey strip where the optimal policy changes, and at
+    a failed point, which is a cross on the axis. A logarithmic axis that has a 0 to show, such as K = 0, is linear from
+    there to the first power of 10.
     """
     rows = applicable_rows(table)
     x = axis_column(rows, x, [])
@@ -63,6 +64,7 @@ def lines(
     several_methods = rows.method.nunique() > 1
 
     changes = set()
+    endless = []
     for (name, group), colour in zip(groups, colours, strict=False):
         for method, line in group.groupby("method", sort=False):
             if numeric:
@@ -75,7 +77,10 @@ def lines(
             parts = [name, str(method)] if several_methods else [name]
             label = legend_label(", ".join(filter(None, parts)))
             style = {"color": colour, "linestyle": _DASHES.get(str(method), "-")}
-            _draw_line(ax, line, places, y, [after for _, after in breaks], label, style, size)
+            cuts = [after for _, after in breaks]
+            _draw_line(ax, line, places, y, cuts, label, style, size)
+            if y == "value" and method == "exact" and np.isinf(line.upper).any():
+                endless.append((places, line.lower.where(np.isinf(line.upper)).to_numpy(float), cuts, colour))
     for start, end in sorted(changes):
         ax.axvspan(start, end, color="0.93", linewidth=0, zorder=0, label=POLICY_CHANGES)
 
@@ -91,33 +96,28 @@ def lines(
     bracketed = rows[rows.method.isin(BRACKETING_METHODS) & (y == "value")]
     if log_x and numeric:
         log_scale(ax, "x", rows[x])
+    elif rows[x].dtype.kind in "iu" and ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", integer=True)
     if log_y:
         log_scale(ax, "y", [*rows[y], *bracketed.lower, *bracket_tops(bracketed)])
+    for places, lowers, cuts, colour in endless:
+        _, top = ax.set_ylim(ax.get_ylim())
+        _draw_band(ax, places, lowers, np.where(np.isnan(lowers), np.nan, top), cuts, colour, strength=0.5)
     band = Patch(color=colours[0], alpha=0.3, linewidth=0, label="bracket that holds K")
-    legend_of_all(ax, [band] * bool((open_brackets(bracketed) & np.isfinite(bracketed.upper)).any()))
+    legend_of_all(ax, [band] * bool(endless or (open_brackets(bracketed) & np.isfinite(bracketed.upper)).any()))
     return ax
 
 
 def _draw_line(
     ax: Axes, line: pd.DataFrame, places: np.ndarray, y: str, cuts: list[int], label: str, style: dict, size: int
 ) -> None:
-    def broken(values: Any) -> np.ndarray:
-        return np.insert(np.asarray(values, dtype=float), cuts, np.nan)
-
-    spread = np.insert(places, cuts, places[cuts])
     colour = style["color"]
-    ax.plot(spread, broken(line[y]), label=label, **style)
+    ax.plot(np.insert(places, cuts, places[cuts]), _broken(line[y], cuts), label=label, **style)
     if y == "value" and line.method.iloc[0] in BRACKETING_METHODS:
-        tops = bracket_tops(line)
         # A band through a point with no upper end would seem to give it one.
         capped = np.isfinite(line.upper.to_numpy(float))
-        band_tops = np.where(capped, tops, np.nan) if capped.any() else tops
-        ax.fill_between(spread, broken(line.lower), broken(band_tops), color=colour, alpha=0.2, linewidth=0)
-        # A point with no neighbour in the band gets a short band of its own.
-        gaps = [cut + earlier for earlier, cut in enumerate(cuts)]
-        in_band = np.pad(np.isfinite(broken(band_tops)), 1)
-        is_alone = np.delete(~in_band[:-2] & ~in_band[2:], gaps)
-        ax.vlines(places, line.lower, tops, color=colour, alpha=0.3, linewidth=np.where(is_alone, 7, 0.8))
+        tops = np.where(capped, line.upper, np.nan) if capped.any() else bracket_tops(line)
+        _draw_band(ax, places, line.lower.to_numpy(float), tops, cuts, colour)
         _draw_arrows(ax, places[~capped], line.lower[~capped], colour)
     for kind in kinds_in(line):
         shown = (line.kind == kind).to_numpy()
@@ -126,6 +126,22 @@ def _draw_line(
     failed = places[(line.status == FAILED).to_numpy()]
     if failed.size:
         ax.plot(failed, np.full(failed.size, 0.02), "x", color=colour, transform=ax.get_xaxis_transform())
+
+
+def _draw_band(
+    ax: Axes, places: np.ndarray, lowers: Floats, tops: Floats, cuts: list[int], colour: Any, strength: float = 1.0
+) -> None:
+    """It breaks at the `cuts`, and where `tops` is NaN. A point with no neighbour in it gets a short band."""
+    spread = np.insert(places, cuts, places[cuts])
+    ax.fill_between(spread, _broken(lowers, cuts), _broken(tops, cuts), color=colour, alpha=0.2 * strength, linewidth=0)
+    gaps = [cut + earlier for earlier, cut in enumerate(cuts)]
+    in_band = np.pad(np.isfinite(_broken(tops, cuts)), 1)
+    is_alone = np.delete(~in_band[:-2] & ~in_band[2:], gaps)
+    ax.vlines(places, lowers, tops, color=colour, alpha=0.3 * strength, linewidth=np.where(is_alone, 7, 0.8))
+
+
+def _broken(values: Any, cuts: list[int]) -> Floats:
+    return np.insert(np.asarray(values, dtype=float), cuts, np.nan)
 
 
 def _draw_arrows(ax: Axes, places: np.ndarray, lowers: pd.Series, colour: Any) -> None:

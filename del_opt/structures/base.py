@@ -34,6 +34,10 @@ class Freedom(NamedTuple):
     transitions: bool = True
     support: bool = True
 
+    @property
+    def keeps_support(self) -> bool:
+        return not (self.transitions and self.support)
+
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
         """How far ψ has changed what it may not."""
         changes = [0.0]
@@ -167,6 +171,10 @@ class Structure(Extensible, built_in=True):
     def as_parts(self) -> tuple["Structure", ...]:
         """Return the structures that were joined by `&`, or this one alone."""
         return (self,)
+
+    def _contains(self, other: "Structure", mdp: MDP) -> bool:
+        """Whether every MDP of `other` surely lies in Φ. It is asked only if both are built in, and no intersection."""
+        return False
 
     def __and__(self, other: "Structure") -> "Structure":
         return Intersection((self, other)) if isinstance(other, Structure) else NotImplemented

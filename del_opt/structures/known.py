@@ -54,3 +54,6 @@ class KnownSupport(PairByPair, built_in=True):
 
     freedom = Freedom(support=False)
     takes_joint_rewards = True
+
+    def _contains(self, other: Structure, mdp: MDP) -> bool:
+        return other.freedom.keeps_support

@@ -89,6 +89,13 @@ class _Span(Structure, built_in=True):
     def check(self, mdp: MDP) -> None:
         self.family(mdp)
 
+    def _contains(self, other: Structure, mdp: MDP) -> bool:
+        """Only if each of its vectors is one of ours. A span that holds them to within rounding may miss them."""
+        if not (isinstance(other, _Span) and type(other) is type(self)):
+            return False
+        own = {vector.tobytes() for vector in self._vectors(mdp)[0].T}
+        return all(vector.tobytes() in own for vector in other._vectors(mdp)[0].T)
+
     def is_set_by(self, mdp: MDP, pairs: Bools) -> bool:
         """Whether the laws of these pairs, as (S, A), firmly pin down all that θ sets."""
         family = self.family(mdp)

@@ -125,6 +125,17 @@ class Lipschitz(Structure, built_in=True):
             limits[kind] = (by_state * states + by_action * actions).reshape(n_pairs, n_pairs)
         return Distances(**limits)
 
+    def _contains(self, other: Structure, mdp: MDP) -> bool:
+        if not isinstance(other, Lipschitz):
+            return False
+        return all(np.all(inner <= outer) for inner, outer in zip(other._terms(mdp), self._terms(mdp), strict=True))
+
+    def _terms(self, mdp: MDP) -> Iterator[Floats]:
+        """The two terms of ℓ for the rewards, and then those for the transitions."""
+        separations = self.separations(mdp.n_states, mdp.n_actions)
+        for constants in self.constants.values():
+            yield from map(np.multiply, constants, separations)
+
     def lazy_constraints(self, mdp: MDP) -> list[LazyConstraints]:
         limits = self.distances(mdp.n_states, mdp.n_actions)
         return [RewardEdges(mdp, limits.rewards), TransitionEdges(mdp, limits.transitions)]

@@ -9,6 +9,7 @@ from scipy import sparse
 from del_opt._support.arrays import Bools, Floats, entry_rows, numeric, read_only
 from del_opt.errors import InputError, StructureError
 from del_opt.model.mdp import MDP
+from del_opt.structures.base import Structure
 from del_opt.structures.known import PairByPair
 from del_opt.structures.region import AT_MOST, Region, coordinate_count
 from del_opt.structures.scope import Scope
@@ -71,6 +72,11 @@ class Support(PairByPair, built_in=True):
 
     def forbidden_moves(self, mdp: MDP) -> Bools:
         return ~self.allows(mdp)
+
+    def _contains(self, other: Structure, mdp: MDP) -> bool:
+        if isinstance(other, Support):
+            return other.mask.shape == self.mask.shape and not (other.mask > self.mask).nnz
+        return other.freedom.keeps_support and bool(self.allows(mdp).all())
 
     def allows(self, mdp: MDP) -> Bools:
         """For each entry of `mdp.kernel`, whether the mask has that move."""

@@ -41,6 +41,13 @@ class Tied(Structure, built_in=True):
         same = classes[:, None] == classes
         return Distances(rewards=np.where(same, 0, np.inf), transitions=np.where(same, 0, 2.0))
 
+    def _contains(self, other: Structure, mdp: MDP) -> bool:
+        if not isinstance(other, Tied):
+            return False
+        followers, leaders = self._followers(mdp)
+        classes = other.classes(mdp.n_states, mdp.n_actions)
+        return np.array_equal(classes[followers], classes[leaders])
+
     def _followers(self, mdp: MDP) -> tuple[Ints, Ints]:
         """The available pairs that are not first in their class, and the first of each one's class."""
         return repeats_in_groups(self.classes(mdp.n_states, mdp.n_actions), np.flatnonzero(mdp.available))

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Container, Iterable, Mapping
-from math import inf, nan
+from contextlib import suppress
+from math import inf
 from typing import Any
 
 import pandas as pd
 
-from del_opt.constants.claims import Kind, Status
+from del_opt.constants.claims import Status
+from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP, require_mdp
@@ -15,8 +17,11 @@ from del_opt.structures.base import METHODS, Structure
 from del_opt.structures.known import Unstructured
 from del_opt.studies.cells import NOT_APPLICABLE, listed_methods, solve_cell, solver_options
 from del_opt.studies.frames import StudyTable
+from del_opt.studies.savings import SAVING_BOUNDS, proved_saving, saving_bounds
+from del_opt.studies.sharing import Nesting, in_order, with_borrowed_witnesses
 
-_COLUMNS = ["value", "lower", "upper", "kind", "status", "saving", "seconds", "reward_model", "reason", "notes"]
+_ANSWER = ["value", "lower", "upper", "kind", "status"]
+_COLUMNS = [*_ANSWER, "saving", *SAVING_BOUNDS, "seconds", "reward_model", "reason", "notes"]
 
 
 def compare(
@@ -32,25 +37,27 @@ def compare(
 ) -> pd.DataFrame:
     """Return a DataFrame of K with one row for each structure and method, beginning with no structure.
 
-    `value`, `lower`, `upper`, `kind` and `status` are those of `regret_constant`.
-    `saving` is the share of K that the structure is proved to save: 1 − `upper` / (`lower` with no structure).
-    It is NaN where the two ends leave open whether there is any, as when two open brackets overlap.
+    `value`, `lower`, `upper`, `kind` and `status` are those of `regret_constant`, but the exact rows share what they
+    prove: a structure takes the lower bounds of those inside it, and the upper bounds of those around it.
+    The share of K that a structure saves is proved to lie between `saving_lower` and `saving_upper`. `saving` is the
+    first of these, or NaN if it is open whether there is any, as when two open brackets overlap.
     A cell that fails is a row with its `reason`. `time_limit` holds for each cell, as in `regret_constant`, and
     Ctrl-C returns the rows so far. `methods` is every one that applies but "partial", unless given.
     """
     require_mdp(base_of(mdp))
-    options = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
+    options: dict[str, Any] = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
     chosen = METHODS if methods is None else listed_methods(methods)
     named = _named(structures)
     cells = [(name, structure, method) for name, structure in named.items() for method in chosen]
 
     rows: list[dict[str, Any]] = []
+    results: dict[str, RegretConstant | None] = {}
     baseline = None
     for name, structure, method in cells:
         try:
-            row, _ = solve_cell(mdp, structure, method, **options)
-            if baseline is None and method == "exact":
-                baseline = row
+            row, result = solve_cell(mdp, structure, method, **options)
+            if method == "exact":
+                results[name] = result
             # With no upper end there is no saving, so the fast partial bounds need not wait for a search.
             if baseline is None and "exact" not in chosen and row["upper"] < inf:
                 baseline = _quiet_baseline(mdp, options)
@@ -63,8 +70,18 @@ def compare(
         rows.append({"structure": name, "method": method, **row})
         if row["status"] == Status.INTERRUPTED:
             break
+
+    nesting = Nesting.of(mdp, named, rows)
+    if len(results) == len(named) and rows[-1]["status"] != Status.INTERRUPTED:
+        with suppress(KeyboardInterrupt):
+            rows = with_borrowed_witnesses(rows, named, nesting, results.get, options["tol"], options["time_limit"])
+    (rows,) = in_order([rows], [nesting], [""], options["tol"])
+
+    baseline = next((row for row in rows if row["method"] == "exact"), baseline)
     for row in rows:
-        row["saving"] = _proved_saving(row, named[row["structure"]], baseline) if baseline else nan
+        is_unstructured = named[row["structure"]] == Unstructured()
+        row["saving"] = proved_saving(row, baseline, is_unstructured)
+        row.update(saving_bounds(row, baseline, is_unstructured))
     return StudyTable(rows, columns=["structure", "method", *_COLUMNS])
 
 
@@ -75,18 +92,6 @@ def _quiet_baseline(mdp: MDP | Episodic, options: dict[str, Any]) -> dict[str, A
     if row["status"] == Status.INTERRUPTED:
         raise KeyboardInterrupt
     return row
-
-
-def _proved_saving(row: dict[str, Any], structure: Structure, baseline: dict[str, Any]) -> float:
-    if not (baseline["lower"] > 0 and row["upper"] < inf):
-        return nan
-    if structure == Unstructured():
-        return 0.0
-    if row["upper"] < baseline["lower"]:
-        return 1 - row["upper"] / baseline["lower"]
-    # Inside an open bracket for no structure, even an exact K may be a saving.
-    saves_nothing = row["kind"] == Kind.EXACT and baseline["kind"] != Kind.PARTIAL_BOUND
-    return 0.0 if saves_nothing else nan
 
 
 def _named(structures: Any) -> dict[str, Structure]:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from hashlib import sha256
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,8 @@ from del_opt.structures.base import Intersection, Structure, lazy_regions
 from del_opt.structures.convex import Convex, constraints_of
 from del_opt.structures.in_parameters import WithParameters
 from del_opt.structures.known import Unstructured
+from del_opt.structures.lipschitz import Lipschitz
+from del_opt.structures.nesting import parts_of
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.region import Region
 from del_opt.structures.subclasses import in_full
@@ -39,6 +41,14 @@ class Fingerprint:
     """For each structure, a code for what the numbers leave out: labels, rounding, and the user's own code."""
     opaque: set[str] = dataclasses.field(hash=False)
     """The structures for which the numbers alone do not settle K."""
+
+
+class Scale(NamedTuple):
+    """Where a structure lies among those of other points. In one `family`, smaller `constants` mean a subset."""
+
+    family: str
+    """A code for the MDP, and for all of the structure but its Lipschitz constants."""
+    constants: tuple[float, ...]
 
 
 def digest(*parts: bytes) -> str:
@@ -78,6 +88,31 @@ def question_fingerprint(problem: MDP | Episodic, structures: dict[str, Structur
             opaque.add(name)
     numbers = digest(repr(list(structures)).encode(), *_pieces(problem), *_pieces(contents))
     return Fingerprint(numbers, details, opaque)
+
+
+def scales_of(problem: MDP | Episodic, structures: dict[str, Structure]) -> dict[str, Scale]:
+    """Those that hold a user's code have none, since two points may differ in ways that no fingerprint sees."""
+    mdp = base_of(problem)
+    plain = {name: parts_of(each) for name, each in structures.items() if all(map(_is_data, parts_of(each)))}
+    if not plain or type(mdp.reward_model) not in REWARD_MODELS.values():
+        return {}
+    of_mdp = digest(*_pieces([problem, mdp.row_error, mdp._rescaled])).encode()
+    scales = {}
+    for name, parts in plain.items():
+        smooth = [part for part in parts if isinstance(part, Lipschitz)]
+        shapes = [_geometry(part) if isinstance(part, Lipschitz) else part for part in parts]
+        constants = [constant for part in smooth for pair in part.constants.values() for constant in pair]
+        scales[name] = Scale(digest(of_mdp, *_pieces(shapes)), tuple(constants))
+    return scales
+
+
+def _is_data(part: Structure) -> bool:
+    return part.is_built_in and dataclasses.is_dataclass(part) and not isinstance(part, Convex | Parametric | Posed)
+
+
+def _geometry(part: Lipschitz) -> list[Any]:
+    places = [part.state_points, part.action_points, part.state_distances, part.action_distances]
+    return [*places, part.alpha, part.alpha_action]
 
 
 def _content(structure: Structure, mdp: MDP, unseen: list[Any]) -> Any:

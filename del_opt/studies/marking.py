@@ -16,11 +16,15 @@ from del_opt.constants.figures import Answer
 from del_opt.errors import InputError
 from del_opt.studies.frames import ANSWER_COLUMNS, Origin, origin_of
 from del_opt.studies.layouts import Layout, Place, is_float, label_key
+from del_opt.studies.savings import SAVING_BOUNDS
 
 # A saving is proved from below.
-_ROUNDINGS: dict[Hashable, str] = {"lower": ROUND_FLOOR, "upper": ROUND_CEILING, "saving": ROUND_FLOOR}
+_ROUNDINGS: dict[Hashable, str] = {
+    **dict.fromkeys(("lower", "saving", "saving_lower"), ROUND_FLOOR),
+    **dict.fromkeys(("upper", "saving_upper"), ROUND_CEILING),
+}
 _NUMBERS = (float, int, np.floating, np.integer)
-_RESULTS = (*ANSWER_COLUMNS, "saving", "seconds")
+_RESULTS = (*ANSWER_COLUMNS, "saving", *SAVING_BOUNDS, "seconds")
 
 
 def marked_cells(table: pd.DataFrame, flat: pd.DataFrame, *, rounds: bool) -> np.ndarray:

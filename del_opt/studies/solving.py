@@ -1,20 +1,24 @@
 """One point of a sweep: which of its stored rows answer its question, and the solving of the others."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 from del_opt.constants.claims import Status
+from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import DelOptError
 from del_opt.model.mdp import MDP
 from del_opt.planning.homes import Homes
 from del_opt.planning.looped import loop_of
 from del_opt.planning.planner import Plan, plan
+from del_opt.structures.base import Structure
 from del_opt.studies.building import Maker
 from del_opt.studies.cells import solve_cell
 from del_opt.studies.fingerprints import Fingerprint, question_fingerprint
 from del_opt.studies.points import policy_name
+from del_opt.studies.sharing import Nesting, with_borrowed_witnesses
 from del_opt.studies.store import Record
 from del_opt.studies.stored_rows import ROW_VERSION, Row, is_outdated, is_settled, renewed
 
@@ -22,13 +26,14 @@ Task = tuple[Any, dict[str, Record]]
 """What stands for a point, and the point's stored records by question."""
 
 
-class Outcome(TypedDict):
-    """All that is kept of a point, in plain values."""
+class Outcome(NamedTuple):
+    """All that is kept of a point. A store has all but its `nesting`, and so the rows before they pass bounds on."""
 
     question: str
     """The fingerprint of the numbers in the MDP and the structures, if it was asked for."""
     policy: str
     rows: list[Row]
+    nesting: Nesting
 
 
 class Recalled(NamedTuple):
@@ -62,9 +67,8 @@ class PointSolver:
         cells = list(product(structures, self.methods))
         rows = [stored[cell] for cell in cells if cell in stored]
         is_finished = len(rows) == len(cells) and all(is_settled(row, self.options["time_limit"]) for row in rows)
-        return Recalled(
-            Outcome(question=found.numbers, policy=records[found.numbers]["policy"], rows=rows), is_finished
-        )
+        nesting = Nesting.of(mdp, structures, rows)
+        return Recalled(Outcome(found.numbers, records[found.numbers]["policy"], rows, nesting), is_finished)
 
     def solve(self, task: Task) -> Outcome | None:
         """The outcome of a point. None stands for Ctrl-C."""
@@ -72,7 +76,7 @@ class PointSolver:
         built = self.make(point)
         if isinstance(built, dict):
             rows = [{"structure": None, "method": method} | built for method in self.methods]
-            return Outcome(question="", policy="", rows=rows)
+            return Outcome("", "", rows, Nesting())
 
         # Its data may have changed since `recall`, so the stored rows are matched again.
         mdp, structures = built
@@ -80,6 +84,7 @@ class PointSolver:
         stored = self._answering(mdp, found, records)
         time_limit = self.options["time_limit"]
         rows = []
+        results: dict[str, RegretConstant | None] = {}
         solved = None
         for name, method in product(structures, self.methods):
             row = stored.get((name, method))
@@ -88,11 +93,27 @@ class PointSolver:
                 if fresh["status"] == Status.INTERRUPTED:
                     return None
                 row = renewed(row, fresh, time_limit)
+                if method == "exact":
+                    results[name] = result
                 if result is not None:
                     solved = result.plan
             rows.append({"structure": name, "method": method} | row | {"details": found.details.get(name)})
         solved = solved or self._plan(mdp)
-        return Outcome(question=found.numbers, policy=policy_name(solved) if solved else "", rows=rows)
+        nesting = Nesting.of(mdp, structures, rows)
+
+        # A store holds no witnesses, so a stored row that may lend some is solved again.
+        result_of = cache(lambda name: results[name] if name in results else self._exact(mdp, structures[name]))
+        try:
+            rows = with_borrowed_witnesses(rows, structures, nesting, result_of, self.options["tol"], time_limit)
+        except KeyboardInterrupt:
+            return None
+        return Outcome(found.numbers, policy_name(solved) if solved else "", rows, nesting)
+
+    def _exact(self, mdp: MDP | Episodic, structure: Structure) -> RegretConstant | None:
+        row, result = solve_cell(mdp, structure, "exact", progress=False, **self.options)
+        if row["status"] == Status.INTERRUPTED:
+            raise KeyboardInterrupt
+        return result
 
     def _answering(
         self, mdp: MDP | Episodic, found: Fingerprint, records: dict[str, Record]

@@ -25,7 +25,7 @@ _NUMBERS = [name for name, blank in BLANK_ROW.items() if isinstance(blank, float
 _SYNC_SECONDS = 1.0
 
 Record = dict[str, Any]
-"""An `Outcome`, with the `point`'s position and the fingerprint of the `function` that built it."""
+"""What is stored of an `Outcome`, with the `point`'s position and the fingerprint of the `function` that built it."""
 
 
 class Store:

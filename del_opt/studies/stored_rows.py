@@ -46,7 +46,7 @@ def latest_rows(rows: Iterable[Row]) -> list[Row]:
 
 
 def _as_partial(row: Row) -> Row:
-    notes = _joined(_RELABELLED, row["notes"]) if is_outdated(row) else row["notes"]
+    notes = joined(_RELABELLED, row["notes"]) if is_outdated(row) else row["notes"]
     return row | {"method": "partial", "version": ROW_VERSION, "notes": notes}
 
 
@@ -64,7 +64,7 @@ def renewed(stored: Row | None, solved: Row, time_limit: float | None) -> Row:
 
     # A search starts afresh, so a short one can end behind the stored one.
     if row["status"] == FAILED:
-        row = stored | {"notes": _joined(stored["notes"], f"A further search failed: {row['reason']}")}
+        row = stored | {"notes": joined(stored["notes"], f"A further search failed: {row['reason']}")}
     elif row["status"] != Status.SOLVED and _openness(stored) < _openness(row):
         row = stored
     return row | {"time_limits": [*stored["time_limits"], time_limit]}
@@ -81,9 +81,9 @@ def shown(row: Row) -> Row:
     if "earlier" in row:
         earlier = row["earlier"]
         remark = f"An earlier del_opt stored {earlier['value']!r} here ({earlier['kind']})."
-        columns["notes"] = _joined(row["notes"], remark)
+        columns["notes"] = joined(row["notes"], remark)
     return columns
 
 
-def _joined(*notes: str) -> str:
+def joined(*notes: str) -> str:
     return " ".join(filter(None, notes))

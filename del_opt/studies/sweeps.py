@@ -17,9 +17,11 @@ from del_opt.studies.cells import FAILED, listed_methods, solver_options
 from del_opt.studies.fingerprints import code_fingerprint, described, digest
 from del_opt.studies.frames import StudyTable
 from del_opt.studies.points import Point, listed_points, policy_changes
+from del_opt.studies.savings import saving_bounds
+from del_opt.studies.sharing import in_order
 from del_opt.studies.solving import Outcome, PointSolver, Recalled
 from del_opt.studies.store import Record, Store
-from del_opt.studies.stored_rows import is_outdated, shown
+from del_opt.studies.stored_rows import Row, is_outdated, shown
 
 
 def sweep(
@@ -40,6 +42,8 @@ def sweep(
     """Return a DataFrame of the regret constant K, with one row for each point, structure and method.
 
     The parameters come first, and `value`, `lower`, `upper`, `kind` and `status` are those of `regret_constant`.
+    The exact rows of one MDP share what they prove, as in `compare`, and also across points that differ only in
+    Lipschitz constants. Beside an exact row of no structure, `saving_lower` and `saving_upper` are as in `compare`.
     A failure is a row with the status "failed" and a `reason`. `policy_change` marks the points on both
     sides of a change in the optimal policy, between which a gap closes and K can blow up.
 
@@ -106,11 +110,19 @@ def sweep(
                     raise KeyboardInterrupt
                 at = missing[place]
                 records[at] = outcome
-                worth_keeping = any(row["status"] != FAILED for row in outcome["rows"])
+                worth_keeping = any(row["status"] != FAILED for row in outcome.rows)
                 if file and worth_keeping:
-                    file.append({"point": at, "function": function, **outcome})
+                    file.append({"point": at, "function": function, **_stored(outcome)})
                 advance()
-    return _table(listed, [records[at] for at in range(len(listed))])
+
+    found_at = [records[at] for at in range(len(listed))]
+    places = [f" at {_named(point)}" for point in listed]
+    shared = in_order([each.rows for each in found_at], [each.nesting for each in found_at], places, options["tol"])
+    return _table(listed, [each._replace(rows=rows) for each, rows in zip(found_at, shared, strict=True)])
+
+
+def _stored(outcome: Outcome) -> Record:
+    return {"question": outcome.question, "policy": outcome.policy, "rows": outcome.rows}
 
 
 def _require_same_study(
@@ -128,7 +140,7 @@ def _require_same_study(
 
 def _warn_of_outdated_rows(file: Store, recalled: Iterable[Recalled]) -> None:
     """It comes before the work, so that a user who wants the old numbers can stop."""
-    methods = [row["method"] for each in recalled for row in each.outcome["rows"] if is_outdated(row)]
+    methods = [row["method"] for each in recalled for row in each.outcome.rows if is_outdated(row)]
     if not methods:
         return
     message = (
@@ -154,19 +166,22 @@ def _named(point: Point) -> str:
 
 
 def _table(points: list[Point], records: list[Outcome]) -> pd.DataFrame:
-    changes = policy_changes(points, [record["policy"] for record in records])
+    changes = policy_changes(points, [record.policy for record in records])
     # A point that could not be built has a failed row for each structure that the others have.
-    seen = dict.fromkeys(row["structure"] for record in records for row in record["rows"])
+    seen = dict.fromkeys(row["structure"] for record in records for row in record.rows)
     names = [name for name in seen if name is not None] or [""]
+    has_savings = any(0 < len(record.nesting.unstructured) < len(names) for record in records)
 
     rows = []
     failed = []
     for point, record, changed in zip(points, records, changes, strict=True):
-        own = list(map(shown, record["rows"]))
+        own = list(map(shown, record.rows))
         if own[0]["structure"] is None:
             own = [row | {"structure": name} for name in names for row in own]
+        if has_savings:
+            own = _with_savings(own, record.nesting.unstructured)
         # The parameters come first, and a parameter named reward_model keeps its value.
-        rows += [point | row | point | {"policy": record["policy"], "policy_change": changed} for row in own]
+        rows += [point | row | point | {"policy": record.policy, "policy_change": changed} for row in own]
         failed += [(point, row["reason"]) for row in own if row["status"] == FAILED]
 
     if failed:
@@ -174,3 +189,8 @@ def _table(points: list[Point], records: list[Outcome]) -> pd.DataFrame:
         message = f"{len(failed)} of {len(rows)} rows failed; the first, at {_named(point)}: {reason}"
         warnings.warn(message, DelOptWarning, stacklevel=3)
     return StudyTable(rows)
+
+
+def _with_savings(rows: list[Row], unstructured: tuple[str, ...]) -> list[Row]:
+    baseline = next((row for row in rows if row["structure"] in unstructured and row["method"] == "exact"), None)
+    return [row | saving_bounds(row, baseline, row["structure"] in unstructured) for row in rows]

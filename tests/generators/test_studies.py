@@ -1,5 +1,6 @@
 """The manual's studies of a queue and a shop, against constants found without the library."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,31 @@ OVERLOADED = {"arrival": 0.3, "services": [0.2, 0.25], "cost": 4e8, "holding": 1
 
 
 @pytest.mark.parametrize(
-    ("name", "page"), [("study_queue", "zoo.md"), ("study_demand", "zoo.md"), ("study_horizon", "episodes.md")]
+    ("name", "page"),
+    [
+        ("study_queue", "zoo.md"),
+        ("study_demand", "zoo.md"),
+        ("study_horizon", "episodes.md"),
+        ("study_puddle", "studies.md"),
+    ],
 )
 def test_a_study_in_the_manual_is_its_script(name, page):
     script = (ROOT / "models" / f"{name}.py").read_text(encoding="utf-8").partition('"""\n\n')[2]
-    assert f"```python\n{script}```" in (ROOT / "docs" / page).read_text(encoding="utf-8")
+    assert f"```python\n{script}```" in (ROOT / "docs" / page).read_text(encoding="utf-8").replace(" no-run", "")
+
+
+def test_a_tiny_puddle_study_writes_its_figure_and_its_table_in_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = (ROOT / "models" / "study_puddle.py").read_text(encoding="utf-8")
+    tiny, count = re.subn(r'\{"n": .*\}, time_limit=\d+', '{"n": [2, 3]}, time_limit=0.2', script)
+    assert count == 1
+    names = {}
+    exec(tiny, names)
+    for _, rows in names["table"].groupby("n"):
+        assert rows.lower.is_monotonic_decreasing
+        assert rows.upper.is_monotonic_decreasing
+    assert (tmp_path / "study_puddle.png").stat().st_size
+    assert (tmp_path / "study_puddle.tex").read_text().count(r"\\") == 3
 
 
 @pytest.mark.parametrize(("n_states", "queue"), [(3, QUEUE), (4, QUEUE), (12, QUEUE), (14, QUEUE), (6, OVERLOADED)])

@@ -60,7 +60,9 @@ def test_a_row_at_a_limit_is_solved_again_only_for_more_time(searches, tmp_path)
     def resumed(time_limit, *brackets):
         searches.extend(brackets)
         with warnings.catch_warnings(action="error"):
-            table = do.sweep(lambda n: ROOM, {"n": [0, 1]}, store=tmp_path / "store", time_limit=time_limit)
+            table = do.sweep(
+                lambda n: side_room(0, 0.3 - n / 100), {"n": [0, 1]}, store=tmp_path / "store", time_limit=time_limit
+            )
         assert not searches
         assert (table.value[1], table.status[1]) == (7, "solved")
         return table.lower[0], table.upper[0], table.status[0]
