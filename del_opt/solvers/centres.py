@@ -84,12 +84,13 @@ class _Batch:
             uppers = self.objective.value(self.steps)
             is_sound = (self.offsets + self._times(self.steps) > 0).all(axis=1)
             improves = is_sound & (uppers < best.uppers[live])
+            is_falling = uppers < 0.9 * best.uppers[live]  # From a far start, the barrier runs out before the step.
             best.uppers[live[improves]] = uppers[improves]
             best.steps[live[improves]] = self.steps[improves]
             best.lowers[live] = np.fmax(best.lowers[live], lowers)
 
             goes_on = is_sound & (best.lowers[live] < np.minimum(enough, (1 - accuracy) * best.uppers[live]))
-            goes_on &= self.barriers > 1e-17 * uppers
+            goes_on &= is_falling | (self.barriers > 1e-17 * uppers)
             if not goes_on.all():
                 live = live[goes_on]
                 for name in ("slopes", "steps", "duals", "barriers"):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, finite, rows_at
-from del_opt._support.thin_matrices import null_space, product_of, triangle_of
+from del_opt._support.thin_matrices import null_space
 from del_opt.errors import InputError, StructureError
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import Outcomes
@@ -23,6 +23,7 @@ from del_opt.structures.region import (
     reward_coordinates,
     row_coordinates,
 )
+from del_opt.structures.span_bases import NOISE, Span, fitted
 
 
 class _Span(Structure, built_in=True):
@@ -36,24 +37,23 @@ class _Span(Structure, built_in=True):
         """What counts as 1 at each of those coordinates."""
         raise NotImplementedError
 
-    def _basis(self, mdp: MDP, means: Floats) -> tuple[Floats, Ints, Floats]:
-        """An orthonormal basis for the coordinates over their units, then the coordinates and those units."""
-        vectors, places = self._vectors(mdp)
+    def _span(self, mdp: MDP, means: Floats) -> Span:
+        """It is kept, since most witnesses have the units of φ."""
         units = self._units(mdp, means)
-        vectors = vectors * (units.min() / units)[:, None]
-        lengths = np.abs(vectors).max(axis=0)
-        basis = linalg.orth(vectors / np.where(lengths > 0, lengths, 1), rcond=1e-12)
-        return basis, places, units
+        known = self.__dict__.get("_last_span")
+        if known is None or known[0]() is not mdp or not np.array_equal(known[1].units, units):
+            known = self.__dict__["_last_span"] = (weakref.ref(mdp), Span(self._vectors(mdp)[0], units))
+        return known[1]
 
     def region(self, mdp: MDP) -> Region:
         # Well-chosen pivot coordinates fix all the others, which needs no helper variables.
-        basis, places, units = self._basis(mdp, mdp.rewards)
-        _, order = linalg.qr(basis.T, mode="r", pivoting=True)
-        rank = basis.shape[1]
-        pivots = order[:rank]
-        others = order[rank:]
-        weights = np.linalg.solve(basis[pivots].T, basis[others].T).T
-        weights[np.abs(weights) < 1e-14] = 0
+        vectors, places = self._vectors(mdp)
+        units = self._units(mdp, mdp.rewards)
+        basis, pivots = Span(vectors, units).pivoted()
+        rank = len(pivots)
+        others = np.setdiff1d(np.arange(len(places)), pivots)
+        weights = basis.vectors[others] / units[others, None]
+        weights[np.abs(weights) <= NOISE] = 0  # Between two optimal pairs, any weight at all would pin its pivot.
 
         # A row for each other coordinate: weights·(the pivots) − (that coordinate) = 0.
         columns = np.column_stack([np.tile(places[pivots], (len(others), 1)), places[others]])
@@ -103,7 +103,7 @@ class _Span(Structure, built_in=True):
         return not (free.slopes.any() or free.mean_slopes.any()) and firmness > 1e-6
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_last"}
+        return {name: value for name, value in self.__dict__.items() if name not in ("_last", "_last_span")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,10 +126,10 @@ class LinearRewards(_Span, built_in=True):
         pairs = np.flatnonzero(mdp.available)
         means = mdp.rewards.ravel()
         units = reward_units(mdp, means)[pairs]
-        directions = _steps_for(features / units[:, None])
+        directions, vectors = Span(features, units).basis()
         mean_slopes = np.zeros((len(means), directions.shape[1]))
-        mean_slopes[pairs] = product_of(features, directions)
-        step = _fitted(mean_slopes[pairs] / units[:, None], means[pairs] / units)
+        mean_slopes[pairs] = vectors
+        step = fitted(vectors / units[:, None], means[pairs] / units)
 
         kernel = mdp.kernel
         laws = Outcomes(kernel.indptr, kernel.indices, kernel.data, np.zeros(0))
@@ -141,8 +141,12 @@ class LinearRewards(_Span, built_in=True):
 
     def misfit(self, mdp: MDP, means: Floats) -> float:
         """How far these mean rewards are from the span."""
-        basis, _, units = self._basis(mdp, means)
-        return _distance(basis, means.ravel()[mdp.available.ravel()] / units)
+        # A penalty has few digits, and its rounding stays when ψ takes it back.
+        both = np.array([means.ravel(), mdp.rewards.ravel()])
+        span = self._span(mdp, np.abs(both).max(axis=0))
+        both = both[:, mdp.available.ravel()]
+        depths = np.abs(both - both[1].max()).max(axis=0)
+        return span.distance(both[0], 8 * FLOAT64 * depths)
 
     def _units(self, mdp: MDP, means: Floats) -> Floats:
         return reward_units(mdp, means)[mdp.available.ravel()]
@@ -181,10 +185,8 @@ class LinearMixture(_Span, built_in=True):
         moves = np.flatnonzero(is_listed)
         owners, next_states = np.divmod(moves, mdp.n_states)
         indptr = np.searchsorted(owners, np.arange(kernel.shape[0] + 1))
-        columns = rows_at(columns, moves)
-        directions = _steps_for(columns)
-        slopes = product_of(columns, directions)
-        step = _fitted(slopes, kernel[owners, next_states])
+        directions, slopes = Span(rows_at(columns, moves), np.ones(len(moves))).basis()
+        step = fitted(slopes, kernel[owners, next_states])
 
         laws = Outcomes(indptr, next_states, slopes @ step, np.zeros(0))
         mean_slopes = np.zeros((kernel.shape[0], len(step)))
@@ -195,8 +197,7 @@ class LinearMixture(_Span, built_in=True):
         return family.moved(to_laws).along(null_space(changes, max(family.noise, 16 * mdp.precision))[0])
 
     def violation(self, mdp: MDP, rows: Floats, means: Floats) -> float:
-        basis, _, _ = self._basis(mdp, means)
-        return _distance(basis, rows[mdp.available.ravel()].ravel())
+        return self._span(mdp, means).distance(rows[mdp.available.ravel()].ravel())
 
     def _units(self, mdp: MDP, means: Floats) -> Floats:
         return np.ones(mdp.available.sum() * mdp.n_states)
@@ -211,32 +212,6 @@ class LinearMixture(_Span, built_in=True):
         columns = self._columns(mdp)
         places = row_coordinates(mdp, np.flatnonzero(mdp.available))
         return columns[places], places
-
-
-def _steps_for(columns: Floats) -> Floats:
-    """Steps in θ that change the span's coordinates by about 1, one for each column that the others do not give."""
-    lengths = np.abs(columns).max(axis=0)
-    lengths[lengths == 0] = 1
-    square = triangle_of(columns / lengths)
-    triangle, order = linalg.qr(square, mode="r", pivoting=True)
-    sizes = np.abs(np.diagonal(triangle))
-    independent = np.sort(order[: np.count_nonzero(sizes > 1e-12 * sizes[0])])
-    steps = np.diag(1 / lengths)[:, independent]
-    if not len(independent) or sizes[len(independent) - 1] > 1e-3 * sizes[0]:
-        return steps
-    # Columns that are nearly alike, such as powers, would hide a large change behind a small difference.
-    steps = steps @ np.linalg.inv(np.linalg.qr(square[:, independent]).R)
-    return steps / np.abs(columns @ steps).max(axis=0)
-
-
-def _fitted(columns: Floats, values: Floats) -> Floats:
-    triangle = triangle_of(np.vstack([columns.T, values]).T)
-    return np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], rcond=1e-13)[0].astype(np.float64)
-
-
-def _distance(basis: Floats, values: Floats) -> float:
-    """How far the farthest of the values is from their projection on an orthonormal basis."""
-    return float(np.abs(values - basis @ (basis.T @ values)).max())
 
 
 def _unbounded(

@@ -42,8 +42,8 @@ class Lifts:
         self.pairs = pairs[chosen]
         self.normals = normals[chosen]
 
-        margins = rounding_margins(question, self.pairs) + step_margins(question, least_gaps[chosen])
-        self._sure_heights = 1 + margins / least_gaps[chosen] + 1e-13
+        self._gaps = least_gaps[chosen]
+        self._sure_heights = 1 + rounding_margins(question, self.pairs) / self._gaps + 1e-13
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -69,7 +69,8 @@ class Lifts:
         """The MDP near `step` that passes this lift's target beyond doubt; None if there is no room for one."""
         step = step * OFF_THE_EDGE
         height = self.normals[number] @ step
-        needed = self._sure_heights[number]
+        gap = self._gaps[number]
+        needed = self._sure_heights[number] + step_margin(self.question, gap, step) / gap
         if height < needed:
             start = self.starts[number]
             top = self.normals[number] @ start
@@ -85,9 +86,10 @@ def rounding_margins(question: Question, pairs: Ints) -> Floats:
     return 3 * question.rounding.gap_errors[pairs] + 64 * FLOAT64 * (question.mdp.reward_scale + question.plan.span)
 
 
-def step_margins(question: Question, gaps: Floats) -> Floats:
+def step_margin(question: Question, gap: float, step: Floats) -> float:
     """Rounding puts a moved θ a little outside Φ, which a verifier charges to the lift. This much more pays for it."""
-    return np.minimum(1e-6 * gaps, 2e-12 * (question.mdp.reward_scale + question.plan.span))
+    outside = max(2e-12, 2e-14 * np.abs(step).max())  # Beside a penalty, a step can be long.
+    return min(1e-6 * gap, outside * (question.mdp.reward_scale + question.plan.span) + 2e-12 * gap)
 
 
 def nearest_in(

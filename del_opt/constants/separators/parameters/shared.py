@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse, special
 
 from del_opt._support.arrays import Floats, Ints, entry_rows, totals_by
-from del_opt.constants.separators.parameters.lifts import OFF_THE_EDGE, nearest_in, rounding_margins, step_margins
+from del_opt.constants.separators.parameters.lifts import OFF_THE_EDGE, nearest_in, rounding_margins, step_margin
 from del_opt.divergences.k_inf import Lifted, k_inf
 from del_opt.divergences.laws import Laws
 from del_opt.divergences.witness import Witness
@@ -171,7 +171,7 @@ class SharedLifts:
         step = step * (OFF_THE_EDGE if slopes.any() else 0)
         gap = self.sure_gaps[number]
         if slopes.any():
-            gap += step_margins(self.question, gap)
+            gap += step_margin(self.question, gap, step)
         needed = gap - self.ceilings[number] * (1 - 1e-12)
         height = slopes @ step
         if height < needed:
