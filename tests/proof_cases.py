@@ -6,6 +6,7 @@ import numpy as np
 import del_opt as do
 from tests.parametric_cases import hidden_family, hidden_span
 from tests.random_questions import question
+from tests.reward_cases import STRUCTURES, hills
 
 ARMS = do.generators.bandit([0.9, 0.5, 0.4, 0.3])
 
@@ -63,4 +64,6 @@ def questions():
             do.MDP(*_with_a_chance_that_stays_zero([0.3, 0])), do.Parametric(_with_a_chance_that_stays_zero, [0.3, 0])
         ),
         "step-boxes": _family(1, 2, True, tol=0.01),
+        "affine-edges": _posed(hills(do.Bernoulli()), STRUCTURES["lipschitz"][0], tol=0.3),
+        "affine-sums": _posed(hills(do.Gaussian(0.5)), STRUCTURES["energy"][0] & do.KnownTransitions(), tol=0.2),
     }

@@ -57,6 +57,9 @@ class Budget:
             self, deadline=now + share * (self.deadline - now), allowed=self.spent + share * (self.allowed - self.spent)
         )
 
+    def at_most(self, work: float) -> "Budget":
+        return replace(self, allowed=min(self.allowed, self.spent + work))
+
     def with_own_work(self, allowed: float = inf) -> "Budget":
         """The same deadline, with work that is counted apart."""
         return replace(self, allowed=allowed, _meter=_Meter())

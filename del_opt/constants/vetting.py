@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 from del_opt._support.arrays import Bools
 from del_opt.constants.proofs import network as checked
 from del_opt.constants.proofs import policies, witnesses
+from del_opt.constants.proofs.reward_rows import RewardLimits
 from del_opt.constants.proofs.setting import Setting
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.network import Network
@@ -19,6 +20,11 @@ def restated(question: Question) -> checked.Network:
     if question not in _RESTATED:
         _RESTATED[question] = checked.Network(Setting(question.mdp, question.structure, question.plan))
     return _RESTATED[question]
+
+
+def reward_limits(network: Network) -> RewardLimits:
+    """It says which limits the checker will grant to a row on the rewards."""
+    return RewardLimits(restated(network.question))
 
 
 def lift_flaw(question: Question, witness: Witness) -> str:

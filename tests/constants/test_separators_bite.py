@@ -15,6 +15,7 @@ from del_opt.constants.engine.cutting_planes import Separator
 from tests.constants.engine.test_constraints import arms, of_family, with_two_members
 from tests.model.rewards.test_new_models import Coin
 from tests.parametric_cases import hidden_family, hidden_span
+from tests.reward_cases import STRUCTURES, hills
 from tests.travelling_cases import case, certain
 
 for module in pkgutil.walk_packages(separators.__path__, f"{separators.__name__}."):
@@ -35,14 +36,8 @@ def curved():
     return family.mdp, do.Parametric(lambda theta: family.structure.build(np.sinh(theta)), [0, 0], affine=False)
 
 
-def hills():
-    """A walk on a line, whose rewards are Lipschitz in the state."""
-    rewards = np.array([0.75, 0.55, 0.47, 0.57, 0.4])
-    mdp = certain(
-        [[0, 1], [0, 2], [1, 3], [2, 4], [3, 4]], np.column_stack([rewards, rewards - 0.02]), do.Gaussian(0.5)
-    )
-    smooth = do.Lipschitz(range(5), range(2), L=1e3, L_reward=0.25, L_reward_action=0.03)
-    return mdp, smooth & do.KnownTransitions()
+def smooth_hills():
+    return hills(do.Gaussian(0.5)), STRUCTURES["lipschitz"][0] & do.KnownTransitions()
 
 
 def ring():
@@ -64,7 +59,9 @@ BITES = {
     "CycleSeparator": Bite(ring, work=8e4),
     "PolicyDescent": Bite(lambda: (case("grid_3"),), np.inf, 9.86, work=3e5),
     "FlowBranching": Bite(lambda: (case("corridor_3"),)),
-    "CoupledSeparator": Bite(hills, np.inf, 5.3, work=5e5),
+    "CoupledSeparator": Bite(lambda: (case("corridor_3"), do.Unimodal()), np.inf, 3.4, work=5e5),
+    "AffinePotentialSeparator": Bite(smooth_hills, 1.05, work=3e5),
+    "RewardSeparator": Bite(smooth_hills, 1.05, work=3e5),
     "StepDescent": Bite(lambda: of_family(0, 7, True), np.inf, 10, work=5e5),
     "StepBranching": Bite(lambda: of_family(1, 1, True)),
     "CurvedDescent": Bite(curved, np.inf, 33.9, work=2e5),

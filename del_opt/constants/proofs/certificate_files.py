@@ -3,7 +3,7 @@
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
 Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
-Version 6 adds `multipliers` and a model's `restarted`, and calls the `door` of a tree of shares its `exit_pair`.
+Version 6 adds `multipliers`, `affine` and a model's `restarted`, and calls a tree's `door` its `exit_pair`.
 """
 
 from dataclasses import replace
@@ -13,6 +13,7 @@ import numpy as np
 
 from del_opt._support.arrays import entry_rows, integer, number
 from del_opt.constants.proofs.forms import (
+    AffinePotential,
     BoxEntry,
     BoxTree,
     ChoiceSplit,
@@ -123,6 +124,8 @@ def _model(document: Any) -> MDP:
 def _upper_document(proof: UpperProof | None) -> dict[str, Any]:
     if isinstance(proof, OnePotential):
         return {"potential": proof.potential}
+    if isinstance(proof, AffinePotential):
+        return {"affine": record_document(proof)}
     if isinstance(proof, BoxTree):
         return {"boxes": [entry._asdict() if isinstance(entry, tuple) else entry for entry in proof.entries]}
     if isinstance(proof, ShareTrees):
@@ -167,13 +170,15 @@ def read_fields(path: FilePath) -> dict[str, Any]:
 
 
 def _flow(document: Any, version: int) -> FlowProof:
-    check_keys(document, ["duals"], ["potential", "boxes", "members", "shares"], what='"flow"')
+    check_keys(document, ["duals"], ["potential", "affine", "boxes", "members", "shares"], what='"flow"')
     with located('"flow"'):
         if len(document) > 2:
-            raise InputError('give only one of "potential", "boxes", "members" and "shares"')
+            raise InputError('give only one of "potential", "affine", "boxes", "members" and "shares"')
         upper: UpperProof | None = None
         if "potential" in document:
             upper = OnePotential(listed(document["potential"], '"potential"'))
+        elif "affine" in document:
+            upper = read_record(document["affine"], AffinePotential, '"affine"')
         elif "boxes" in document:
             if not isinstance(document["boxes"], list):
                 raise InputError('"boxes" must be a list')

@@ -135,8 +135,12 @@ class Constraints:
         return coordinates(self._rows, self.setting.mdp.rewards)
 
     @cached_property
-    def _base(self) -> Region:
-        return self._centred(self.setting.structure.region(self.setting.mdp))
+    def stated(self) -> Region:
+        return self.setting.structure.region(self.setting.mdp)
+
+    @cached_property
+    def base(self) -> Region:
+        return self._centred(self.stated)
 
     @cached_property
     def _families(self) -> list:
@@ -159,9 +163,9 @@ class Constraints:
         return replace(region, bound=np.where(gives_way, 0, slack))
 
     @cached_property
-    def _held(self) -> Bools:
+    def held(self) -> Bools:
         """The coordinates that one row holds still: an equality on one alone, or no room for chances of 0 to rise."""
-        region = self._base
+        region = self.base
         matrix = region.matrix
         lengths = np.diff(matrix.indptr)
         rows = entry_rows(matrix.indptr)
@@ -176,7 +180,7 @@ class Constraints:
         require(len(proof.members) in (0, len(self._families)), "the structure has other lazy constraints")
         listed = zip(self._families, proof.members, strict=False)
         lazy = [self._centred(one.region(below(members, one.count))) for one, members in listed if len(members)]
-        region = Region.intersection([self._base, branch, *lazy])
+        region = Region.intersection([self.base, branch, *lazy])
         count = len(region.bound)
         multipliers = totals_by(below(proof.rows, count), table(proof.values, len(proof.rows)), count)
         sizes = sizes_in_dual_cones(region, multipliers)
@@ -193,7 +197,7 @@ class Constraints:
         mean_sizes = self._split(abs(region.matrix).T @ sizes)[1]
         space = HalfSpace(proof.pair, proof.price, level, rounding, *of_rows, mean_slopes, mean_sizes)
         space = _with_lift(self.setting, space)
-        held_rows, held_means = self._split(self._held)
+        held_rows, held_means = self._split(self.held)
         space.row_slopes[held_rows[row_pairs]] = -np.inf
         space.mean_slopes[held_means] = 0
         return space

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from scipy import sparse
+
 from del_opt._support.arrays import Bools, Floats, Ints
 
 
@@ -9,6 +12,42 @@ class OnePotential(NamedTuple):
     """Under this potential, the rates give an information of 1 against the lift of every single column."""
 
     potential: Floats
+
+
+class SparseTable(NamedTuple):
+    """Each row has as many of the `values`, at these `places`, as `counts` says."""
+
+    counts: Ints
+    places: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> "SparseTable":
+        return cls(np.diff(matrix.indptr).astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+
+
+class RewardRows(NamedTuple):
+    """low ≤ matrix·Δ ≤ high, where Δ is the change of the columns' rewards."""
+
+    matrix: sparse.csr_array
+    low: Floats
+    high: Floats
+
+
+class AffinePotential(NamedTuple):
+    """The potential v + WΔ, for each change Δ of the columns' rewards. A table is stored flat, row after row."""
+
+    potential: Floats
+    slopes: Floats
+    """W: a table of nodes by columns."""
+    prices: Floats
+    """κ, for each column."""
+    edges: Ints
+    """A table of pairs (a, b), whose rewards are within the structure's distance."""
+    sums: SparseTable
+    """Each row has the multipliers of a sum of the region's constraints."""
+    multipliers: SparseTable
+    """y: for each column, those of the edges and then of the sums."""
 
 
 class MassSplit(NamedTuple):
@@ -60,7 +99,7 @@ class ShareTrees(NamedTuple):
     trees: tuple[ShareTree, ...]
 
 
-UpperProof = OnePotential | BoxTree | Enumeration | ShareTrees
+UpperProof = OnePotential | AffinePotential | BoxTree | Enumeration | ShareTrees
 
 
 class FlowProof(NamedTuple):

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from del_opt._support.arrays import Floats
+from del_opt.constants.proofs.affine import affine_flaws
 from del_opt.constants.proofs.balance import balancing_cost, relative_imbalance
 from del_opt.constants.proofs.boxes import box_flaws
 from del_opt.constants.proofs.cycles import cycle_flaws
-from del_opt.constants.proofs.forms import BoxTree, OnePotential, ShareTrees, UpperProof
+from del_opt.constants.proofs.forms import AffinePotential, BoxTree, OnePotential, ShareTrees, UpperProof
 from del_opt.constants.proofs.lifts import lift_flaws, lifts_of
 from del_opt.constants.proofs.members import member_flaws
 from del_opt.constants.proofs.multipliers import Multipliers
@@ -52,6 +53,8 @@ def upper_flaws_with_flows(
         yield f"the rates leave some trips unpaid: with those they may cost {balanced:.9g}, above the upper end"
     elif isinstance(proof, OnePotential):
         yield from _potential_flaws(network, rates, proof.potential, multipliers, tol)
+    elif isinstance(proof, AffinePotential):
+        yield from affine_flaws(network, rates, proof, tol)
     elif isinstance(proof, BoxTree):
         yield from box_flaws(network, rates, proof, tol)
     elif isinstance(proof, ShareTrees):

@@ -96,7 +96,8 @@ def test_saved_certificates_of_every_form_verify_with_no_search_loaded(tmp_path)
     }
     for name, question in questions.items():
         do.regret_constant(**question).certificate().save(tmp_path / f"{name}.json")
-        if isinstance(question.get("structure"), do.Convex | do.Parametric):
+        parts = question["structure"].as_parts() if question.get("structure") else ()
+        if any(isinstance(part, do.Convex | do.Parametric) for part in parts):
             (tmp_path / f"{name}.pickle").write_bytes(cloudpickle.dumps(question["structure"]))
     done = subprocess.run([sys.executable, "-c", VERIFY, tmp_path], capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr

@@ -3,8 +3,9 @@
 1. If no step can lift a column under an interior potential, K = 0.
 2. Cutting planes on the steps that a local search finds give the lower bound.
 3. Branch and bound proves their rates feasible, or finds a step that the search missed.
-4. Where θ is too long for that, the upper bound comes from covering every single lift under the potential, or from
-   a learner that knows the rest of the structure but not the form of the laws.
+4. Where θ is too long for that, the upper bound comes from covering every single lift under the potential, from a
+   potential that follows the rewards if θ moves nothing else, or from a learner that knows the rest of the structure
+   but not the form of the laws.
 """
 
 from dataclasses import replace
@@ -13,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Floats
+from del_opt._support.blas_threads import one_blas_thread
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.cutting_planes import cutting_planes, with_floor
 from del_opt.constants.engine.master import MasterLP, Upper
@@ -27,6 +29,8 @@ from del_opt.constants.separators.parameters.lift_separator import LiftSeparator
 from del_opt.constants.separators.parameters.lifts import Lifts
 from del_opt.constants.separators.parameters.moving_network import MovingNetwork
 from del_opt.constants.separators.parameters.travel_separators import StepBranching, StepDescent, steps_along_lifts
+from del_opt.constants.separators.rewards.separators import AffinePotentialSeparator
+from del_opt.constants.separators.rewards.space import reward_space
 from del_opt.constants.separators.travel.split_search import SplitSearch
 from del_opt.formulations.directions import Directions
 from del_opt.structures.parametric import Parametric
@@ -44,7 +48,12 @@ def search_affine(directions: Directions, master: MasterLP, budget: Budget) -> b
     if not instance.flows.exist and _is_gainless(descent, budget):
         master.offer_upper(nothing)
         return False
-    could_go_on = _search_steps(descent, master, budget.part(0.85))
+    moves_only_rewards = instance.flows.exist and not directions.family.slopes.any()
+    could_go_on = _search_steps(descent, master, budget.part(0.5 if moves_only_rewards else 0.85))
+    if moves_only_rewards and not master.is_closed and (space := reward_space(instance.network)):
+        with one_blas_thread():
+            cutting_planes(AffinePotentialSeparator(master, space), budget.part(0.5))
+        could_go_on = could_go_on and _search_steps(descent, master, budget.part(0.85))
     if not master.upper.value <= _NEARLY_CLOSED * master.lower.value:
         _bound_without_theta(master, budget)
     return could_go_on

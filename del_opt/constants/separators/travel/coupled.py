@@ -54,9 +54,11 @@ class CoupledSeparator(Separator):
         """A seed that lies in Φ is its own nearest MDP, at any rates."""
         inside = []
         outside = []
+        checking = budget.part(0.4)
         for seed in self.seeds:
-            if budget.is_spent:
-                break
+            if not checking.affords(self._check_work):
+                outside.append(seed)
+                continue
             witness = self._written_out(seed)
             budget.spend(self._check_work)
             if policy_flaw(self.network, witness):
@@ -95,7 +97,7 @@ class CoupledSeparator(Separator):
 
     def is_done(self) -> bool:
         is_stuck = len(self._values) >= 3 and self.master.lower.value <= self._values[-3] * (1 + 10 * self.master.tol)
-        return is_stuck or not self.seeds
+        return is_stuck or not self.seeds or not self.budget.affords(2 * self._check_work)
 
     def _written_out(self, seed: LiftedPolicy) -> Witness:
         return seed.witness(int(self.network.columns[seed.anchors[0]]))
