@@ -54,6 +54,7 @@ from .simulation.experiment import experiment as experiment
 from .simulation.simulate import simulate as simulate
 from .structures.base import Structure as Structure
 from .structures.convex import Convex as Convex
+from .structures.factored import Factored as Factored
 from .structures.known import KnownRewards as KnownRewards
 from .structures.known import KnownSupport as KnownSupport
 from .structures.known import KnownTransitions as KnownTransitions

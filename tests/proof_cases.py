@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 import del_opt as do
+from tests.factored_cases import random_case
 from tests.parametric_cases import hidden_family, hidden_span
 from tests.random_questions import question
 from tests.reward_cases import STRUCTURES, hills
@@ -63,6 +64,7 @@ def questions():
         "equalities": _posed(
             do.MDP(*_with_a_chance_that_stays_zero([0.3, 0])), do.Parametric(_with_a_chance_that_stays_zero, [0.3, 0])
         ),
+        "tables": _posed(*random_case(1)[:2]),
         "step-boxes": _family(1, 2, True, tol=0.01),
         "affine-edges": _posed(hills(do.Bernoulli()), STRUCTURES["lipschitz"][0], tol=0.3),
         "affine-sums": _posed(hills(do.Gaussian(0.5)), STRUCTURES["energy"][0] & do.KnownTransitions(), tol=0.2),

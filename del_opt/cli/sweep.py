@@ -48,6 +48,7 @@ _GENERATORS = {
     "service_rate_control": "service_rate_control_structures",
     "inventory": "inventory_structures",
     "machine_replacement": "machine_replacement_structures",
+    "sysadmin": "sysadmin_structures",
     "rooms": "rooms_structures",
     "deep_sea": None,
     "six_arms": None,

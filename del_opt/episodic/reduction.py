@@ -3,12 +3,14 @@
 import numpy as np
 
 from del_opt.episodic.coupled_structure import CoupledLoopStructure
+from del_opt.episodic.factored_structure import FactoredLoopStructure
 from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.parameters import LoopedParametric, is_in_parameters
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import InputError, MethodError
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.structures.base import Structure, require_applies
+from del_opt.structures.factored import factored_in
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full
 
@@ -33,7 +35,9 @@ def posed(problem: MDP | Episodic, structure: Structure | None = None) -> tuple[
     require_applies(base, next(iter(getattr(base, "methods", ())), "exact"), problem.mdp.reward_model)
     if is_in_parameters(base, problem.mdp):
         return problem.loop, LoopedParametric(problem, stated)
-    known = LoopStructure(problem, stated) if base.splits else CoupledLoopStructure(problem, stated)
+    kind = LoopStructure if base.splits else CoupledLoopStructure
+    is_in_tables = factored_in(base) is not None and base.members(problem.mdp) is None
+    known = (FactoredLoopStructure if is_in_tables else kind)(problem, stated)
     _require_rewards_apart(problem, known)
     return problem.loop, known
 

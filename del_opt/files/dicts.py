@@ -19,6 +19,7 @@ from del_opt.model.outcomes import indices_below
 from del_opt.model.rewards import REWARD_MODELS, RewardModel, reward_model_from, stored_name
 from del_opt.model.validation import FLOAT64, precision_of, require_size
 from del_opt.structures.base import Intersection, Structure
+from del_opt.structures.factored import Factored
 from del_opt.structures.known import KnownRewards, KnownSupport, KnownTransitions, Unstructured
 from del_opt.structures.linear import LinearMixture, LinearRewards
 from del_opt.structures.lipschitz import Lipschitz
@@ -36,6 +37,7 @@ _STRUCTURES: dict[str, type] = {
     "tied": Tied,
     "linear-rewards": LinearRewards,
     "linear-mixture": LinearMixture,
+    "factored": Factored,
     "unimodal": Unimodal,
     "candidates": Candidates,
     "intersection": Intersection,

@@ -19,6 +19,7 @@ from del_opt.generators.exploration import (
 )
 from del_opt.generators.grids import rooms, rooms_structures
 from del_opt.generators.machines import machine_replacement, machine_replacement_structures
+from del_opt.generators.networks import sysadmin, sysadmin_structures
 from del_opt.generators.queues import (
     admission_control,
     admission_control_structures,
@@ -54,6 +55,8 @@ __all__ = [
     "smooth_random_structures",
     "strens_chain",
     "strens_chain_structures",
+    "sysadmin",
+    "sysadmin_structures",
     "two_cluster",
     "two_cluster_structures",
 ]

@@ -1,15 +1,18 @@
 """The constant that is differentiated, or the reason why the one that was asked for has no gradient."""
 
+from dataclasses import replace
+
 from del_opt.constants.claims import Status
 from del_opt.constants.engine.search import Options
 from del_opt.constants.figures import outwards
 from del_opt.constants.regret import solved_by
 from del_opt.constants.result import RegretConstant
-from del_opt.constants.routes import Communicating, SharedStages, TravellingRelaxation, route_of
+from del_opt.constants.routes import Communicating, InTables, SharedStages, TravellingRelaxation, route_of
 from del_opt.constants.routes.base import Route
 from del_opt.errors import MethodError, SolverError
 from del_opt.formulations.question import Question
 from del_opt.sensitivity.partials import lipschitz_in
+from del_opt.structures.subclasses import in_full
 
 WIDEST = 1e-4  # relative: a bracket on the tight constant that is no wider gives a gradient, whatever `tol` is
 _AWAY = (
@@ -37,6 +40,17 @@ def constant_to_differentiate(question: Question, method: str, options: Options)
     if tight.status is not Status.SOLVED:
         raise SolverError(_AWAY.format(_about_open_bracket(tight)))
     return tight, ""
+
+
+def constant_in_tables(question: Question, method: str, options: Options) -> RegretConstant:
+    """The result of the search in the tables, which keeps its cuts even where a closed form would do."""
+    structure = in_full(question.stated)
+    if structure.members(question.mdp) is not None or structure.classes(*question.mdp.available.shape) is not None:
+        raise MethodError(f"gradient does not cover {structure.name}; `sweep` along a path inside it instead")
+    if method == "exact" and not question.plan.recurrent.all():
+        raise MethodError(_AWAY.format("K has no gradient here under Factored."))
+    question = replace(question, structure=structure).within_reach
+    return _solved(InTables(question.structure, question.mdp, question.plan, method), question, options)
 
 
 def _tight_constant(route: Route, question: Question, options: Options) -> RegretConstant:

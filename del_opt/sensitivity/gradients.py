@@ -19,6 +19,7 @@ from del_opt.constants.result import RegretConstant
 from del_opt.constants.routes import ClosedForm, Communicating, ConvexSearch, Envelope, Pinsker, SharedStages
 from del_opt.divergences.laws import Laws
 from del_opt.episodic import Episodic, posed
+from del_opt.episodic.factored_structure import is_factored
 from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.problem import base_of
 from del_opt.errors import DelOptWarning, MethodError
@@ -27,13 +28,14 @@ from del_opt.formulations.pinsker import pinsker_distances
 from del_opt.formulations.programme import LinearProgramme, Shape
 from del_opt.formulations.question import Question
 from del_opt.model.mdp import MDP
-from del_opt.sensitivity.choice import constant_to_differentiate
+from del_opt.sensitivity.choice import constant_in_tables, constant_to_differentiate
 from del_opt.sensitivity.cone_rows import add_cone_rows
 from del_opt.sensitivity.directional import change_of_rewards, change_of_transitions, slope_along
 from del_opt.sensitivity.linear_rows import add_kl_rows, add_pinsker_rows
 from del_opt.sensitivity.parameters import ParameterSlopes, parameter_slopes
 from del_opt.sensitivity.partials import CLOSE, Partials, Slopes, extremes, lipschitz_in
 from del_opt.sensitivity.stages import stage_slopes
+from del_opt.sensitivity.tables import TableTangents, table_slopes
 from del_opt.sensitivity.tangents import Tangents
 from del_opt.sensitivity.tight import tight_slopes
 from del_opt.structures.base import Structure
@@ -71,6 +73,8 @@ class Gradient:
         constant: the `RegretConstant` itself.
         parameters: dK/dθ for a structure that is solved in its parameters, and otherwise None. `rewards` and
             `transitions` are then the gradient within the structure: they hold along every change that θ can make.
+            Under `Factored`, θ is the tables. It has a line for each label in rising order, with the slope as that row
+            moves towards each value, or NaN where the value has no chance.
     """
 
     rewards: Floats
@@ -83,7 +87,7 @@ class Gradient:
     notes: tuple[str, ...]
     constant: RegretConstant
     parameters: Floats | None = None
-    _tangents: Tangents | None = None
+    _tangents: Tangents | TableTangents | None = None
 
     @property
     def mdp(self) -> MDP:
@@ -146,7 +150,8 @@ def gradient(
     is not differentiable it warns. An exact Lipschitz gradient is good to about √`tol`.
 
     With a `Parametric`, or linear structures that leave nothing free but θ, `parameters` is dK/dθ. It takes two
-    solves for each parameter. The slopes of an `Episodic` are in its base MDP, which moves at all stages at once.
+    solves for each parameter. With `Factored` it is the slopes in the tables, from one solve.
+    The slopes of an `Episodic` are in its base MDP, which moves at all stages at once.
 
     Where optimal play leaves some states behind, it differentiates the tight constant if its bracket closes to `tol`
     or to 1e-4, which a `time_limit` in seconds can help. Otherwise it refuses; `method="partial"` differentiates the
@@ -163,6 +168,9 @@ def gradient(
     if _has_parameters(problem, in_full(stated)):
         options = {"method": method, "tie_tol": tie_tol, "progress": progress}
         return _in_parameters(parameter_slopes(problem, in_full(stated), effort.tol, budget.deadline, **options))
+
+    if isinstance(structure, Structure) and is_factored(in_full(structure)):
+        return _in_tables(problem, Question.checked(mdp, structure, method, tie_tol), method, effort)
 
     _require_covered(mdp, in_full(structure), method)
     question = Question.checked(mdp, structure, method, tie_tol)
@@ -234,6 +242,31 @@ def _in_parameters(found: ParameterSlopes) -> Gradient:
     )
 
 
+def _in_tables(problem: MDP | Episodic, question: Question, method: str, options: Options) -> Gradient:
+    result = constant_in_tables(question, method, options)
+    (partials, of_rewards, of_entries, kinks), of_tables = table_slopes(result, options.tol)
+    kinks = [*_kinks(partials), *kinks]
+    doubts = [f"K may not be differentiable here: {'; '.join(kinks)}."] if kinks else []
+    for doubt in doubts:
+        warnings.warn(doubt, DelOptWarning, stacklevel=3)
+    of_rewards = of_rewards.reshape(result.rates.shape)
+    if isinstance(problem, Episodic):
+        entries = sparse.csr_array((of_entries, partials.indices, partials.indptr), result.mdp.kernel.shape)
+        of_rewards, _ = problem.on_base(of_rewards, entries)
+    tangents = TableTangents.of(result)
+    of_tables = tangents.centred(of_tables)
+    return Gradient(
+        rewards=read_only(tangents.within_span(of_rewards)),
+        transitions=tangents.representing(of_tables),
+        **_by_constant(None, np.zeros(0)),
+        differentiable=not kinks,
+        notes=(*doubts, *result.notes),
+        constant=result,
+        parameters=read_only(of_tables),
+        _tangents=tangents,
+    )
+
+
 def _single_lift_slopes(result: RegretConstant, route: type, tol: float) -> Slopes:
     question = result.programme.question
     add_rows = _ROWS_BY_ROUTE.get(route)
@@ -266,7 +299,7 @@ def _require_covered(mdp: MDP, structure: Structure | None, method: str) -> None
     if isinstance(structure, Structure) and others and (len(others) > 1 or not isinstance(others[0], Lipschitz)):
         raise MethodError(
             f"gradient does not cover {structure.name}. It covers no structure, known rewards, transitions or "
-            "support, one Lipschitz structure, and a Parametric; for others, `sweep` along a path inside them."
+            "support, one Lipschitz structure, Factored and Parametric; for others, `sweep` along a path inside them."
         )
 
 

@@ -172,4 +172,6 @@ class _SmallProgramme:
     def solve(self, budget: Budget) -> tuple[Floats, Floats]:
         """The point in the whole LP, and the constraints' multipliers."""
         values, multipliers = highs.run(self._solver, budget, nearly=True)
+        if len(multipliers) != len(self.constraints):  # HiGHS refuses rows with huge entries.
+            raise SolverError(_DEPENDENT)
         return self.square.start + self._directions @ values[self._places], multipliers

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from del_opt._support.arrays import Bools
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Freedom, Intersection, Structure
+from del_opt.structures.factored import Factored
 from del_opt.structures.family import Family
 from del_opt.structures.known import PairByPair
 from del_opt.structures.linear import LinearMixture, LinearRewards
 from del_opt.structures.parametric import Parametric
 
 _Linear = LinearMixture | LinearRewards
+_Identifiable = _Linear | Factored
 WithParameters = Parametric | _Linear
 
 
@@ -61,9 +63,9 @@ def family_of(structure: Structure, mdp: MDP) -> Family:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Identified(PairByPair, built_in=True):
-    """A linear structure whose θ optimal play reveals. To a confusing MDP, what it sets is as good as known."""
+    """A structure whose θ, or whose tables, optimal play reveals. To a confusing MDP, what it sets is known."""
 
-    span: _Linear
+    span: _Identifiable
 
     def __post_init__(self) -> None:
         freedom = Freedom(rewards=not self.span.sets_rewards, transitions=not self.span.sets_transitions)
@@ -76,8 +78,8 @@ class Identified(PairByPair, built_in=True):
 
 def has_spans(structure: Structure, mdp: MDP) -> bool:
     """Whether `with_spans_identified` may make it simpler."""
-    is_linear = any(isinstance(part, _Linear) for part in structure.as_parts())
-    return is_linear and not is_in_parameters(structure, mdp)
+    is_identifiable = any(isinstance(part, _Identifiable) for part in structure.as_parts())
+    return is_identifiable and not is_in_parameters(structure, mdp)
 
 
 def with_span_known(structure: Structure) -> Structure:
@@ -86,9 +88,9 @@ def with_span_known(structure: Structure) -> Structure:
 
 
 def with_spans_identified(structure: Structure, mdp: MDP, kept: Bools) -> Structure:
-    """The structure with `Identified` in place of each linear part that these pairs' laws pin down."""
+    """The structure with `Identified` in place of each linear or factored part that these pairs' laws pin down."""
     parts = [
-        Identified(part) if isinstance(part, _Linear) and part.is_set_by(mdp, kept) else part
+        Identified(part) if isinstance(part, _Identifiable) and part.is_set_by(mdp, kept) else part
         for part in structure.as_parts()
     ]
     return parts[0] if len(parts) == 1 else Intersection(tuple(parts))

@@ -13,6 +13,7 @@ from del_opt.constants import separators
 from del_opt.constants.engine import work
 from del_opt.constants.engine.cutting_planes import Separator
 from tests.constants.engine.test_constraints import arms, of_family, with_two_members
+from tests.factored_cases import in_one_table, random_case
 from tests.model.rewards.test_new_models import Coin
 from tests.parametric_cases import hidden_family, hidden_span
 from tests.reward_cases import STRUCTURES, hills
@@ -67,6 +68,8 @@ BITES = {
     "CurvedDescent": Bite(curved, np.inf, 33.9, work=2e5),
     "StageDescent": Bite(horizon),
     "ShareBranching": Bite(horizon),
+    "TableSeparator": Bite(lambda: random_case(1)[:2]),
+    "TableDescent": Bite(lambda: in_one_table(case("side_room")), np.inf, 4.23, work=3e5),
 }
 
 

@@ -45,6 +45,7 @@ STRUCTURES = {
     "hölder": do.Lipschitz(np.eye(4), [0, 1, 3], 3, 2, 0.5, 0.75, L_reward=4, L_reward_action=5),
     "array": do.Lipschitz(state_distances=1 - np.eye(4), action_distances=1 - np.eye(3), L=2) & do.Unimodal(),
     "tied": do.Tied(np.arange(12).reshape(4, 3)),
+    "factored": do.Factored([4], np.arange(12).reshape(4, 3, 1)) & do.KnownRewards(),
     "linear": do.LinearRewards(np.stack([R, R**2], axis=2)) & do.LinearMixture([P, P[::-1]]),
     "candidates": do.Candidates([BASE, MDPS["sparse"], MDPS["joint"]]),
 }

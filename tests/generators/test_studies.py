@@ -22,6 +22,7 @@ OVERLOADED = {"arrival": 0.3, "services": [0.2, 0.25], "cost": 4e8, "holding": 1
         ("study_demand", "zoo.md"),
         ("study_horizon", "episodes.md"),
         ("study_puddle", "studies.md"),
+        ("study_sysadmin", "factored.md"),
     ],
 )
 def test_a_study_in_the_manual_is_its_script(name, page):

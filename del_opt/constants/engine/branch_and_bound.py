@@ -52,9 +52,14 @@ class Branching(ABC, Generic[Box]):
     """The information that is to be proved. It may fall during the search."""
     has_failed: bool = False
     """Whether it has found that no tree can prove the level."""
+    at_once: int = 1
+    """How many leaves are split before their parts are bounded."""
 
     @abstractmethod
     def bound(self, box: Box) -> float: ...
+
+    def prepare(self, boxes: list[Box]) -> None:
+        """These are about to be bounded, which may be quicker to do together."""
 
     @abstractmethod
     def branch(self, leaf: Node[Box]) -> list[Box]:
@@ -73,6 +78,7 @@ def branch_and_bound(
     age = count(0, -1)
 
     def bound(leaves: list[Node[Box]]) -> None:
+        branching.prepare([leaf.box for leaf in leaves])
         for leaf in leaves:
             leaf.bound = -inf if branching.has_failed else branching.bound(leaf.box)
         for leaf in reversed(leaves):
@@ -85,17 +91,20 @@ def branch_and_bound(
         if budget.is_spent:
             return []
         bound([leaf])
-    for splits in count():
-        if splits >= most_splits or budget.is_spent or branching.has_failed:
+    splits = 0
+    while splits < most_splits and not (budget.is_spent or branching.has_failed):
+        worst: list[Node[Box]] = []
+        while short and short[0][0] < branching.level and len(worst) < branching.at_once:
+            worst.append(heapq.heappop(short)[2])
+        if not worst:
             break
-        if not short or short[0][0] >= branching.level:
-            break
-        leaf = heapq.heappop(short)[2]
-        leaf.children = [Node(box) for box in branching.branch(leaf)]
-        if leaf.children:
-            del tree.leaves[leaf]
-            tree.leaves.update(dict.fromkeys(leaf.children))
-            bound(leaf.children)
-        elif leaf.bound < branching.level:
-            stuck.append(leaf)
+        splits += len(worst)
+        for leaf in worst:
+            leaf.children = [Node(box) for box in branching.branch(leaf)]
+            if leaf.children:
+                del tree.leaves[leaf]
+                tree.leaves.update(dict.fromkeys(leaf.children))
+            elif leaf.bound < branching.level:
+                stuck.append(leaf)
+        bound([child for leaf in worst for child in leaf.children])
     return [*stuck, *(leaf for _, _, leaf in sorted(short))]

@@ -7,6 +7,7 @@ It solves no programme, and imports nothing of the search. To audit it, read in 
     upper                                    the upper end, which asks balance and one of
         lifts                                    single lifts, with half_spaces, dual_cones, steps, planes and fisher
         affine                                   a potential that follows the rewards, with reward_rows
+        table_trees                              single lifts under factored dynamics, with table_bounds
         boxes, cycles, members, shares, step_boxes   routes of several lifts
 
 Every comparison is written so that NaN fails it. Results are numbered as in docs/proofs/.

@@ -19,7 +19,9 @@ from del_opt.constants.proofs.multipliers import Multipliers
 from del_opt.constants.proofs.network import Network
 from del_opt.constants.proofs.planes import by_parameters
 from del_opt.constants.proofs.setting import Setting
+from del_opt.constants.proofs.table_trees import by_tables
 from del_opt.divergences.quadrature import many_k_inf
+from del_opt.episodic.factored_structure import is_factored
 from del_opt.structures.in_parameters import is_in_parameters
 from del_opt.structures.lipschitz_nearby import DistanceRows
 
@@ -59,6 +61,8 @@ def unsettled(lifts: Lifts, multipliers: Multipliers) -> Lifts:
     estimates = []
     if multipliers.parameters is not None:
         estimates.append(partial(by_parameters, proof=multipliers.parameters))
+    if is_factored(lifts.setting.structure) and lifts.setting.structure.members(lifts.setting.mdp) is None:
+        estimates.append(partial(by_tables, proof=multipliers.tables))
     if multipliers.rows or multipliers.edges:
         estimates.append(partial(by_half_spaces, multipliers=multipliers))
     for estimate in estimates:

@@ -94,9 +94,22 @@ class ParameterProof(NamedTuple):
     boxes: tuple[StepBox, ...] = ()
 
 
+class TableTrees(NamedTuple):
+    """For factored dynamics, a tree of boxes for each of `pairs` in turn. A split comes before its two halves."""
+
+    pairs: Ints = _NO_INDICES
+    splits: Ints = _NO_INDICES
+    """0 at a leaf, and otherwise 1 more than the place in the box of the chance that is split."""
+    values: Floats = _NO_NUMBERS
+    """Where it is split; at a leaf, the price of the lift."""
+    shares: Floats = _NO_NUMBERS
+    """Under linear rewards, a table that writes each pair's reward as a sum over the groups."""
+
+
 class Multipliers(NamedTuple):
     rows: tuple[RowMultipliers, ...] = ()
     edges: tuple[EdgeMultipliers, ...] = ()
     parameters: ParameterProof | None = None
     links: Floats = _NO_NUMBERS
     """Where the rates link some nodes poorly, a positive flow on the columns."""
+    tables: TableTrees = TableTrees()

@@ -18,7 +18,9 @@ from del_opt.constants.proofs.upper import leaves_every_gap
 from del_opt.constants.provers.half_spaces import with_half_spaces
 from del_opt.constants.provers.planes import lifts_in_parameters
 from del_opt.constants.provers.step_boxes import boxes_in_parameters
+from del_opt.constants.provers.table_trees import trees_for
 from del_opt.constants.vetting import restated
+from del_opt.episodic.factored_structure import is_factored
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
@@ -69,6 +71,8 @@ def _against_lifts(lifts: Lifts, found: Multipliers) -> Multipliers:
     if not len(lifts.pairs):
         return found
     question = _question(setting)
+    if is_factored(structure) and structure.members(mdp) is None:
+        return found._replace(tables=trees_for(lifts, question))
     if is_in_parameters(structure, mdp):
         return found._replace(parameters=lifts_in_parameters(lifts, question))
     if is_partly_in_parameters(structure, mdp):

@@ -5,6 +5,7 @@ from del_opt.constants.routes.closed_form import ClosedForm
 from del_opt.constants.routes.communicating import Communicating
 from del_opt.constants.routes.convex import ConvexSearch
 from del_opt.constants.routes.envelope import Envelope
+from del_opt.constants.routes.factored import InTables, TravellingInTables
 from del_opt.constants.routes.finite import Finite
 from del_opt.constants.routes.identified import IdentifiedSpans
 from del_opt.constants.routes.parametric import InParameters
@@ -24,11 +25,13 @@ ROUTES: list[type[Route]] = [
     Curved,
     TravellingInParameters,
     SharedStages,
+    TravellingInTables,
     Communicating,
     TravellingRelaxation,
     IdentifiedSpans,
     ClosedForm,
     Finite,
+    InTables,
     InParameters,
     PartlyInParameters,
     ConvexSearch,
