@@ -15,9 +15,8 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import UNLIMITED, Budget
-from del_opt.constants.borrowing import borrowed_lower
 from del_opt.constants.claims import Kind, Status
-from del_opt.constants.proofs.check import DEFAULT_TOL
+from del_opt.constants.provers.borrowing import borrowed_lower
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import DelOptWarning
@@ -28,6 +27,7 @@ from del_opt.structures.nesting import is_inside, parts_of
 from del_opt.studies.fingerprints import Scale, scales_of
 from del_opt.studies.stored_rows import Row, joined
 
+_MOST_OVERLAP = 1e-6  # the share by which rounding may put a lower bound above an upper one
 _BORROWING_SHARE = 0.1  # of the time limit, for each lender
 
 
@@ -80,7 +80,7 @@ def with_borrowed_witnesses(
             return row
         lenders = [other for other in lowers if lowers[other] > row["lower"] and not nesting.relates(name, other)]
         lower, lender = max(((offer(other, structure), other) for other in lenders), default=(0.0, ""))
-        if not row["lower"] < lower <= row["upper"] * (1 + DEFAULT_TOL):
+        if not row["lower"] < lower <= row["upper"] * (1 + _MOST_OVERLAP):
             return row
         return _tightened(row, lower, row["upper"], tol, f"The lower bound is from witnesses found for {lender!r}.")
 
@@ -104,7 +104,7 @@ def in_order(
     best_lower = order.best(lowers, outwards=True)
     best_upper = order.best(-uppers, outwards=False)
 
-    crossed = np.flatnonzero(lowers[best_lower] > uppers[best_upper] * (1 + DEFAULT_TOL))
+    crossed = np.flatnonzero(lowers[best_lower] > uppers[best_upper] * (1 + _MOST_OVERLAP))
     if len(crossed):
         message = (
             f"The lower bound of {names[best_lower[crossed[0]]]} is above the upper bound of "

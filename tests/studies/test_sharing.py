@@ -10,7 +10,7 @@ import pytest
 
 import del_opt as do
 from del_opt._support.budget import Budget
-from del_opt.constants.borrowing import borrowed_lower
+from del_opt.constants.provers.borrowing import borrowed_lower
 from del_opt.studies import cells
 from tests.commands import run
 from tests.released.side_rooms import side_room
