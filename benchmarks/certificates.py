@@ -1,4 +1,7 @@
-"""The size of a sparse MDP's certificate, and the time to make, write, read and verify it, beside the solve."""
+"""The size of a sparse MDP's certificate, and the time to make, write, read and verify it, beside the solve.
+
+With the word `lipschitz`, it gives the size of certificates under that structure, at 1,000 pairs.
+"""
 
 import sys
 import tempfile
@@ -10,6 +13,8 @@ from typing import Any
 
 import del_opt as do
 from benchmarks import shapes
+from benchmarks.constants import smooth
+from benchmarks.exact import two_cluster
 
 STATES = (500, 5_000, 50_000)
 MOST_SOLVES = 5
@@ -46,8 +51,24 @@ def measured(mdp: do.MDP, path: Path) -> tuple[float, float, float]:
     return solve, seconds, path.stat().st_size / mdp.kernel.nnz
 
 
+def under_lipschitz() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "certificate.json"
+        for name, question in (("smooth random", smooth(250, 4)), ("noisy two-cluster", two_cluster(500))):
+            found = do.regret_constant(*question, tol=0.02)
+            began = process_time()
+            found.certificate().save(path)
+            made = process_time()
+            assert do.verify(path)
+            seconds = f"made in {made - began:.1f} s, verified in {process_time() - made:.1f} s"
+            print(f"{name}: {path.stat().st_size / 1e6:.1f} MB, {seconds}", flush=True)
+
+
 def main() -> None:
     warnings.simplefilter("ignore", do.DelOptWarning)
+    if sys.argv[1:] == ["lipschitz"]:
+        under_lipschitz()
+        return
     sizes = tuple(map(int, sys.argv[1:])) or STATES
     print("| MDP | States | Non-zeros | Solve | Certificate | In solves | Bytes a non-zero |")
     missed = []

@@ -3,7 +3,8 @@
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
 Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
-Version 6 adds `multipliers`, `affine` and a model's `restarted`, and calls a tree's `door` its `exit_pair`.
+Version 6 adds `multipliers`, `affine`, packed arrays, a table's `changes` and a model's `restarted`, and calls a tree's
+`door` its `exit_pair`.
 """
 
 from dataclasses import replace
@@ -42,6 +43,7 @@ from del_opt.files.dicts import (
 )
 from del_opt.files.documents import FilePath, check_format, check_keys, located, read_json, write_json
 from del_opt.files.lists import indices, listed, shaped, sparse_rows
+from del_opt.files.packing import packed, unpack
 from del_opt.model.mdp import MDP
 from del_opt.model.outcomes import indices_below
 
@@ -71,7 +73,7 @@ def write_certificate(certificate: "Certificate", path: FilePath) -> None:
         "upper": certificate.upper if np.isfinite(certificate.upper) else None,
         "tie_tol": certificate.tie_tol,
         "rates": certificate.rates,
-        "witnesses": table_document(witnesses) if in_table else list(map(witness_document, witnesses)),
+        "witnesses": table_document(witnesses, certificate.mdp) if in_table else list(map(witness_document, witnesses)),
         "structure": structure,
         "model": _model_document(mdp),
     }
@@ -81,7 +83,7 @@ def write_certificate(certificate: "Certificate", path: FilePath) -> None:
         document["flow"] = {"duals": certificate.flow.duals, **_upper_document(certificate.flow.upper)}
     if certificate.multipliers is not None:
         document["multipliers"] = record_document(certificate.multipliers)
-    write_json(path, document)
+    write_json(path, packed(document))
 
 
 def _model_document(mdp: MDP) -> dict[str, Any]:
@@ -146,6 +148,7 @@ def read_fields(path: FilePath) -> dict[str, Any]:
     with located(path):
         check_format(document, FORMAT, VERSION)
         check_keys(document, _KEYS, ["flow", "episodes", "multipliers"], what="the certificate")
+        unpack(document)
         mdp = _model(document["model"])
         structure = None if document["structure"] is None else structure_from_dict(document["structure"])
         problem = None
@@ -187,7 +190,7 @@ def _flow(document: Any, version: int) -> FlowProof:
             if not isinstance(document["shares"], list):
                 raise InputError('"shares" must be a list')
             upper = ShareTrees(tuple(_share_tree(each, version) for each in document["shares"]))
-        elif document.get("members"):
+        elif document.get("members") is True:
             upper = Enumeration()
         return FlowProof(listed(document["duals"], '"duals"'), upper)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import integer, number
+from del_opt._support.arrays import Bools, entry_rows, integer, number
+from del_opt._support.size_limits import require_within
 from del_opt.divergences.held_rows import MOST_DENSE, Entries
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import WitnessTable, weighted, weights_of, with_extras
@@ -17,9 +18,13 @@ from del_opt.model.mdp import MDP
 from del_opt.model.observations import observation_labels
 from del_opt.model.outcomes import Outcomes
 
+FINEST_CHANGE = 2.0**-48
+"""A row that differs from that of φ by multiples of this is written as those differences."""
+
 _WITNESS_KEYS = ("lifted", "weight", "pairs")
 _OPTIONAL_KEYS = ("policy", "theta")
-_OUTCOME_KEYS = ("counts", "next_states", "probabilities", "rewards")
+_ROW_KEYS = ("counts", "next_states", "probabilities")
+_OUTCOME_KEYS = (*_ROW_KEYS, "rewards")
 _TABLE_KEYS = ("lifted", "weights", "sizes", "pairs", "counts", "next_states", "probabilities")
 _EXTRA_KEYS = ("policy", "theta", "observations")
 
@@ -30,11 +35,15 @@ def needs_table(witnesses: Sequence[Witness], mdp: MDP) -> bool:
     return sum(len(each.pairs) for each in witnesses) * mdp.n_states > MOST_DENSE
 
 
-def table_document(witnesses: Sequence[Witness]) -> dict[str, Any]:
+def table_document(witnesses: Sequence[Witness], mdp: MDP) -> dict[str, Any]:
     table = WitnessTable.of(witnesses)
     if table.outcomes is None:
-        rows = table.rows
-        laws = {"next_states": rows.indices, "probabilities": rows.data, "means": table.means}
+        rows, changes = _rows_or_changes(table.rows, mdp.kernel[table.pairs])
+        laws: dict[str, Any] = {"next_states": rows.indices, "probabilities": rows.data, "means": table.means}
+        if not np.diff(rows.indptr).all():
+            laws["changes"] = dict(
+                zip(_ROW_KEYS, (np.diff(changes.indptr), changes.indices, changes.data), strict=True)
+            )
         counts = np.diff(rows.indptr)
     else:
         laws = dict(zip(_OUTCOME_KEYS[1:], table.outcomes[1:], strict=True))
@@ -54,6 +63,22 @@ def table_document(witnesses: Sequence[Witness]) -> dict[str, Any]:
     }
 
 
+def _rows_or_changes(rows: sparse.csr_array, old: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Each row is in one of the two. It is its change from φ's row, if that is a short number that gives every bit."""
+    changes = rows - old
+    changes.data = np.round(changes.data / FINEST_CHANGE) * FINEST_CHANGE
+    is_whole = np.diff((old + changes != rows).indptr) > 0
+    return _only(is_whole, rows), _only(~is_whole, changes)
+
+
+def _only(chosen: Bools, rows: sparse.csr_array) -> sparse.csr_array:
+    """The same shape, with the other rows empty."""
+    kept = rows.copy()
+    kept.data[~chosen[entry_rows(kept.indptr)]] = 0
+    kept.eliminate_zeros()
+    return kept
+
+
 def witness_document(witness: Witness) -> dict[str, Any]:
     document = {key: getattr(witness, key) for key in _WITNESS_KEYS}
     if witness.outcomes is None:
@@ -71,8 +96,8 @@ def read_witnesses(document: Any, mdp: MDP) -> Sequence[Witness]:
         return tuple(_witness(each, f"witness {at}", mdp) for at, each in enumerate(document))
     if not isinstance(document, dict):
         raise InputError('"witnesses" must be a list, or a table of columns')
-    paid = "rewards" if mdp.reward_model.is_joint else "means"
-    check_keys(document, [*_TABLE_KEYS, paid, "extras"], what='"witnesses"')
+    paid, optional = ("rewards", []) if mdp.reward_model.is_joint else ("means", ["changes"])
+    check_keys(document, [*_TABLE_KEYS, paid, "extras"], optional, what='"witnesses"')
     with located('"witnesses"'):
         weights = listed(document["weights"], '"weights"')
         table = weighted(_table(document, len(weights), mdp), weights)
@@ -102,16 +127,29 @@ def _table(document: dict[str, Any], count: int, mdp: MDP) -> WitnessTable:
     if mdp.reward_model.is_joint:
         outcomes = _outcomes({key: document[key] for key in _OUTCOME_KEYS}, n_laws, mdp.n_states)
         return WitnessTable.of_outcomes(lifted, starts, pairs, outcomes, mdp.n_states)
-    indptr, next_states, chances = sparse_rows(document, n_laws, mdp.n_states)
-    rows = Entries.of(sparse.csr_array((chances, next_states, indptr), shape=(n_laws, mdp.n_states))).array()
+    rows = _rows(document, n_laws, mdp.n_states)
+    if "changes" in document:
+        check_keys(document["changes"], _ROW_KEYS, what='"changes"')
+        require_within("dense_entries", int(np.diff(mdp.kernel.indptr)[pairs].sum()))
+        with located('"changes"'):
+            changes = _rows(document["changes"], n_laws, mdp.n_states)
+        is_whole = np.diff(rows.indptr) > 0
+        if np.diff(changes.indptr)[is_whole].any():
+            raise InputError('a row is given both in full and in "changes"')
+        rows = rows + (_only(~is_whole, mdp.kernel[pairs]) + changes)
     return WitnessTable(lifted, starts, pairs, rows, shaped(document["means"], '"means"', (n_laws,)))
+
+
+def _rows(document: dict[str, Any], n_laws: int, n_states: int) -> sparse.csr_array:
+    indptr, next_states, chances = sparse_rows(document, n_laws, n_states)
+    return Entries.of(sparse.csr_array((chances, next_states, indptr), shape=(n_laws, n_states))).array()
 
 
 def _witness(document: Any, name: str, mdp: MDP) -> Witness:
     laws = ["outcomes"] if mdp.reward_model.is_joint else ["rows", "means"]
     check_keys(document, [*_WITNESS_KEYS, *laws], _OPTIONAL_KEYS, what=name)
     with located(name):
-        if not isinstance(document["pairs"], list) or not document["pairs"]:
+        if not isinstance(document["pairs"], list | np.ndarray) or not len(document["pairs"]):
             raise InputError('"pairs" must be a list of one or more indices')
         lifted = integer(document["lifted"], "a pair", least=0)
         pairs = [integer(pair, "a pair", least=0) for pair in document["pairs"]]

@@ -9,6 +9,7 @@ from del_opt._support.arrays import Floats, totals_by
 from del_opt.constants.proofs.lifts import Lifts, unsettled
 from del_opt.constants.proofs.multipliers import EdgeMultipliers, Multipliers, RowMultipliers
 from del_opt.constants.proofs.shapes import Damaged
+from del_opt.constants.provers.rounding import coarse_to_fine
 from del_opt.constants.separators.cones.nearby import NearbySubproblem
 from del_opt.constants.separators.cones.subproblem import Solved, Subproblem
 from del_opt.constants.separators.cones.subproblems import positive_weights, subproblems_of
@@ -42,10 +43,14 @@ def with_half_spaces(found: Multipliers, lifts: Lifts, question: Question) -> Mu
             general = subproblem.fallback if isinstance(subproblem, NearbySubproblem) else subproblem
             if general is not None:
                 rows += _of_rows(general, branch, weights, negligible)
-        new = Multipliers(tuple(rows), tuple(edges))
-        with suppress(Damaged):
-            lifts = unsettled(lifts, new)
-            found = found._replace(rows=found.rows + new.rows, edges=found.edges + new.edges)
+        exact = Multipliers(tuple(rows), tuple(edges))
+        for new in coarse_to_fine(exact):
+            with suppress(Damaged):
+                left = unsettled(lifts, new)
+                served = set(lifts.pairs.tolist()) - set(() if new is exact else left.pairs.tolist())
+                needed = tuple(each for each in new.edges if each.pair in served)
+                found = found._replace(rows=found.rows + new.rows, edges=found.edges + needed)
+                lifts = left
         if refuted:
             break
     return found

@@ -17,6 +17,7 @@ from del_opt.constants.proofs.shapes import Damaged
 from del_opt.constants.proofs.upper import leaves_every_gap
 from del_opt.constants.provers.half_spaces import with_half_spaces
 from del_opt.constants.provers.planes import lifts_in_parameters
+from del_opt.constants.provers.rounding import rounded_witnesses
 from del_opt.constants.provers.step_boxes import boxes_in_parameters
 from del_opt.constants.provers.table_trees import trees_for
 from del_opt.constants.vetting import restated
@@ -29,7 +30,10 @@ from del_opt.structures.in_parameters import is_in_parameters, is_partly_in_para
 
 def with_multipliers(certificate: Certificate, question: Question) -> Certificate:
     check = Check(certificate, restated(question).setting, DEFAULT_TOL)
-    return replace(certificate, witnesses=certificate._held, multipliers=multipliers_for(check))
+    witnesses = certificate._held
+    if certificate.flow is None:
+        witnesses = rounded_witnesses(check.network.setting, witnesses)
+    return replace(certificate, witnesses=witnesses, multipliers=multipliers_for(check))
 
 
 def multipliers_for(check: Check) -> Multipliers:
