@@ -16,6 +16,8 @@ from .constants.paper import paper_bounds as paper_bounds
 from .constants.proofs.certificate import Certificate as Certificate
 from .constants.regret import regret_constant as regret_constant
 from .constants.result import RegretConstant as RegretConstant
+from .constants.samples.complexity import sample_complexity as sample_complexity
+from .constants.samples.result import SampleComplexity as SampleComplexity
 from .constants.verification import verify as verify
 from .converters.noise import make_ergodic as make_ergodic
 from .converters.restarts import restart as restart

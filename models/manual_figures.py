@@ -1,4 +1,4 @@
-"""Draw the figures of the tutorial, gradients, grids and flows into the folder that is given. It needs Gymnasium."""
+"""Draw the figures of the manual's pages into the folder that is given. It needs Gymnasium."""
 
 import sys
 from pathlib import Path
@@ -38,3 +38,10 @@ left, right = (figure := Figure(figsize=(12, 4.8), layout="constrained")).subplo
 do.plots.flow(lake, (8, 8), ax=left)
 do.plots.flow(lake, (8, 8), witness=witness, ax=right)
 figure.savefig(folder / "flow.png", dpi=100)
+
+river = do.generators.river_swim(6)
+left, right = (figure := Figure(figsize=(10, 3.6), layout="constrained")).subplots(1, 2)
+do.plots.rates(do.regret_constant(river), left).set_title("to minimise regret")
+identifying = do.sample_complexity(river, discount=0.9, sampling="online", tol=0.05, time_limit=300)
+do.plots.rates(identifying, right).set_title("to identify the policy")
+figure.savefig(folder / "samples.png", dpi=90)

@@ -87,6 +87,7 @@ def test_the_architecture_page_lists_the_routes_in_their_order():
 def test_the_architecture_page_lists_the_separators():
     for module in pkgutil.walk_packages(separators.__path__, f"{separators.__name__}."):
         import_module(module.name)
+    import_module("del_opt.constants.samples.search")
     ours = {kind.__name__ for kind in descendants(Separator) if kind.__module__.startswith("del_opt.")}
     assert set(named_in_architecture("Separators")) == ours
 

@@ -34,5 +34,8 @@ class Bounds(NamedTuple):
     def texts(self, digits: int) -> tuple[str, str]:
         return Figure(self.lower, ROUND_FLOOR).text(digits), Figure(self.upper, ROUND_CEILING).text(digits)
 
+    def around(self, symbol: str) -> str:
+        return f" <= {symbol} <= ".join(self.texts(7))
+
     def __str__(self) -> str:
-        return " <= K <= ".join(self.texts(7))
+        return self.around("K")

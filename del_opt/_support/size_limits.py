@@ -23,6 +23,7 @@ DEFAULTS: dict[str, tuple[float, str]] = {
     "lipschitz_entries": (4e6, "transition probabilities in the exact method for Lipschitz"),
     "cone_pairs": (1_000, "pairs in the exact method's cone programmes"),
     "cone_entries": (250_000, "transition probabilities in the exact method's cone programmes"),
+    "sample_entries": (4e6, "pairs times states in sample_complexity"),
     "union_parts": (256, "convex parts in a union"),
     "pyomo_terms": (250_000, "rows times pairs in F_lip with mutable Params"),
     "cvxpy_terms": (4e6, "rows times pairs in an LP with CVXPY's Parameters"),

@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 
 import del_opt as do
-from del_opt.cli import constants, simulate, sweep
+from del_opt.cli import constants, samples, simulate, sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (constants.bound, constants.compare, constants.check, constants.verify, simulate.simulate, sweep.sweep):
+COMMANDS = (constants.bound, samples.samples, constants.compare, constants.check, constants.verify)
+for command in (*COMMANDS, simulate.simulate, sweep.sweep):
     app.command()(command)
 
 

@@ -71,6 +71,7 @@ STRUCTURE_HELP = (
     "A structure in the file, or unstructured, known-rewards, known-transitions, known-support or unimodal. "
     "Join several with & or +."
 )
+STUDY_METHOD_HELP = "For T* in place of K: generative or online, with --discount and no --start."
 METHOD_HELP = "exact, the upper estimates envelope and pinsker, or partial: a fast lower bound that ignores travel."
 _TIME_LIMIT_HELP = (
     "How long each exact search may run; it then reports the bracket so far. Where optimal play leaves some states "
@@ -94,6 +95,13 @@ class Episodes(NamedTuple):
     horizon: int | None
     discount: float | None
     stationary: bool | None
+
+
+def discount_of_samples(methods: list[str] | None, episodes: Episodes) -> bool:
+    """Whether --discount is that of T*, and so makes no episodes."""
+    from del_opt.constants.claims import SAMPLINGS
+
+    return bool(set(methods or ()) & set(SAMPLINGS)) and episodes.start is None
 
 
 def model_files(model: Path | None, reward_table: Path | None, support: Path | None) -> dict[str, Path | None]:

@@ -12,6 +12,7 @@ import del_opt as do
 from del_opt.cli.common import (
     METHOD_HELP,
     STRUCTURE_HELP,
+    STUDY_METHOD_HELP,
     ColumnsOption,
     DiscountOption,
     EncodingOption,
@@ -27,6 +28,7 @@ from del_opt.cli.common import (
     TieTol,
     TimeLimit,
     all_with_support,
+    discount_of_samples,
     model_files,
     named_structure,
     read_model,
@@ -141,7 +143,11 @@ def compare(
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option("--method", "-m", help=f"{METHOD_HELP} May be repeated; by default, all but partial."),
+        typer.Option(
+            "--method",
+            "-m",
+            help=f"{METHOD_HELP} {STUDY_METHOD_HELP} May be repeated; by default, the first three.",
+        ),
     ] = None,
     rewards: RewardsOption = None,
     columns: ColumnsOption = None,
@@ -163,15 +169,18 @@ def compare(
 ) -> None:
     """Compare structures and methods in one table. The exit status is 1 if a cell failed."""
     require_writable(model_files(file, reward_table, support), table=table, plot=plot)
-    mdp, carried = read_model(
-        file, rewards, columns, reward_table, Episodes(start, horizon, discount, stationary), outcome, encoding
-    )
+    episodes = Episodes(start, horizon, discount, stationary)
+    options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "backend": backend, "tie_tol": tie_tol}
+    if discount_of_samples(method, episodes):
+        options["discount"] = discount
+        episodes = episodes._replace(discount=None)
+    mdp, carried = read_model(file, rewards, columns, reward_table, episodes, outcome, encoding)
     structures = {name: named_structure(name, carried) for name in structure} if structure else carried
     if support:
         structures = all_with_support(
             {"unstructured": do.Unstructured()} | structures, read_support(support, mdp, encoding)
         )
-    rows = do.compare(mdp, structures, method or None, tol=tol, time_limit=time_limit, backend=backend, tie_tol=tie_tol)
+    rows = do.compare(mdp, structures, method or None, **options)
 
     print(json.dumps(json_records(rows), allow_nan=False) if as_json else _comparison_text(rows, mdp))
     if table:
@@ -203,8 +212,11 @@ def _saving_text(lower: float, upper: float) -> str:
 
 
 def _comparison_text(rows: Any, mdp: "do.MDP | do.Episodic") -> str:
+    from del_opt.constants.claims import SAMPLINGS, symbol_of
     from del_opt.episodic.problem import base_of
 
+    samplings = [name for name in SAMPLINGS if (rows["method"] == name).any()]
+    symbol = symbol_of(rows["method"])
     shown = rows[["structure", "method", "value", "lower", "upper", "kind"]].assign(
         kind=list(map(_kind_text, rows["kind"], rows["status"])),
         saving=list(map(_saving_text, rows["saving_lower"], rows["saving_upper"])),
@@ -212,7 +224,9 @@ def _comparison_text(rows: Any, mdp: "do.MDP | do.Episodic") -> str:
     )
     lines = [
         do.export_table(shown.rename(columns={"saving": "saving %"})),
-        f"Rewards: {base_of(mdp).reward_model}. Proved: lower <= K <= upper. Saving: proved, against no structure.",
+        f"Rewards: {base_of(mdp).reward_model}. Proved: lower <= {symbol} <= upper. "
+        "Saving: proved, against no structure.",
+        *([f"The {' and '.join(samplings)} rows are T*, in samples per log(1/risk)."] if samplings else []),
         *(f"{row.structure}, {row.method}: {row.reason}" for row in rows.itertuples() if row.reason),
         *(f"Note: {notes}" for notes in dict.fromkeys(rows["notes"]) if notes),
     ]
@@ -273,7 +287,7 @@ def check(
 
 
 def verify(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A certificate from `bound --certificate`.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A certificate from --certificate.")],
     tol: Annotated[float, typer.Option(help="The relative shortfall that is put down to the cone solver.")] = 1e-6,
     trust_tolerances: Annotated[
         bool, typer.Option("--trust-tolerances", help="Take any precision and tie_tol that the certificate states.")

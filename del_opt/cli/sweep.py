@@ -15,6 +15,7 @@ import del_opt as do
 from del_opt.cli.common import (
     METHOD_HELP,
     STRUCTURE_HELP,
+    STUDY_METHOD_HELP,
     ColumnsOption,
     DiscountOption,
     EncodingOption,
@@ -29,6 +30,7 @@ from del_opt.cli.common import (
     TieTol,
     TimeLimit,
     all_with_support,
+    discount_of_samples,
     model_files,
     named_structure,
     read_model,
@@ -82,7 +84,9 @@ def sweep(
         list[str] | None,
         typer.Option(help=f"{STRUCTURE_HELP} May be repeated. By default, unstructured and the source's own."),
     ] = None,
-    method: Annotated[list[str] | None, typer.Option(help=f"{METHOD_HELP} May be repeated; by default, exact.")] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help=f"{METHOD_HELP} {STUDY_METHOD_HELP} May be repeated; by default, exact.")
+    ] = None,
     rewards: RewardsOption = None,
     columns: ColumnsOption = None,
     reward_table: RewardTableOption = None,
@@ -103,7 +107,7 @@ def sweep(
     heat_map: Annotated[bool, typer.Option("--heat-map", help="Draw two axes as heat maps instead.")] = False,
     log: Annotated[bool, typer.Option("--log", help="Draw the value on a logarithmic scale.")] = False,
 ) -> None:
-    """The regret constant over a grid of parameters of a generator, or of a model file's structures."""
+    """K or T* over a grid of parameters of a generator, or of a model file's structures."""
     from del_opt.studies.cells import FAILED, NOT_APPLICABLE
 
     grid = dict(map(_axis, vary))
@@ -117,9 +121,13 @@ def sweep(
     require_writable(model_files(file, reward_table, support) | maps, store=store, output=output, plot=plot)
 
     episodes = _first_episodes(Episodes(start, horizon, discount, stationary), grid)
-    make, own = _source(source, rewards, (columns, reward_table, outcome), encoding, episodes, grid)
-    build = partial(_build, make, own, structure, support, encoding)
     options: dict[str, Any] = {"tol": tol, "time_limit": time_limit, "tie_tol": tie_tol}
+    is_for_samples = discount_of_samples(method, episodes)
+    if is_for_samples:
+        options["discount"] = discount
+        episodes = episodes._replace(discount=None)
+    make, own = _source(source, rewards, (columns, reward_table, outcome), encoding, episodes, grid)
+    build = partial(_build_for_samples if is_for_samples else _build, make, own, structure, support, encoding)
     table = do.sweep(build, grid, method or "exact", store=store, workers=workers, **options)
     unsolved = table.status.isin([FAILED, NOT_APPLICABLE])
     if unsolved.all():  # An earlier run's files are worth more than this table.
@@ -329,6 +337,11 @@ def _build(
             f"{', '.join(constants)} changes a Lipschitz structure, but {', '.join(structures)} has none"
         )
     return mdp, changed
+
+
+def _build_for_samples(*arguments: Any, **point: Any) -> Model:
+    """`sweep` hands a point's discount to T*."""
+    return _build(*arguments, **{name: value for name, value in point.items() if name != "discount"})
 
 
 def _with_constants(structure: "do.Structure", constants: dict[str, Any]) -> "do.Structure":

@@ -1,7 +1,11 @@
 """What a result claims about K."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
+
+SAMPLINGS = ("generative", "online")
+"""The ways to sample for T*. In a study they are methods, beside those of K."""
 
 
 class Kind(StrEnum):
@@ -64,6 +68,11 @@ MEANINGS = {
     Kind.UNPROVED: "the programme's value only; it proves nothing about K",
     Kind.CONSTRAINED: "the value under your constraints, and not K",
 }
+
+
+def symbol_of(methods: Iterable[str]) -> str:
+    """What rows of these methods are about."""
+    return " or ".join(sorted({"T*" if method in SAMPLINGS else "K" for method in methods})) or "K"
 
 
 def kind_of(*, is_lower_bound: bool, is_upper_bound: bool) -> Kind:

@@ -16,7 +16,7 @@ _WIDEST_CLOSED = 1e-3  # as a share of the lower end; a looser `tol` still gives
 
 def outwards(lower: float, upper: float, *, is_k: bool = True) -> str:
     """A bracket on K, or on another value, as text that still holds."""
-    return str(Bounds(lower, upper)) if is_k else " <= value <= ".join(Bounds(lower, upper).texts(7))
+    return Bounds(lower, upper).around("K" if is_k else "value")
 
 
 class Answer(NamedTuple):

@@ -7,7 +7,6 @@ serve, the solvers are asked to suggest some, which the same checker then judges
 from dataclasses import dataclass
 
 from del_opt._support.arrays import number
-from del_opt._support.digits import Bounds
 from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.proofs.check import DEFAULT_TOL, Check, is_finite
 from del_opt.constants.proofs.membership import WITNESS_TOL
@@ -87,8 +86,14 @@ def verify(
             "this certificate's structure is code, which a file cannot hold: call verify(path, structure) in Python"
         )
     if not is_finite(certificate):
-        return Verification("a bracket on K", ("it holds NaN, or an infinity that is not its upper end",), tol)
-    ends = str(Bounds(certificate.lower, certificate.upper))
+        symbol = "K" if certificate.samples is None else "T*"
+        return Verification(f"a bracket on {symbol}", ("it holds NaN, or an infinity that is not its upper end",), tol)
+    if certificate.samples is not None:
+        from del_opt.constants.proofs.samples.check import verdict_on
+
+        claim, flaws, conditions = verdict_on(certificate, structure, tol, trust_tolerances)
+        return Verification(claim, flaws, tol, conditions)
+    ends = certificate._bracket
     try:
         terms = terms_of(certificate, structure, trust_tolerances)
     except (StructureError, GainError) as error:

@@ -22,6 +22,7 @@ class Names(NamedTuple):
     """Those of information."""
     nodes: Sequence[Any] | None = None
     constraints: Sequence[Any] | None = None
+    objective: str = "regret"
 
 
 def solver_for(backend: str, names: Callable[[], Names]) -> Solve | None:

@@ -131,6 +131,7 @@ class LinearProgramme:
             self.rows,
             None if self.flow is None else self.flow.labels,
             None if self.constraints is None else self.constraints.names,
+            self.question.objective,
         )
 
     def _problem(self) -> highs.Problem:
@@ -200,7 +201,8 @@ class LinearProgramme:
     def to_pyomo(self) -> Any:
         """A `ConcreteModel` with the variables `rate[state, action]`, the objective `regret` and rows `information`.
 
-        Its mutable Params are `gap` (δ) and, as the rows need them, `span` (H), `distance` (ℓ) or `kl`.
+        Its mutable Params are `gap` (δ) and, as the rows need them, `span` (H), `distance` (ℓ) or `kl`. For T*, the
+        objective is `samples`, and every `gap` is 1.
         """
         from del_opt.formulations.views.linear_pyomo import pyomo_model
 
@@ -230,6 +232,6 @@ class LinearProgramme:
             one_sided = self.constraints.one_sided()
             problem = problem.with_rows(one_sided.matrix, one_sided.low, one_sided.high)
             rows += file_names("constraints", [(name,) for name in one_sided.names])
-        lines = lines_of(in_readers_range(problem), file_names("rate", self.variables), rows)
+        lines = lines_of(in_readers_range(problem), file_names("rate", self.variables), rows, self.question.objective)
         with replacing(path) as temporary, temporary.open("w", encoding="ascii") as file:
             file.writelines(f"{line}\n" for line in lines)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -38,6 +39,9 @@ class Question:
     """The user's own object."""
     unshifted: "Question | None" = None
     """If the plan has a potential in place of h, the question as it was asked."""
+
+    objective: ClassVar[str] = "regret"
+    """What the explicit models call Σ η δ."""
 
     @classmethod
     def checked(cls, mdp: MDP, structure: Structure | None, method: str, tie_tol: float | None) -> "Question":
@@ -76,6 +80,11 @@ class Question:
     def suboptimal(self) -> Ints:
         """The pairs that cost regret."""
         return np.flatnonzero(self.plan.suboptimal)
+
+    @property
+    def spread(self) -> float:
+        """About the most that a confusing MDP need change a reward."""
+        return float(self.gaps[self.suboptimal].max(initial=0)) + self.plan.span
 
     @cached_property
     def liftable(self) -> Ints:

@@ -8,11 +8,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from del_opt._support.arrays import Bools, Floats
-from del_opt.constants.claims import Kind
+from del_opt.constants.claims import SAMPLINGS, Kind, symbol_of
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
 from del_opt.plots.style import (
+    BRACKETING,
     COLOURS,
+    METHODS,
     answers_in,
     axes_or_new,
     bracket_tops,
@@ -21,12 +23,16 @@ from del_opt.plots.style import (
     require_rows_of_k,
     short_answer,
 )
-from del_opt.structures.base import ALL_METHODS, BRACKETING_METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^", "partial": "D"}
+_MARKERS = {"exact": "o", "envelope": "s", "pinsker": "^", "partial": "D", "generative": "P", "online": "X"}
+_UNITS = {
+    "K": "regret / log T",
+    "T*": "samples / log(1 / risk)",
+    "K or T*": "K: regret / log T;  T*: samples / log(1 / risk)",
+}
 _BAND: dict[str, Any] = {"linewidth": 7, "alpha": 0.3}
 _FILLED = {Kind.EXACT: "K", Kind.PARTIAL_BOUND: "lower bound"}
 _HOLLOW = {Kind.UPPER_ESTIMATE: "upper estimate", Kind.UNPROVED: "unproved"}
@@ -44,7 +50,7 @@ def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     solved = table[table["value"].notna()]
     names = list(dict.fromkeys(table["structure"]))
-    methods = [method for method in ALL_METHODS if (solved["method"] == method).any()]
+    methods = [method for method in METHODS if (solved["method"] == method).any()]
 
     handles = []
     endless = []
@@ -64,7 +70,7 @@ def constants(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     ax.set_yticks(np.arange(len(names) - 1) + 0.5, minor=True)
     ax.tick_params(axis="y", which="both", length=0)
     ax.grid(axis="y", which="minor", color="0.9")
-    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="regret / log T")
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=_UNITS[symbol_of(table["method"])])
 
     if handles:
         legend_below(ax, handles, _key(solved))
@@ -81,7 +87,7 @@ def _key(solved: "pd.DataFrame") -> str:
             parts.append(f"{mark}: {' or '.join(present)}")
     if open_brackets(solved).any():
         parts.append("band: holds K")
-    return "; ".join(parts)
+    return "; ".join(parts).replace("K", symbol_of(solved["method"]))
 
 
 def _has_no_upper_end(rows: "pd.DataFrame") -> Bools:
@@ -92,7 +98,7 @@ def _draw_to_the_edge(ax: Axes, method: str, lowers: Floats, heights: Floats) ->
     """Call it once the scale is settled."""
     if not len(lowers):
         return
-    colour = COLOURS[ALL_METHODS.index(method)]
+    colour = COLOURS[METHODS.index(method)]
     _, edge = ax.set_xlim(ax.get_xlim())
     ax.hlines(heights, lowers, edge, color=colour, **_BAND)
     ax.plot(np.full(len(heights), edge), heights, ">", color=colour, clip_on=False)
@@ -100,18 +106,26 @@ def _draw_to_the_edge(ax: Axes, method: str, lowers: Floats, heights: Floats) ->
 
 def _draw_method(ax: Axes, method: str, rows: "pd.DataFrame", heights: np.ndarray) -> Line2D:
     """Draw one method's values, and return its entry in the legend."""
-    colour = COLOURS[ALL_METHODS.index(method)]
+    colour = COLOURS[METHODS.index(method)]
     marker = _MARKERS[method]
     tops = bracket_tops(rows)
-    if method in BRACKETING_METHODS:
+    if method in BRACKETING:
         ax.hlines(heights, rows["lower"], tops, color=colour, **_BAND)
     for height, top, answer in zip(heights, tops, answers_in(rows), strict=True):
         ax.plot(answer.value, height, marker, color=colour, mfc=colour if answer.kind in _FILLED else "white")
         text = short_answer(answer)
         rise = 9 if answer.is_open and answer.upper == np.inf else 0  # above a band that runs to the edge
         ax.annotate(text, (top, height), (6, rise), textcoords="offset points", va="center", fontsize=8)
-    face = colour if method in BRACKETING_METHODS else "white"
-    return Line2D([], [], marker=marker, color=colour, mfc=face, linestyle="", label=method)
+    face = colour if method in BRACKETING else "white"
+    return Line2D(
+        [],
+        [],
+        marker=marker,
+        color=colour,
+        mfc=face,
+        linestyle="",
+        label=f"T*, {method}" if method in SAMPLINGS else method,
+    )
 
 
 def _scale_values(ax: Axes, solved: "pd.DataFrame") -> None:
@@ -120,7 +134,7 @@ def _scale_values(ax: Axes, solved: "pd.DataFrame") -> None:
     positive = ends[ends > 0]
     if not positive.size or positive.max() <= 10 * positive.min():
         return
-    bar_ends = solved["lower"][solved["method"].isin(BRACKETING_METHODS)]
+    bar_ends = solved["lower"][solved["method"].isin(BRACKETING)]
     if (bar_ends > 0).all() and len(positive) == len(ends):
         ax.set_xscale("log")
         _space_log_ticks(ax, positive.max() / positive.min())

@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from del_opt._support.arrays import Bools, Floats
+from del_opt.constants.claims import Kind
 from del_opt.constants.result import RegretConstant
+from del_opt.constants.samples.result import SampleComplexity
 from del_opt.episodic.problem import base_of
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP
@@ -20,8 +22,10 @@ from del_opt.plots.tiles import Tiles
 _MOST_ACTIONS_IN_A_CELL = 6
 
 
-def rates(result: RegretConstant, ax: Axes | None = None, *, grid: Any = None) -> Axes:
+def rates(result: RegretConstant | SampleComplexity, ax: Axes | None = None, *, grid: Any = None) -> Axes:
     """Draw the rates η* of all pairs on a logarithmic scale, and return the Axes.
+
+    For the result of `sample_complexity`, it draws each pair's share of the samples.
 
     Args:
         grid: where the states go, with each cell split among the actions. True takes the rows and columns from labels
@@ -30,12 +34,14 @@ def rates(result: RegretConstant, ax: Axes | None = None, *, grid: Any = None) -
             each state's (row, column). False draws a map of states by actions. The default is True where that works and
             there are at most six actions. Unless the columns are stages, an episode's rates are summed over its stages.
     """
-    if not isinstance(result, RegretConstant):
-        raise InputError(f"expected the result of regret_constant, not {type(result).__name__}")
-    problem = result.problem
+    if not isinstance(result, RegretConstant | SampleComplexity):
+        raise InputError(f"expected the result of regret_constant or sample_complexity, not {type(result).__name__}")
+    problem = result.problem if isinstance(result, RegretConstant) else result.mdp
     if grid is None and result.mdp.n_actions > _MOST_ACTIONS_IN_A_CELL:
         grid = False
     cells = grid_of(problem, grid)
+    if isinstance(result, SampleComplexity):
+        return _draw_weights(Tiles(axes_or_new(ax), result.mdp, cells), result)
 
     explored, free = _explored_and_free(result)
     shown = np.where(explored, result.rates, 0)
@@ -53,7 +59,21 @@ def rates(result: RegretConstant, ax: Axes | None = None, *, grid: Any = None) -
     tiles.fill(available & ~free & ~explored, "1.0", "not explored")
     tiles.fill(~available, "0.1", "unavailable" if isinstance(problem, MDP) else "unavailable or not reached")
     if explored.any():
-        _draw_explored(tiles, shown, explored, name)
+        _draw_explored(tiles, shown, explored, f"{name}: visits / log T")
+    tiles.frame()
+    legend_below(tiles.ax, tiles.entries, tiles.key)
+    return tiles.ax
+
+
+def _draw_weights(tiles: Tiles, result: SampleComplexity) -> Axes:
+    weights = result.weights
+    available = result.mdp.available
+    sampled = weights > 1e-4 / weights.size  # The search leaves a trace everywhere.
+    tiles.fill(available & ~sampled, "1.0", "hardly sampled")
+    tiles.fill(~available, "0.1", "unavailable")
+    if sampled.any():
+        whose = {Kind.EXACT: "", Kind.CONSTRAINED: ", constrained"}.get(result.kind, ", at the upper end")
+        _draw_explored(tiles, weights, sampled, f"share of the samples{whose}")
     tiles.frame()
     legend_below(tiles.ax, tiles.entries, tiles.key)
     return tiles.ax
@@ -74,5 +94,5 @@ def _draw_explored(tiles: Tiles, rates: Floats, explored: Bools, name: str) -> N
     low = rates[explored].min()
     high = rates[explored].max()
     drawn = tiles.colour(rates, explored, norm=LogNorm(low / 1.2, high * 1.2), cmap="viridis")
-    bar = tiles.colour_bar(drawn, f"{name}: visits / log T")
+    bar = tiles.colour_bar(drawn, name)
     plain_log_ticks(bar.ax.yaxis)

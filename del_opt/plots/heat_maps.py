@@ -31,6 +31,7 @@ from del_opt.plots.sweep_rows import (
     require_numbers,
     title_of,
     value_names,
+    worded_for,
 )
 from del_opt.studies.cells import FAILED
 from del_opt.studies.points import grouping_key, has_neighbours
@@ -153,7 +154,7 @@ def _draw_borders(ax: Axes, policies: np.ndarray, along_x: bool, along_y: bool) 
 def _mark_cells(ax: Axes, rows: pd.DataFrame, colour: str, columns: np.ndarray, levels: np.ndarray) -> None:
     """Markers on the cells that failed and, among several kinds of value, on those that are not exact."""
     inexact = [kind for kind in kinds_to_tell_apart(rows, colour) if kind != Kind.EXACT]
-    marks = [(rows.kind == kind, MARKERS[kind], MEANINGS[kind]) for kind in inexact]
+    marks = [(rows.kind == kind, MARKERS[kind], worded_for(rows, MEANINGS[kind])) for kind in inexact]
     marks.append((rows.status == FAILED, "x", "failed"))
     for chosen, marker, label in marks:
         if chosen.any():

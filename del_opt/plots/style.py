@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 
 from del_opt._support.arrays import Bools, Floats
 from del_opt._support.digits import Bounds
-from del_opt.constants.claims import Kind
+from del_opt.constants.claims import SAMPLINGS, Kind
 from del_opt.constants.figures import Answer
 from del_opt.errors import InputError
+from del_opt.structures.base import ALL_METHODS, BRACKETING_METHODS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+METHODS = (*ALL_METHODS, *SAMPLINGS)
+BRACKETING = (*BRACKETING_METHODS, *SAMPLINGS)
 _OWN_FIGURE = "del_opt"
 
 

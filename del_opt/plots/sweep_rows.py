@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from del_opt.constants.claims import Kind
+from del_opt.constants.claims import SAMPLINGS, Kind, symbol_of
 from del_opt.errors import InputError
 from del_opt.plots.legends import legend_below
 from del_opt.plots.style import open_brackets, plain, require_rows_of_k
@@ -89,11 +89,20 @@ def kinds_to_tell_apart(rows: pd.DataFrame, column: str) -> list[Kind]:
     return kinds if len(kinds) > 1 else []
 
 
+def worded_for(rows: pd.DataFrame, text: str) -> str:
+    """A text about K, for rows that may be of T*."""
+    symbol = symbol_of(rows.method)
+    names = {"K": MEANINGS[Kind.EXACT], "T*": "sample complexity T*"}
+    return names.get(symbol, symbol) if text == names["K"] else text.replace("K", symbol)
+
+
 def title_of(rows: pd.DataFrame, column: str) -> str:
     kinds = kinds_in(rows)
-    if column != "value" or not kinds:
-        return plain(column)
-    if open_brackets(rows).any() and np.isfinite(rows.upper).any() and set(rows.method) == {"exact"}:
+    return worded_for(rows, _title_of_values(rows, kinds)) if column == "value" and kinds else plain(column)
+
+
+def _title_of_values(rows: pd.DataFrame, kinds: list[Kind]) -> str:
+    if open_brackets(rows).any() and np.isfinite(rows.upper).any() and set(rows.method) <= {"exact", *SAMPLINGS}:
         return "K, or the ends of its bracket"
     if kinds == [Kind.EXACT, Kind.UPPER_ESTIMATE]:
         return "K, or an upper estimate of it"

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from del_opt._support.arrays import Floats
+from del_opt.constants.claims import SAMPLINGS
 from del_opt.plots.legends import legend_label
 from del_opt.plots.scales import log_scale
-from del_opt.plots.style import COLOURS, axes_or_new, bracket_tops, open_brackets, plain
+from del_opt.plots.style import BRACKETING, COLOURS, axes_or_new, bracket_tops, open_brackets, plain
 from del_opt.plots.sweep_rows import (
     MARKERS,
     MEANINGS,
@@ -26,12 +27,19 @@ from del_opt.plots.sweep_rows import (
     require_numbers,
     title_of,
     value_names,
+    worded_for,
 )
-from del_opt.structures.base import BRACKETING_METHODS
 from del_opt.studies.cells import FAILED
 from del_opt.studies.points import grouping_key, has_neighbours
 
-_DASHES = {"exact": "-", "envelope": "--", "pinsker": ":", "partial": "-."}
+_DASHES = {
+    "exact": "-",
+    "envelope": "--",
+    "pinsker": ":",
+    "partial": "-.",
+    "generative": (0, (6, 2)),
+    "online": (0, (4, 1, 1, 1, 1, 1)),
+}
 
 
 def lines(
@@ -79,21 +87,21 @@ def lines(
             style = {"color": colour, "linestyle": _DASHES.get(str(method), "-")}
             cuts = [after for _, after in breaks]
             _draw_line(ax, line, places, y, cuts, label, style, size)
-            if y == "value" and method == "exact" and np.isinf(line.upper).any():
+            if y == "value" and method in ("exact", *SAMPLINGS) and np.isinf(line.upper).any():
                 endless.append((places, line.lower.where(np.isinf(line.upper)).to_numpy(float), cuts, colour))
     for start, end in sorted(changes):
         ax.axvspan(start, end, color="0.93", linewidth=0, zorder=0, label=POLICY_CHANGES)
 
     # Empty lines put the markers' meanings in the legend.
     for kind in kinds_to_tell_apart(rows, y):
-        ax.plot([], [], MARKERS[kind], color="0.3", markersize=5, label=MEANINGS[kind])
+        ax.plot([], [], MARKERS[kind], color="0.3", markersize=5, label=worded_for(rows, MEANINGS[kind]))
     if y == "value" and (open_brackets(rows) & np.isinf(rows.upper)).any():
         ax.plot([], [], linestyle="", marker=r"$\uparrow$", color="0.3", label="no upper end")
     if (rows.status == FAILED).any():
         ax.plot([], [], "x", color="0.3", label="failed")
 
     ax.set(xlabel=plain(x), ylabel=title_of(rows, y))
-    bracketed = rows[rows.method.isin(BRACKETING_METHODS) & (y == "value")]
+    bracketed = rows[rows.method.isin(BRACKETING) & (y == "value")]
     if log_x and numeric:
         log_scale(ax, "x", rows[x])
     elif rows[x].dtype.kind in "iu" and ax.get_xscale() == "linear":
@@ -103,7 +111,7 @@ def lines(
     for places, lowers, cuts, colour in endless:
         _, top = ax.set_ylim(ax.get_ylim())
         _draw_band(ax, places, lowers, np.where(np.isnan(lowers), np.nan, top), cuts, colour, strength=0.5)
-    band = Patch(color=colours[0], alpha=0.3, linewidth=0, label="bracket that holds K")
+    band = Patch(color=colours[0], alpha=0.3, linewidth=0, label=worded_for(rows, "bracket that holds K"))
     legend_of_all(ax, [band] * bool(endless or (open_brackets(bracketed) & np.isfinite(bracketed.upper)).any()))
     return ax
 
@@ -113,7 +121,7 @@ def _draw_line(
 ) -> None:
     colour = style["color"]
     ax.plot(np.insert(places, cuts, places[cuts]), _broken(line[y], cuts), label=label, **style)
-    if y == "value" and line.method.iloc[0] in BRACKETING_METHODS:
+    if y == "value" and line.method.iloc[0] in BRACKETING:
         # A band through a point with no upper end would seem to give it one.
         capped = np.isfinite(line.upper.to_numpy(float))
         tops = np.where(capped, line.upper, np.nan) if capped.any() else bracket_tops(line)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from math import nan
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from del_opt._support.arrays import choice, number
+from del_opt._support.arrays import Bools, choice, number
+from del_opt.constants.claims import SAMPLINGS
 from del_opt.constants.regret import regret_constant
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic
@@ -13,6 +14,10 @@ from del_opt.errors import DelOptError, InputError, MethodError
 from del_opt.formulations.backends import BACKENDS
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import ALL_METHODS, Structure
+from del_opt.studies.fingerprints import digest
+
+if TYPE_CHECKING:
+    from del_opt.constants.samples.result import SampleComplexity
 
 # A row's status is one of these, or the `Status` of its result.
 FAILED = "failed"
@@ -39,11 +44,17 @@ def solve_cell(
 ) -> tuple[dict[str, Any], RegretConstant | None]:
     """The row of `regret_constant(mdp, structure, method, **options)`, and its result unless it has none.
 
+    For a method of T*, it is the row of `sample_complexity` with the option `discount`, and no result.
     An error becomes a row with a `reason`. Warnings pass through, and stand in the row's `notes` too.
     Ctrl-C either raises or gives the status "interrupted", at which the caller should stop.
     """
     start = perf_counter()
+    discount = options.pop("discount", None)
     try:
+        if method in SAMPLINGS:
+            return _row_of_samples(mdp, structure, method, discount, options) | {
+                "seconds": perf_counter() - start
+            }, None
         result = regret_constant(mdp, structure, method, **options)
     except Warning:  # The user has asked for warnings to be errors.
         raise
@@ -51,20 +62,41 @@ def solve_cell(
         return failed_row(error) | {"seconds": perf_counter() - start}, None
     seconds = perf_counter() - start
 
-    row = BLANK_ROW | {
+    return _row_of(result) | {
+        "gain": float(result.plan.gain),
+        "span": float(result.plan.span),
+        "seconds": seconds,
+    }, result
+
+
+def _row_of(result: "RegretConstant | SampleComplexity") -> dict[str, Any]:
+    return BLANK_ROW | {
         "value": float(result.value),
         "lower": float(result.lower),
         "upper": float(result.upper),
         "kind": str(result.kind),
         "status": str(result.status),
-        "gain": float(result.plan.gain),
-        "span": float(result.plan.span),
-        "least_gap": float(result.plan.least_gap),
+        "least_gap": float(result.least_gap),
         "reward_model": str(result.reward_model),
-        "seconds": seconds,
         "notes": " ".join(result.notes),
     }
-    return row, result
+
+
+def _row_of_samples(
+    mdp: Any, structure: Structure | None, sampling: str, discount: float | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """Its optimal pairs are those under the discount, which need not be those of K."""
+    from del_opt.constants.samples.complexity import sample_complexity
+
+    own = {name: value for name, value in options.items() if name != "tie_tol"}
+    result = sample_complexity(mdp, structure, discount=discount, sampling=sampling, **own)
+    return _row_of(result) | {"discounted_policy": policy_name(result.gaps == 0)}
+
+
+def policy_name(optimal: Bools) -> str:
+    """The MDP's size, and a code for its set of optimal pairs."""
+    n_states, n_actions = optimal.shape
+    return f"{n_states}x{n_actions}:{digest(optimal.tobytes())[:10]}"
 
 
 def failed_row(error: Exception) -> dict[str, Any]:
@@ -78,7 +110,21 @@ def listed_methods(methods: Any) -> tuple[str, ...]:
     given = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
     if not given:
         raise InputError("methods is empty")
-    return tuple(dict.fromkeys(choice(method, "method", ALL_METHODS) for method in given))
+    return tuple(dict.fromkeys(choice(method, "method", (*ALL_METHODS, *SAMPLINGS)) for method in given))
+
+
+def discount_option(discount: float | None, methods: Iterable[str]) -> dict[str, float]:
+    """It is no option of a study without T*, so that such a study keeps its store."""
+    if discount is None:
+        return {}
+    if not set(methods) & set(SAMPLINGS):
+        raise InputError(
+            "discount is that of T*, whose methods are 'generative' and 'online'. "
+            "For K under a discount, pass an Episodic."
+        )
+    from del_opt.constants.samples.complexity import checked_discount
+
+    return {"discount": checked_discount(discount)}
 
 
 def solver_options(tol: float, time_limit: float | None, backend: str, tie_tol: float | None) -> dict[str, Any]:

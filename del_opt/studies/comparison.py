@@ -8,16 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from del_opt.constants.claims import Status
+from del_opt.constants.claims import SAMPLINGS, Status
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic, base_of
 from del_opt.errors import DelOptWarning, InputError
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.structures.base import METHODS, Structure
 from del_opt.structures.known import Unstructured
-from del_opt.studies.cells import NOT_APPLICABLE, listed_methods, solve_cell, solver_options
+from del_opt.studies.cells import NOT_APPLICABLE, discount_option, listed_methods, solve_cell, solver_options
 from del_opt.studies.frames import StudyTable
-from del_opt.studies.savings import SAVING_BOUNDS, proved_saving, saving_bounds
+from del_opt.studies.savings import SAVING_BOUNDS, baseline_of, proved_saving, saving_bounds
 from del_opt.studies.sharing import Nesting, in_order, with_borrowed_witnesses
 
 _ANSWER = ["value", "lower", "upper", "kind", "status"]
@@ -34,6 +34,7 @@ def compare(
     backend: str = "highs",
     tie_tol: float | None = None,
     progress: bool | None = None,
+    discount: float | None = None,
 ) -> pd.DataFrame:
     """Return a DataFrame of K with one row for each structure and method, beginning with no structure.
 
@@ -43,10 +44,13 @@ def compare(
     first of these, or NaN if it is open whether there is any, as when two open brackets overlap.
     A cell that fails is a row with its `reason`. `time_limit` holds for each cell, as in `regret_constant`, and
     Ctrl-C returns the rows so far. `methods` is every one that applies but "partial", unless given.
+
+    The methods "generative" and "online" give rows of T*, from `sample_complexity` with this `discount`.
     """
     require_mdp(base_of(mdp))
     options: dict[str, Any] = solver_options(tol, time_limit, backend, tie_tol) | {"progress": progress}
     chosen = METHODS if methods is None else listed_methods(methods)
+    options |= discount_option(discount, chosen)
     named = _named(structures)
     cells = [(name, structure, method) for name, structure in named.items() for method in chosen]
 
@@ -59,7 +63,7 @@ def compare(
             if method == "exact":
                 results[name] = result
             # With no upper end there is no saving, so the fast partial bounds need not wait for a search.
-            if baseline is None and "exact" not in chosen and row["upper"] < inf:
+            if baseline is None and "exact" not in chosen and method not in SAMPLINGS and row["upper"] < inf:
                 baseline = _quiet_baseline(mdp, options)
         except KeyboardInterrupt:
             if not rows:
@@ -77,8 +81,10 @@ def compare(
             rows = with_borrowed_witnesses(rows, named, nesting, results.get, options["tol"], options["time_limit"])
     (rows,) = in_order([rows], [nesting], [""], options["tol"])
 
-    baseline = next((row for row in rows if row["method"] == "exact"), baseline)
+    baselines = [row for row in rows if named[row["structure"]] == Unstructured()]
+    baselines += [] if baseline is None else [baseline | {"method": "exact"}]
     for row in rows:
+        baseline = baseline_of(row, baselines)
         is_unstructured = named[row["structure"]] == Unstructured()
         row["saving"] = proved_saving(row, baseline, is_unstructured)
         row.update(saving_bounds(row, baseline, is_unstructured))

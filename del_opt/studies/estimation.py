@@ -28,9 +28,8 @@ from del_opt.model.mdp import MDP, annotated
 from del_opt.model.rewards import RewardModel
 from del_opt.model.validation import Label
 from del_opt.structures.base import Structure
-from del_opt.studies.cells import FAILED, solver_options
+from del_opt.studies.cells import FAILED, policy_name, solver_options
 from del_opt.studies.log_counts import LogCounts
-from del_opt.studies.points import policy_name
 from del_opt.studies.sweeps import sweep
 
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -181,7 +180,7 @@ def resample_constant(
     build = partial(_resampled, counted, reward_model, structure, seed)
     running: dict[str, Any] = {"store": store, "workers": workers, "client": client, "progress": progress}
     table = sweep(build, {"resample": range(resamples)}, method, **running, **options)
-    table["policy_change"] = table.policy != policy_name(constant.plan)
+    table["policy_change"] = table.policy != policy_name(constant.plan.optimal)
 
     # The value of an open bracket is only its lower end.
     is_open = (table.method == "exact") & (table.kind == Kind.PARTIAL_BOUND)

@@ -11,9 +11,8 @@ import pandas as pd
 
 from del_opt._support.size_limits import listed_within, require_within
 from del_opt.errors import InputError
-from del_opt.planning.planner import Plan
 from del_opt.studies.cells import BLANK_ROW
-from del_opt.studies.fingerprints import described, digest
+from del_opt.studies.fingerprints import described
 
 Point = dict[str, Any]
 # A parameter named reward_model takes the place of that column.
@@ -52,13 +51,6 @@ def _is_axis(values: Any) -> bool:
     if not isinstance(values, Iterable) or isinstance(values, str | Mapping):
         return False
     return getattr(values, "ndim", 1) > 0  # an array with no axis is one value
-
-
-def policy_name(solved: Plan) -> str:
-    """The MDP's size, and a code for its set of optimal pairs."""
-    n_states, n_actions = solved.gaps.shape
-    code = digest(solved.optimal.tobytes())[:10]
-    return f"{n_states}x{n_actions}:{code}"
 
 
 def policies_differ(first: str, second: str) -> bool:

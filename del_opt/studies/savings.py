@@ -1,11 +1,18 @@
 """The share of K that a structure saves, 1 − K_Φ / K with no structure, as far as two brackets prove it."""
 
+from collections.abc import Iterable
 from math import inf, isnan, nan
 
-from del_opt.constants.claims import Kind
+from del_opt.constants.claims import SAMPLINGS, Kind
 from del_opt.studies.stored_rows import Row
 
 SAVING_BOUNDS = ("saving_lower", "saving_upper")
+
+
+def baseline_of(row: Row, unstructured: Iterable[Row]) -> Row | None:
+    """Of the rows of no structure, the exact one for the same quantity."""
+    method = row["method"] if row["method"] in SAMPLINGS else "exact"
+    return next((each for each in unstructured if each["method"] == method), None)
 
 
 def saving_bounds(row: Row, baseline: Row | None, is_unstructured: bool) -> dict[str, float]:

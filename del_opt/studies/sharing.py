@@ -1,13 +1,13 @@
 """What the exact rows of one MDP prove of each other.
 
 If Φ ⊆ Φ′, a witness for Φ is one for Φ′, and rates that are feasible for Φ′ are so for Φ. So lower bounds pass outwards
-and upper bounds inwards. The other methods are other programmes, and their rows stay as they are.
+and upper bounds inwards. The rows of T* do the same, for each way to sample. The other rows stay as they are.
 """
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 from math import isnan
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import UNLIMITED, Budget
-from del_opt.constants.claims import Kind, Status
+from del_opt.constants.claims import SAMPLINGS, Kind, Status
 from del_opt.constants.provers.borrowing import borrowed_lower
 from del_opt.constants.result import RegretConstant
 from del_opt.episodic.problem import Episodic, base_of
@@ -27,6 +27,7 @@ from del_opt.structures.nesting import is_inside, parts_of
 from del_opt.studies.fingerprints import Scale, scales_of
 from del_opt.studies.stored_rows import Row, joined
 
+_BRACKETING = ("exact", *SAMPLINGS)
 _MOST_OVERLAP = 1e-6  # the share by which rounding may put a lower bound above an upper one
 _BORROWING_SHARE = 0.1  # of the time limit, for each lender
 
@@ -43,7 +44,7 @@ class Nesting:
     @classmethod
     def of(cls, problem: MDP | Episodic, structures: Mapping[str, Structure], rows: Sequence[Row]) -> "Nesting":
         """Among the structures whose rows have a bracket to share."""
-        named = {row["structure"]: structures[row["structure"]] for row in rows if _shares(row)}
+        named = {row["structure"]: structures[row["structure"]] for row in rows if _shares(row, _BRACKETING)}
         mdp = base_of(problem)
         pairs = [
             (inner, outer) for inner, outer in permutations(named, 2) if is_inside(named[inner], named[outer], mdp)
@@ -94,7 +95,17 @@ def in_order(
 
     `places` has the words for each point, such as " at L=2".
     """
-    cells = [(at, row) for at, rows in enumerate(tables) for row in rows if _shares(row)]
+    shared = _in_order(tables, nestings, places, tol, "exact")
+    within_points = [replace(nesting, scales={}) for nesting in nestings]  # The points' discounts may differ.
+    for sampling in SAMPLINGS:
+        shared = _in_order(shared, within_points, places, tol, sampling)
+    return shared
+
+
+def _in_order(
+    tables: Sequence[Sequence[Row]], nestings: Sequence[Nesting], places: Sequence[str], tol: float, method: str
+) -> list[list[Row]]:
+    cells = [(at, row) for at, rows in enumerate(tables) for row in rows if _shares(row, [method])]
     cells.sort(key=lambda cell: (places[cell[0]], cell[1]["structure"]))  # which settles ties, whatever the order
     numbers = {(at, row["structure"]): number for number, (at, row) in enumerate(cells)}
     names = [f"{row['structure']!r}{places[at]}" for at, row in cells]
@@ -115,7 +126,7 @@ def in_order(
         return [list(rows) for rows in tables]
 
     def improved(at: int, row: Row) -> Row:
-        if not _shares(row):
+        if not _shares(row, [method]):
             return row
         own = numbers[at, row["structure"]]
         inner = best_lower[own]
@@ -137,6 +148,7 @@ class _Order:
             (numbers[at, inner], numbers[at, outer])
             for at, nesting in enumerate(nestings)
             for inner, outer in nesting.pairs
+            if (at, inner) in numbers and (at, outer) in numbers
         )
         families: dict[str, dict[int, tuple[float, ...]]] = defaultdict(dict)
         for (at, name), number in numbers.items():
@@ -172,8 +184,8 @@ def _pass_along(best: Ints, bounds: Floats, members: Ints, constants: Floats) ->
             unserved &= ~reached
 
 
-def _shares(row: Row) -> bool:
-    return row["method"] == "exact" and not isnan(row["lower"])
+def _shares(row: Row, methods: Container[str] = ("exact",)) -> bool:
+    return row["method"] in methods and not isnan(row["lower"])
 
 
 def _tightened(row: Row, lower: float, upper: float, tol: float, note: str) -> Row:

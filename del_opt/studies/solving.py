@@ -15,15 +15,14 @@ from del_opt.planning.looped import loop_of
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import Structure
 from del_opt.studies.building import Maker
-from del_opt.studies.cells import solve_cell
+from del_opt.studies.cells import policy_name, solve_cell
 from del_opt.studies.fingerprints import Fingerprint, question_fingerprint
-from del_opt.studies.points import policy_name
 from del_opt.studies.sharing import Nesting, with_borrowed_witnesses
 from del_opt.studies.store import Record
 from del_opt.studies.stored_rows import ROW_VERSION, Row, is_outdated, is_settled, renewed
 
-Task = tuple[Any, dict[str, Record]]
-"""What stands for a point, and the point's stored records by question."""
+Task = tuple[tuple[Any, dict[str, Any]], dict[str, Record]]
+"""What stands for a point, with the options among its parameters, and its stored records by question."""
 
 
 class Outcome(NamedTuple):
@@ -54,7 +53,7 @@ class PointSolver:
 
     def recall(self, task: Task) -> Recalled | None:
         """The stored rows that answer the point's question as it is now. None if the store never had that question."""
-        point, records = task
+        (point, _), records = task
         built = self.make(point)
         if isinstance(built, dict):
             return None
@@ -72,7 +71,7 @@ class PointSolver:
 
     def solve(self, task: Task) -> Outcome | None:
         """The outcome of a point. None stands for Ctrl-C."""
-        point, records = task
+        (point, of_point), records = task
         built = self.make(point)
         if isinstance(built, dict):
             rows = [{"structure": None, "method": method} | built for method in self.methods]
@@ -89,7 +88,7 @@ class PointSolver:
         for name, method in product(structures, self.methods):
             row = stored.get((name, method))
             if row is None or not is_settled(row, time_limit):
-                fresh, result = solve_cell(mdp, structures[name], method, progress=False, **self.options)
+                fresh, result = solve_cell(mdp, structures[name], method, progress=False, **of_point | self.options)
                 if fresh["status"] == Status.INTERRUPTED:
                     return None
                 row = renewed(row, fresh, time_limit)
@@ -107,7 +106,7 @@ class PointSolver:
             rows = with_borrowed_witnesses(rows, structures, nesting, result_of, self.options["tol"], time_limit)
         except KeyboardInterrupt:
             return None
-        return Outcome(found.numbers, policy_name(solved) if solved else "", rows, nesting)
+        return Outcome(found.numbers, policy_name(solved.optimal) if solved else "", rows, nesting)
 
     def _exact(self, mdp: MDP | Episodic, structure: Structure) -> RegretConstant | None:
         row, result = solve_cell(mdp, structure, "exact", progress=False, **self.options)
@@ -135,7 +134,7 @@ class PointSolver:
 
 def _still_asked(rows: list[Row], mdp: MDP, solved: Plan) -> list[Row]:
     """Rows before version 3 may have had other ties, a K = 0 with no proof, or a partial bound above K."""
-    policy = policy_name(solved)
+    policy = policy_name(solved.optimal)
     drops_states = Homes.of(mdp, solved).dropped.any()
     kept = []
     for row in rows:

@@ -13,7 +13,7 @@ from del_opt.studies.cells import FAILED
 
 Row = dict[str, Any]
 ROW_VERSION = 3
-_BOOKKEEPING = ("version", "time_limits", "earlier", "details")
+_BOOKKEEPING = ("version", "time_limits", "earlier", "details", "discounted_policy")
 _CUT_SHORT = (Status.EFFORT_LIMIT, Status.TIME_LIMIT)
 _RELABELLED = "An earlier del_opt stored this row under the method 'exact', which was then what 'partial' is now."
 

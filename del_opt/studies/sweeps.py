@@ -11,13 +11,14 @@ import pandas as pd
 
 from del_opt._support.parallel import is_serial, pickled, require_engine, run_tasks
 from del_opt._support.progress import progress_bar
-from del_opt.errors import DelOptWarning
+from del_opt.constants.claims import SAMPLINGS
+from del_opt.errors import DelOptWarning, InputError
 from del_opt.studies.building import built_at, for_workers, require_takes
-from del_opt.studies.cells import FAILED, listed_methods, solver_options
+from del_opt.studies.cells import FAILED, discount_option, listed_methods, solver_options
 from del_opt.studies.fingerprints import code_fingerprint, described, digest
 from del_opt.studies.frames import StudyTable
 from del_opt.studies.points import Point, listed_points, policy_changes
-from del_opt.studies.savings import saving_bounds
+from del_opt.studies.savings import baseline_of, saving_bounds
 from del_opt.studies.sharing import in_order
 from del_opt.studies.solving import Outcome, PointSolver, Recalled
 from del_opt.studies.store import Record, Store
@@ -38,6 +39,7 @@ def sweep(
     time_limit: float | None = None,
     backend: str = "highs",
     tie_tol: float | None = None,
+    discount: float | None = None,
 ) -> pd.DataFrame:
     """Return a DataFrame of the regret constant K, with one row for each point, structure and method.
 
@@ -61,6 +63,8 @@ def sweep(
         client: a Dask client, in place of `workers`.
         progress: whether to show a bar; by default, if the sweep is long and on a terminal.
         tol, time_limit, backend, tie_tol: as in `regret_constant`, for each row.
+        discount: that of the methods "generative" and "online", whose rows are T*. A parameter of this name will do
+            too, which `build` must take.
 
     >>> from del_opt.generators import bandit
     >>> table = sweep(lambda mean: bandit([0.5, mean]), {"mean": [0.1, 0.4, 0.6]})
@@ -73,6 +77,9 @@ def sweep(
     listed = listed_points(points)
     chosen = listed_methods(methods)
     options = solver_options(tol, time_limit, backend, tie_tol)
+    options |= discount_option(discount, chosen)
+    if discount is not None and "discount" in listed[0]:
+        raise InputError("discount is both a parameter and an option; give it once")
     require_takes(build, listed[0])
     require_engine(workers, client)
     serial = is_serial(workers, client)
@@ -90,10 +97,12 @@ def sweep(
             stored = dict(sorted(file.read().items()))
 
         make, sent = (partial(built_at, build), listed) if serial else for_workers(build, listed, run)
+        own = [{name: point[name] for name in ["discount"] if name in point} for point in listed]
+        posed = list(zip(sent, own, strict=True))
         solver = PointSolver(make, chosen, options, fingerprints=file is not None)
         records: dict[int, Outcome] = {}
         if file is not None:
-            found = dict(run(solver.recall, [(sent[at], stored[at]) for at in stored]))
+            found = dict(run(solver.recall, [(posed[at], stored[at]) for at in stored]))
             recalled = {at: found[place] for place, at in enumerate(stored)}
             changed = [at for at in stored if recalled[at] is None]
             _require_same_study(file, [(listed[at], stored[at]) for at in changed], function, recheck)
@@ -102,7 +111,7 @@ def sweep(
             file.begin()
 
         missing = [at for at in range(len(listed)) if at not in records]
-        tasks = [(sent[at], stored.get(at, {})) for at in missing]
+        tasks = [(posed[at], stored.get(at, {})) for at in missing]
         with progress_bar("Sweep", len(listed), progress) as advance, closing(run(solver.solve, tasks)) as outcomes:
             advance(len(listed) - len(missing))
             for place, outcome in outcomes:
@@ -167,6 +176,8 @@ def _named(point: Point) -> str:
 
 def _table(points: list[Point], records: list[Outcome]) -> pd.DataFrame:
     changes = policy_changes(points, [record.policy for record in records])
+    discounted = [max(row.get("discounted_policy", "") for row in record.rows) for record in records]
+    discounted_changes = policy_changes(points, discounted) if any(discounted) else changes
     # A point that could not be built has a failed row for each structure that the others have.
     seen = dict.fromkeys(row["structure"] for record in records for row in record.rows)
     names = [name for name in seen if name is not None] or [""]
@@ -174,14 +185,16 @@ def _table(points: list[Point], records: list[Outcome]) -> pd.DataFrame:
 
     rows = []
     failed = []
-    for point, record, changed in zip(points, records, changes, strict=True):
+    for at, (point, record) in enumerate(zip(points, records, strict=True)):
         own = list(map(shown, record.rows))
         if own[0]["structure"] is None:
             own = [row | {"structure": name} for name in names for row in own]
         if has_savings:
             own = _with_savings(own, record.nesting.unstructured)
         # The parameters come first, and a parameter named reward_model keeps its value.
-        rows += [point | row | point | {"policy": record.policy, "policy_change": changed} for row in own]
+        of_k = {"policy": record.policy, "policy_change": changes[at]}
+        of_samples = {"policy": discounted[at], "policy_change": discounted_changes[at]}
+        rows += [point | row | point | (of_samples if row["method"] in SAMPLINGS else of_k) for row in own]
         failed += [(point, row["reason"]) for row in own if row["status"] == FAILED]
 
     if failed:
@@ -192,5 +205,5 @@ def _table(points: list[Point], records: list[Outcome]) -> pd.DataFrame:
 
 
 def _with_savings(rows: list[Row], unstructured: tuple[str, ...]) -> list[Row]:
-    baseline = next((row for row in rows if row["structure"] in unstructured and row["method"] == "exact"), None)
-    return [row | saving_bounds(row, baseline, row["structure"] in unstructured) for row in rows]
+    baselines = [row for row in rows if row["structure"] in unstructured]
+    return [row | saving_bounds(row, baseline_of(row, baselines), row["structure"] in unstructured) for row in rows]

@@ -21,7 +21,9 @@ from tests.travelling_cases import case, certain
 
 for module in pkgutil.walk_packages(separators.__path__, f"{separators.__name__}."):
     importlib.import_module(module.name)
-SEPARATORS = {each.__name__: each for each in Separator.__subclasses__() if each.__module__.startswith("del_opt")}
+SEPARATORS = {
+    each.__name__: each for each in Separator.__subclasses__() if each.__module__.startswith(separators.__name__)
+}
 
 
 class Bite(NamedTuple):

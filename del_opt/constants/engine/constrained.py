@@ -37,15 +37,13 @@ class ConstrainedMaster(MasterLP):
         self._margin: float | None = None
         """None until an upper bound is aimed at."""
         self._aimed_value = 0.0
-        self._aimed_at = instance
-        """With the constraints that the queries are to meet."""
         self._informative: list[Floats] = []
         self._cheapest_informative = self.upper
         self._has_new_cuts = True  # The constraints may cost something with no cut at all.
 
         # Separators need positive rates. This one tells next to nothing of any MDP within the spread of the values.
         question = instance.question
-        spread = (instance.costs.max() + question.plan.span) / question.mdp.reward_model.scale
+        spread = question.spread / question.mdp.reward_model.scale
         self._negligible = _NO_INFORMATION / max(1.0, spread**2)
 
     def offer_upper(self, upper: Upper) -> None:
@@ -62,7 +60,7 @@ class ConstrainedMaster(MasterLP):
 
     @property
     def value(self) -> float:
-        return self.lower.value if self._aimed_at is self.instance else self._aimed_value
+        return self.lower.value if self.aimed_at is self.instance else self._aimed_value
 
     @property
     def gap(self) -> float:
@@ -79,9 +77,9 @@ class ConstrainedMaster(MasterLP):
 
     def aim(self, *, with_margin: bool) -> None:
         """The margin shrinks until it leaves the LP a solution, which costs well under the upper bound."""
-        if not self.is_solved or (self._aimed_at is not self.instance and not with_margin):
+        if not self.is_solved or (self.aimed_at is not self.instance and not with_margin):
             self.solve(self.rates)
-        self._aimed_at = self.instance
+        self.aimed_at = self.instance
         if not with_margin:
             return
         most = self.lower.value + (self.upper.value - self.lower.value) / 4
@@ -91,7 +89,7 @@ class ConstrainedMaster(MasterLP):
             tightened = replace(self.instance, constraints=self.constraints.tightened(self._margin))
             rates = _solution(tightened, self.cuts.rows, self.rates if self.rates.any() else None)
             if rates is not None and self.instance.cost_of(rates) <= most:
-                self._aimed_at = tightened
+                self.aimed_at = tightened
                 self._aimed_value = self.instance.cost_of(rates)
                 self.rates = rates
                 return
@@ -103,7 +101,7 @@ class ConstrainedMaster(MasterLP):
         """The least relative change, summed over the columns, that meets the linear rows."""
         least = self._negligible / 100
         rates = np.maximum(rates, least)
-        linear = self._linear_rows(self._aimed_at)
+        linear = self._linear_rows(self.aimed_at)
         each = sparse.eye_array(len(rates), format="csr")
         at_rates = linear.matrix @ rates
         change = highs.Problem(  # in the rises, and then the falls
@@ -123,7 +121,7 @@ class ConstrainedMaster(MasterLP):
 
     def cheapest(self, rows: sparse.csr_array, near: Floats | None = None) -> Floats:
         """Other rows may ask for more than the constraints allow, and are then solved without them."""
-        rates = _solution(self._aimed_at, rows, near)
+        rates = _solution(self.aimed_at, rows, near)
         return (
             solve_relaxation(replace(self.instance, constraints=None), rows, near=near)[0] if rates is None else rates
         )

@@ -73,6 +73,8 @@ class Upper:
 class MasterLP:
     def __init__(self, instance: Instance, tol: float, report: Report) -> None:
         self.instance = instance
+        self.aimed_at = instance
+        """With the constraints that the queries are to meet."""
         self.tol = tol
         self.report = report
         self.cuts = Cuts.none(instance)

@@ -62,7 +62,7 @@ def run_search(instance: Instance, options: Options, search: Search) -> Outcome:
     if instance.has_flow_rows and not budget.has_deadline:
         budget = budget.with_own_work(work.DEFAULT_WORK)
     failure = ""
-    is_k = instance.constraints is None
+    is_k = instance.constraints is None and instance.question.objective == "regret"
     with progress_bar("Cutting planes", None, options.progress) as update:
         master = master_for(instance, options.tol, lambda *bounds: update(0, outwards(*bounds, is_k=is_k)))
         try:

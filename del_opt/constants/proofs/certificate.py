@@ -7,6 +7,7 @@ from del_opt._support.arrays import Floats
 from del_opt._support.digits import Bounds
 from del_opt.constants.proofs.forms import FlowProof
 from del_opt.constants.proofs.multipliers import Multipliers
+from del_opt.constants.proofs.samples.forms import SampleProof
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import HeldWitnesses
 from del_opt.episodic.problem import Episodic
@@ -30,6 +31,7 @@ class Certificate:
         problem: the `Episodic` whose loop `mdp` is, or None.
         multipliers: what makes the check of `upper` pure arithmetic. With None, as from a file before version 6,
             `verify` has the solvers suggest them.
+        samples: if the claim is on T* in place of K, its discount, its sampling and the rest of its proof; else None.
     """
 
     mdp: MDP
@@ -42,6 +44,7 @@ class Certificate:
     flow: FlowProof | None = None
     problem: Episodic | None = None
     multipliers: Multipliers | None = None
+    samples: SampleProof | None = None
 
     @property
     def _held(self) -> Sequence[Witness]:
@@ -61,8 +64,12 @@ class Certificate:
 
         return cls(**read_fields(path))
 
+    @property
+    def _bracket(self) -> str:
+        return Bounds(self.lower, self.upper).around("K" if self.samples is None else "T*")
+
     def __repr__(self) -> str:
-        return f"<Certificate: {Bounds(self.lower, self.upper)}, {len(self._held)} witnesses>"
+        return f"<Certificate: {self._bracket}, {len(self._held)} witnesses>"
 
 
 Certificate.witnesses = HeldWitnesses()  # type: ignore[assignment]

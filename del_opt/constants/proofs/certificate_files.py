@@ -3,8 +3,8 @@
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
 Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
-Version 6 adds `multipliers`, `affine`, packed arrays, a table's `changes` and a model's `restarted`, and calls a tree's
-`door` its `exit_pair`.
+Version 6 adds `multipliers`, `affine`, `samples`, packed arrays, a table's `changes` and a model's `restarted`, and
+calls a tree's `door` its `exit_pair`.
 """
 
 from dataclasses import replace
@@ -29,6 +29,7 @@ from del_opt.constants.proofs.forms import (
 )
 from del_opt.constants.proofs.multiplier_files import read_record, record_document
 from del_opt.constants.proofs.multipliers import Multipliers
+from del_opt.constants.proofs.samples.forms import SampleProof
 from del_opt.constants.proofs.witness_files import needs_table, read_witnesses, table_document, witness_document
 from del_opt.divergences.held_rows import MOST_DENSE
 from del_opt.episodic.reduction import Posed, posed, problem_behind
@@ -83,6 +84,8 @@ def write_certificate(certificate: "Certificate", path: FilePath) -> None:
         document["flow"] = {"duals": certificate.flow.duals, **_upper_document(certificate.flow.upper)}
     if certificate.multipliers is not None:
         document["multipliers"] = record_document(certificate.multipliers)
+    if certificate.samples is not None:
+        document["samples"] = record_document(certificate.samples)
     write_json(path, packed(document))
 
 
@@ -147,7 +150,7 @@ def read_fields(path: FilePath) -> dict[str, Any]:
     document = read_json(path)
     with located(path):
         check_format(document, FORMAT, VERSION)
-        check_keys(document, _KEYS, ["flow", "episodes", "multipliers"], what="the certificate")
+        check_keys(document, _KEYS, ["flow", "episodes", "multipliers", "samples"], what="the certificate")
         unpack(document)
         mdp = _model(document["model"])
         structure = None if document["structure"] is None else structure_from_dict(document["structure"])
@@ -169,6 +172,7 @@ def read_fields(path: FilePath) -> dict[str, Any]:
             "witnesses": read_witnesses(document["witnesses"], mdp),
             "flow": None if document.get("flow") is None else _flow(document["flow"], document["version"]),
             "multipliers": read_record(document.get("multipliers"), Multipliers | None, '"multipliers"'),
+            "samples": read_record(document.get("samples"), SampleProof | None, '"samples"'),
         }
 
 

@@ -39,8 +39,8 @@ class Check:
     def lower_end(self) -> list[str]:
         claim = self.certificate
         if claim.flow is None:
-            return _listed(lower_flaws(self.network.setting, claim._held, claim.lower, self.slack))
-        return _listed(lower_flaws_with_flows(self.network, claim._held, claim.lower, claim.flow.duals))
+            return listed_flaws(lower_flaws(self.network.setting, claim._held, claim.lower, self.slack))
+        return listed_flaws(lower_flaws_with_flows(self.network, claim._held, claim.lower, claim.flow.duals))
 
     def upper_end(self, multipliers: Multipliers) -> list[str]:
         upper = self.certificate.upper
@@ -48,11 +48,11 @@ class Check:
         if upper == np.inf:
             return []
         if flow is None:
-            return _listed(upper_flaws(self.network, self.rates, upper, multipliers, self.slack, self.tol))
-        return _listed(upper_flaws_with_flows(self.network, self.rates, upper, flow.upper, multipliers, self.tol))
+            return listed_flaws(upper_flaws(self.network, self.rates, upper, multipliers, self.slack, self.tol))
+        return listed_flaws(upper_flaws_with_flows(self.network, self.rates, upper, flow.upper, multipliers, self.tol))
 
 
-def _listed(flaws: Iterator[str]) -> list[str]:
+def listed_flaws(flaws: Iterator[str]) -> list[str]:
     """NaN fails every comparison, so an overflow needs no warning."""
     try:
         with np.errstate(all="ignore"):

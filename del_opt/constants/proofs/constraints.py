@@ -50,6 +50,10 @@ class HalfSpace(NamedTuple):
     mean_sizes: Floats
     """The size of the terms that each of those is the sum of."""
 
+    def times(self, factor: float) -> "HalfSpace":
+        names = ("price", "level", "rounding", "row_slopes", "mean_slopes", "mean_sizes")
+        return self._replace(**{name: factor * getattr(self, name) for name in names})
+
 
 def _with_lift(setting: Setting, space: HalfSpace) -> HalfSpace:
     """Add the lift to a sum of constraints, and mark what may not change. `row_pairs` holds the lifted pair."""
@@ -146,10 +150,10 @@ class Constraints:
     def _families(self) -> list:
         return self.setting.structure.lazy_constraints(self.setting.mdp)
 
-    def branches(self, pair: int) -> list[Region]:
-        """φ need not be in a branch, so only rounding is forgiven there."""
+    def branches(self, pair: int, whole: bool = False) -> list[Region]:
+        """φ need not be in a branch, so only rounding is forgiven there. `whole` ones constrain every state."""
         mdp = self.setting.mdp
-        parts = self.setting.structure.branches(mdp, pair, self.setting.structure.couples_states)
+        parts = self.setting.structure.branches(mdp, pair, whole or self.setting.structure.couples_states)
         return [self._centred(part, membership_tol(mdp)) for part in parts]
 
     def _centred(self, region: Region, forgiven: float | None = None) -> Region:
@@ -176,7 +180,19 @@ class Constraints:
         holds = is_tight & (only_rises | ((region.cone_of == EQUAL) & (only_falls | (lengths == 1))))
         return np.bincount(matrix.indices[holds[rows]], minlength=len(self._origin)) > 0
 
+    def held_by_kind(self) -> tuple[Bools, Bools]:
+        """Those of `held` among the rows, and those among the means."""
+        return self._split(self.held)
+
     def half_space(self, branch: Region, proof: RowMultipliers) -> HalfSpace:
+        space = _with_lift(self.setting, self.sum_of(branch, proof))
+        held_rows, held_means = self.held_by_kind()
+        space.row_slopes[held_rows[space.row_pairs]] = -np.inf
+        space.mean_slopes[held_means] = 0
+        return space
+
+    def sum_of(self, branch: Region, proof: RowMultipliers, farthest: float = 1.0) -> HalfSpace:
+        """The constraints alone, with no lift. A helper with no bounds is charged for moving by `farthest` units."""
         require(len(proof.members) in (0, len(self._families)), "the structure has other lazy constraints")
         listed = zip(self._families, proof.members, strict=False)
         lazy = [self._centred(one.region(below(members, one.count))) for one, members in listed if len(members)]
@@ -185,7 +201,9 @@ class Constraints:
         multipliers = totals_by(below(proof.rows, count), table(proof.values, len(proof.rows)), count)
         sizes = sizes_in_dual_cones(region, multipliers)
         units = self._units(region, proof.pair)
-        level = -float(multipliers @ region.bound) + self._of_helpers(region, multipliers, sizes, units, proof)
+        level = -float(multipliers @ region.bound) + self._of_helpers(
+            region, multipliers, sizes, units, proof, farthest
+        )
         # Pinned coordinates count too: a row's small entries may carry the rounding of its large ones.
         of_coordinates, of_helpers = np.split(units, [len(self._origin)])
         row_sizes = np.abs(region.bound) + abs(region.matrix) @ of_coordinates + abs(region.helpers) @ of_helpers
@@ -195,12 +213,7 @@ class Constraints:
         row_pairs = np.union1d(np.flatnonzero(row_slopes.any(axis=1)), [proof.pair])
         of_rows = (row_pairs, self._rows[row_pairs], row_slopes[row_pairs])
         mean_sizes = self._split(abs(region.matrix).T @ sizes)[1]
-        space = HalfSpace(proof.pair, proof.price, level, rounding, *of_rows, mean_slopes, mean_sizes)
-        space = _with_lift(self.setting, space)
-        held_rows, held_means = self._split(self.held)
-        space.row_slopes[held_rows[row_pairs]] = -np.inf
-        space.mean_slopes[held_means] = 0
-        return space
+        return HalfSpace(proof.pair, proof.price, level, rounding, *of_rows, mean_slopes, mean_sizes)
 
     def _split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the rows, and those of the means."""
@@ -220,7 +233,7 @@ class Constraints:
         return completed_units(matrix, region.bound, region.cone_of, units)
 
     def _of_helpers(
-        self, region: Region, multipliers: Floats, sizes: Floats, units: Floats, proof: RowMultipliers
+        self, region: Region, multipliers: Floats, sizes: Floats, units: Floats, proof: RowMultipliers, farthest: float
     ) -> float:
         """The least of y·helpers·z. On a helper with no bounds the multipliers must cancel, and the rest is charged."""
         if not len(region.helper_cap):
@@ -236,4 +249,4 @@ class Constraints:
         # Multipliers that cancel each other could pad their own size, so the whole inequality's is a yardstick too.
         whole = proof.price * self.setting.gaps[proof.pair] + abs(multipliers @ region.bound)
         cancel = (left_over <= CANCELLED * (abs(region.helpers).T @ sizes)).all() and charge <= CANCELLED * whole
-        return float(of_capped - charge) if cancel else -np.inf
+        return float(of_capped - farthest * charge) if cancel else -np.inf

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt.constants.proofs.samples.forms import InformationProof
 
 
 class OnePotential(NamedTuple):
@@ -99,7 +100,7 @@ class ShareTrees(NamedTuple):
     trees: tuple[ShareTree, ...]
 
 
-UpperProof = OnePotential | AffinePotential | BoxTree | Enumeration | ShareTrees
+UpperProof = OnePotential | AffinePotential | BoxTree | Enumeration | ShareTrees | InformationProof
 
 
 class FlowProof(NamedTuple):

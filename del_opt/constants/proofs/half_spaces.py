@@ -29,7 +29,9 @@ def by_half_spaces(setting: Setting, rates: Floats, pairs: Ints, multipliers: Mu
         distances = DistanceRows(setting.structure, *mdp.available.shape)
         require(distances.has_any, "the structure has no distances")
         for edges in (each for each in multipliers.edges if each.pair in shown):
-            shown[edges.pair] = max(shown[edges.pair], _least(setting, rates, of_edges(setting, distances, edges)))
+            shown[edges.pair] = max(
+                shown[edges.pair], least_information(setting, rates, of_edges(setting, distances, edges))
+            )
 
     by_pair = defaultdict(list)
     for rows in (each for each in multipliers.rows if each.pair in shown):
@@ -41,12 +43,12 @@ def by_half_spaces(setting: Setting, rates: Floats, pairs: Ints, multipliers: Mu
         for rows in proofs:
             require(0 <= rows.branch < len(branches), "the structure has no such branch")
             half_space = constraints.half_space(branches[rows.branch], rows)
-            by_branch[rows.branch] = max(by_branch[rows.branch], _least(setting, rates, half_space))
+            by_branch[rows.branch] = max(by_branch[rows.branch], least_information(setting, rates, half_space))
         shown[pair] = max(shown[pair], by_branch.min())
     return np.array(list(shown.values()))
 
 
-def _least(setting: Setting, rates: Floats, space: HalfSpace) -> float:
+def least_information(setting: Setting, rates: Floats, space: HalfSpace) -> float:
     """The estimate from one half-space; 0 if its arithmetic overflows."""
     form = setting.mdp.reward_model.form
     assert form is not None

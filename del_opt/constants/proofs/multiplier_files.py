@@ -31,6 +31,10 @@ def _is_empty(document: Any) -> bool:
 
 def read_record(document: Any, kind: Any, name: str) -> Any:
     """The value of the annotated type `kind`. Whether its sizes fit the question is for the checks to say."""
+    if kind is bool:
+        if not isinstance(document, bool):
+            raise InputError(f"{name} must be true or false")
+        return document
     if kind is int:
         return integer(document, name, least=0)
     if kind is float:

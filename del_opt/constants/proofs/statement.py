@@ -19,7 +19,7 @@ def statement_of(setting: Setting, stated: Structure) -> str:
     problem, structure = as_stated(setting.mdp, stated)
     mdp = base_of(problem)
     clauses = [
-        " & ".join(map(_with_constants, structure.as_parts())),
+        " & ".join(map(with_constants, structure.as_parts())),
         f"rewards {mdp.reward_model}",
         f"on an MDP with {mdp.n_states} state(s) and {mdp.n_actions} action(s)",
         *_criterion(problem),
@@ -47,7 +47,7 @@ def _reach(setting: Setting) -> list[str]:
     return clauses
 
 
-def _with_constants(structure: Structure) -> str:
+def with_constants(structure: Structure) -> str:
     values: dict[str, Any] = (
         {each.name: getattr(structure, each.name) for each in fields(structure)} if is_dataclass(structure) else {}
     )

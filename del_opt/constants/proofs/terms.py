@@ -18,8 +18,8 @@ from del_opt.structures.in_parameters import has_spans, with_spans_identified
 from del_opt.structures.subclasses import in_full
 from del_opt.structures.support import Avoiding
 
-_COARSEST = 1e-3  # float16 is just finer
-_WIDEST_TIE = 3 * _COARSEST  # of the rewards' spread: what rounding that coarse can make of a tie
+COARSEST = 1e-3  # float16 is just finer
+_WIDEST_TIE = 3 * COARSEST  # of the rewards' spread: what rounding that coarse can make of a tie
 _REMEDY = "if you accept its tolerances, pass trust_tolerances=True or --trust-tolerances"
 
 
@@ -38,7 +38,7 @@ def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> T
         if loop != certificate.mdp:
             raise StructureError("its MDP is not the loop of its episodic problem")
     stated = certificate.mdp.precision
-    mdp = certificate.mdp if trusted or stated <= _COARSEST else certificate.mdp.replace(precision=_COARSEST)
+    mdp = certificate.mdp if trusted or stated <= COARSEST else certificate.mdp.replace(precision=COARSEST)
     whole = in_full(structure)
     require_applies(whole, "exact", mdp.reward_model)
     whole.check(mdp)
@@ -60,7 +60,7 @@ def terms_of(certificate: Certificate, structure: Structure, trusted: bool) -> T
     if not (trusted or tie <= _widest_tie(mdp)):
         refusals.append(f"it takes a gap of {tie:.3g} for a tie, which is more than rounding explains")
     if mdp.precision < stated:
-        remedies.append(f"its precision of {stated:.3g} was read as {_COARSEST:g}; {_REMEDY}")
+        remedies.append(f"its precision of {stated:.3g} was read as {COARSEST:g}; {_REMEDY}")
     elif not trusted and (tie > _widest_tie(mdp) or mdp.precision > FLOAT32):
         remedies.append(_REMEDY)
     return Terms(setting, tuple(conditions), tuple(refusals), tuple(remedies))

@@ -42,7 +42,7 @@ def with_half_spaces(found: Multipliers, lifts: Lifts, question: Question) -> Mu
                 edges += _of_edges(subproblem, weights, negligible)
             general = subproblem.fallback if isinstance(subproblem, NearbySubproblem) else subproblem
             if general is not None:
-                rows += _of_rows(general, branch, weights, negligible)
+                rows += row_multipliers(general, branch, weights, negligible)
         exact = Multipliers(tuple(rows), tuple(edges))
         for new in coarse_to_fine(exact):
             with suppress(Damaged):
@@ -89,7 +89,7 @@ def _best_scale(half_space: HalfSpace, weights: Floats) -> float:
     return float(max(np.logspace(-12, 12, 25), key=lambda scale: half_space.information(weights, scale)))
 
 
-def _of_rows(subproblem: Subproblem, branch: int, weights: Floats, negligible: float) -> list[RowMultipliers]:
+def row_multipliers(subproblem: Subproblem, branch: int, weights: Floats, negligible: float) -> list[RowMultipliers]:
     if subproblem.empty and subproblem.emptied_by is None:
         return [_of_a_contradiction(subproblem, branch)]
     solved: Solved | None = subproblem.emptied_by or subproblem.last

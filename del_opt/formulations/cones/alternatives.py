@@ -202,15 +202,15 @@ class Alternatives:
         model = self.mdp.reward_model
         return rows, np.where(of_means == 0, self.means, np.clip(self.means + of_means, model.low, model.high))
 
-    def slice(self, regions: Sequence[Region], pair: int | None) -> Slice:
-        """The part of centred `regions` that is linked to `pair`, or to a row that φ breaks; with no pair, all."""
+    def slice(self, regions: Sequence[Region], pair: int | Ints | None) -> Slice:
+        """The part of centred `regions` that is linked to these pairs, or to a row that φ breaks; with none, all."""
         region = Region.intersection(regions)
         groups = self._groups(region)
         broken = _broken_rows(region)
         if pair is None:
             seeds = groups.of_blocks
         else:
-            seeds = np.concatenate([groups.of_blocks[[pair, len(self.means) + pair]], groups.of_rows[broken]])
+            seeds = np.concatenate([groups.of_blocks[np.append(pair, len(self.means) + pair)], groups.of_rows[broken]])
 
         rows = np.flatnonzero(np.isin(groups.of_rows, seeds) & groups.can_move)
         rows = rows[np.argsort(region.cone_of[rows], kind="stable")]

@@ -31,6 +31,12 @@ class Lift(NamedTuple):
     gap: float
     error: float = 0.0
     """How far the true demand may be below `gap`."""
+    shares: Floats | None = None
+    """With these, flat over all pairs, the demand is on the sum of each pair's rise times its share."""
+
+    @property
+    def pairs(self) -> Ints:
+        return np.array([self.pair]) if self.shares is None else np.flatnonzero(self.shares)
 
 
 class _Atoms(NamedTuple):
@@ -77,8 +83,11 @@ class NearestProgramme:
         # How much each deviation lifts the pair.
         self._slopes = np.zeros(len(part.places))
         if lift:
-            steps = lift.bias[part.places % space.mdp.n_states] - space.rows[lift.pair] @ lift.bias
-            self._slopes = np.where(of_row, steps, 1.0) * (self._pairs == lift.pair)
+            means = np.zeros(len(space.means))
+            means[lift.pairs] = [row @ lift.bias for row in space.rows[lift.pairs]]
+            steps = lift.bias[part.places % space.mdp.n_states] - means[self._pairs]
+            shares = self._pairs == lift.pair if lift.shares is None else lift.shares[self._pairs]
+            self._slopes = np.where(of_row, steps, 1.0) * shares
         self._set_rows(np.flatnonzero(of_row))
         self._set_atoms(np.flatnonzero(of_row), np.flatnonzero(~of_row))
 

@@ -16,7 +16,7 @@ from del_opt._support.arrays import entry_rows
 from del_opt.errors import InputError
 from del_opt.solvers.highs import Problem
 
-Lines = Callable[[Problem, list[str], list[str]], Iterator[str]]
+Lines = Callable[[Problem, list[str], list[str], str], Iterator[str]]
 """From a problem in variables ≥ 0 with rows ≥ or =, and the names of its variables and rows, to a file's lines."""
 
 # In powers of 2. Solvers read coefficients up to 1e-9 as 0, and refuse those from 1e15 on.
@@ -70,9 +70,9 @@ def in_readers_range(problem: Problem) -> Problem:
     return problem._replace(matrix=matrix, row_low=sides, row_high=np.ldexp(problem.row_high, shifts))
 
 
-def _lp_lines(problem: Problem, variables: list[str], rows: list[str]) -> Iterator[str]:
+def _lp_lines(problem: Problem, variables: list[str], rows: list[str], objective: str) -> Iterator[str]:
     """A term to a line, since some readers limit a line's length."""
-    yield from ("min", " regret:")
+    yield from ("min", f" {objective}:")
     yield from (f"  {cost:+} {name}" for cost, name in zip(problem.costs.tolist(), variables, strict=True))
     yield "st"
     for row, (name, side) in enumerate(zip(rows, problem.row_low.tolist(), strict=True)):
@@ -83,15 +83,15 @@ def _lp_lines(problem: Problem, variables: list[str], rows: list[str]) -> Iterat
     yield "end"
 
 
-def _mps_lines(problem: Problem, variables: list[str], rows: list[str]) -> Iterator[str]:
+def _mps_lines(problem: Problem, variables: list[str], rows: list[str], objective: str) -> Iterator[str]:
     """In the free format, whose fields may be of any length."""
-    yield from ("NAME regret", "ROWS", " N regret")
+    yield from (f"NAME {objective}", "ROWS", f" N {objective}")
     senses = np.where(problem.row_low == problem.row_high, "E", "G")
     yield from (f" {sense} {name}" for sense, name in zip(senses, rows, strict=True))
     yield "COLUMNS"
     by_column = problem.matrix.T.tocsr()
     for column, (name, cost) in enumerate(zip(variables, problem.costs.tolist(), strict=True)):
-        yield f" {name} regret {cost}"
+        yield f" {name} {objective} {cost}"
         yield from (f" {name} {rows[row]} {weight}" for row, weight in _entries(by_column, column))
     yield "RHS"
     yield from (f" sides {name} {side}" for name, side in zip(rows, problem.row_low.tolist(), strict=True) if side)

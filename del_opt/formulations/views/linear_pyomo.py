@@ -81,7 +81,8 @@ def _with_objective(names: Names, problem: highs.Problem, *, mutable: bool) -> A
     model.pairs = _set(list(gaps), "the pairs to explore")
     model.gap = _param(gaps, "delta", model.pairs, mutable=mutable)
     model.rate = pyo.Var(model.pairs, domain=pyo.NonNegativeReals, doc="eta")
-    model.regret = pyo.Objective(expr=pyo.quicksum(model.gap[i] * model.rate[i] for i in model.pairs))
+    total = pyo.quicksum(model.gap[i] * model.rate[i] for i in model.pairs)
+    model.add_component(names.objective, pyo.Objective(expr=total))
     return model
 
 

@@ -25,17 +25,19 @@ _ONLY_ROWS = (
 def constraints_on(master: LinearProgramme, write: Callable[[Any], Any]) -> Constraints | None:
     """The rows that `write` returns or adds to the master's model, and the bounds that it sets; None if it has none."""
     model = model_in_numbers(master._names(), master._problem())
-    objective = model.regret.expr
+    objective = model.component(master.question.objective)
+    total = objective.expr
     own_rows = list(model.component_data_objects(pyo.Constraint))
     try:
         returned = _by_name(write(model))
     except KeyError as error:
+        kept = " A pair that optimal play uses for ever has none, since its rate is infinite."
         raise InputError(
             f"`constraints` failed: {error.args[0]}. The model has a rate[state, action], by labels, for each pair in "
-            "`model.pairs`. A pair that optimal play uses for ever has none, since its rate is infinite."
+            f"`model.pairs`.{kept * (master.question.objective == 'regret')}"
         ) from error
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
-    has_own_objective = objectives == [model.regret] and model.regret.expr is objective and model.regret.is_minimizing()
+    has_own_objective = objectives == [objective] and objective.expr is total and objective.is_minimizing()
     if not (has_own_objective and all(row.active for row in own_rows)):
         raise InputError(_ONLY_ROWS)
 

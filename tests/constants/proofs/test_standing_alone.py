@@ -54,7 +54,7 @@ def outside_the_checker(modules):
 
 def test_the_checker_imports_nothing_of_the_search():
     own = [f"{CHECKER}.{path.stem}" for path in path_of(CHECKER).parent.glob("[a-z]*.py")]
-    reached = reached_from(*own)
+    reached = reached_from(*own, f"{CHECKER}.samples.check")
     assert "del_opt.divergences.tilts" in reached
     assert outside_the_checker(reached) == []
 
@@ -66,6 +66,7 @@ def test_the_walk_sees_an_import_inside_a_function():
 def test_the_search_takes_only_data_and_verdicts_from_the_checker():
     data = {f"{CHECKER}.{name}" for name in ("forms", "certificate")}
     askers = ("constants.proofs", "constants.provers", "constants.verification", "constants.vetting")
+    askers += ("constants.samples",)  # The search for T* is a prover: it finds multipliers for the checker's formulas.
     modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in (ROOT / "del_opt").rglob("*.py")]
     others = [each for each in modules if not each.removeprefix("del_opt.").startswith(askers)]
     taken = {(each, name) for each in others for name in imported_by(each) if name.startswith(CHECKER)}

@@ -57,11 +57,16 @@ class Subproblem:
         self.space = space
         self.pair = pair
         self.branch = branch
-        self.lift = Lift(
-            pair, question.plan.heights, float(question.gaps[pair]), float(question.rounding.gap_errors[pair])
-        )
         self.room_tol = float(question.rounding.tolerances[pair])
         self.active = [np.zeros(family.count, dtype=bool) for family in space.families]
+        self.work = 0.0
+        """That of its solves so far, in the units of a `Budget`."""
+        error = float(question.rounding.gap_errors[pair])
+        self.aim(Lift(pair, question.plan.heights, float(question.gaps[pair]), error))
+
+    def aim(self, lift: Lift) -> None:
+        """Take this lift, and forget all that was learnt of another, but for the constraints that matter."""
+        self.lift = lift
         self.empty = False
         """Whether Δ_j is proved empty."""
         self.emptied_by: Solved | None = None
@@ -70,8 +75,6 @@ class Subproblem:
         """By how much the constraints met so far let the pair pass its target, if that had to be measured."""
         self.last: Solved | None = None
         """The solve behind the last lower estimate."""
-        self.work = 0.0
-        """That of its solves so far, in the units of a `Budget`."""
         self._lower = self._greatest_excess = 0.0
         self._half_space: HalfSpace | None = None
         self._programme: NearestProgramme | None = None
@@ -120,13 +123,13 @@ class Subproblem:
             error = programme.error(solution)
 
             witness = None if deviation is None or self.room == 0 else self._witness(deviation)
-            if self.room is None and (witness is None or excess(self.question, witness) <= self.room_tol):
+            if self.room is None and (witness is None or self._excess(witness) <= self.room_tol):
                 self._measure_room(programme, budget)
                 witness = witness if self.room else None
             elif witness is None:
                 margin *= 8
             if witness is not None:
-                self._greatest_excess = max(self._greatest_excess, excess(self.question, witness))
+                self._greatest_excess = max(self._greatest_excess, self._excess(witness))
                 cost = self._cost(witness, weights)
                 if cost < upper:
                     upper = cost
@@ -143,9 +146,8 @@ class Subproblem:
 
         if not (settled or self.empty or self._lower >= enough):
             # Where the cone solver fails, as beside a penalty, the model that ignores the constraints may meet them.
-            alone = strict_witness(self.question, self.pair)
-            cost = self._cost(alone, weights)
-            if cost < upper and not lift_flaw(self.question, alone):
+            alone = self._alone(strictly=True)
+            if alone is not None and (cost := self._cost(alone, weights)) < upper and not self._flaw(alone):
                 upper = cost
                 nearest = alone
         if self._guess is not None and nearest is not None:
@@ -153,6 +155,16 @@ class Subproblem:
         if self.empty:
             return Nearest(np.inf)
         return Nearest(self._lower, upper, nearest, None if nearest is None else nearest.divergences(self.question.mdp))
+
+    def _excess(self, witness: Witness) -> float:
+        return excess(self.question, witness)
+
+    def _flaw(self, witness: Witness) -> str:
+        return lift_flaw(self.question, witness)
+
+    def _alone(self, *, strictly: bool) -> Witness | None:
+        """The nearest model if there were no constraints."""
+        return (strict_witness if strictly else tilted_witness)(self.question, self.pair)
 
     def _cost(self, witness: Witness, weights: Floats) -> float:
         return float(weights[witness.pairs] @ witness.divergences(self.question.mdp))
@@ -192,10 +204,10 @@ class Subproblem:
         """Begin from the nearest model with no constraints, which shows what is likely to bind."""
         if not self._started:
             self._started = True
-            alone = tilted_witness(self.question, self.pair)
-            self._activate(self._deviation_of(alone))
-            if alone.divergences(self.question.mdp).max() < _SMALL_DIVERGENCE:
-                self._guess = self._deviation_of(alone)
+            if (alone := self._alone(strictly=False)) is not None:
+                self._activate(self._deviation_of(alone))
+                if alone.divergences(self.question.mdp).max() < _SMALL_DIVERGENCE:
+                    self._guess = self._deviation_of(alone)
             self.empty = self.programme().part.contradicted
 
     def _deviation_of(self, witness: Witness) -> Floats:
@@ -204,7 +216,7 @@ class Subproblem:
     def programme(self) -> NearestProgramme:
         if self._programme is None:
             regions = [self.space.base, self.branch, *self.space.lazy_regions(self.active)]
-            self._programme = NearestProgramme(self.space, self.space.slice(regions, self.pair), self.lift)
+            self._programme = NearestProgramme(self.space, self.space.slice(regions, self.lift.pairs), self.lift)
         return self._programme
 
     def _activate(self, deviation: Floats) -> bool:
@@ -237,12 +249,12 @@ class Subproblem:
         space = self.space
         old = (self.space.rows, self.space.means)
         moved = coordinates(*space.arrays(deviation)) - space.origin
-        reached = excess(self.question, Witness.between(self.pair, old, *space.arrays(moved)))
+        reached = self._excess(Witness.between(self.pair, old, *space.arrays(moved)))
         if not reached > 0:
             return None
         # Giving back half the excess steps towards φ: inside the constraints, and off zero probabilities.
         for retreat in (reached / 2 / (reached + self.lift.gap), 1e-14):
             witness = Witness.between(self.pair, old, *space.arrays(moved * (1 - retreat)))
-            if not lift_flaw(self.question, witness):
+            if not self._flaw(witness):
                 return witness
         return None

@@ -1,0 +1,56 @@
+"""What proves the two ends of T*, besides its rates and its witnesses. A table is stored flat, row after row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Floats, Ints, read_only
+from del_opt.constants.proofs.multipliers import RowMultipliers
+
+_NO_INDICES = read_only(np.zeros(0, np.int64))
+_NO_NUMBERS = read_only(np.zeros(0))
+
+
+class LiftProof(NamedTuple):
+    """That the rates give enough information against the MDPs in which `pair` beats the policy."""
+
+    pair: int
+    multipliers: Floats
+    """For each box, those of the policy's pairs unless the problem is convex, that of `pair`, and of `constraints`."""
+    axes: Ints = _NO_INDICES
+    """A tree, each split before its lower half and its upper one: 1 + the axis that is split, or 0 at a leaf.
+
+    With none, the one box is the enclosure itself.
+    """
+    middles: Floats = _NO_NUMBERS
+    constraints: tuple[RowMultipliers, ...] = ()
+    """Each is a half-space that holds one and the same branch of the structure. The proof is then only within that."""
+
+    def times(self, factor: float) -> "LiftProof":
+        """The proof for rates that are `factor` times as large."""
+        return self._replace(multipliers=factor * self.multipliers)
+
+
+class InformationProof(NamedTuple):
+    """That the rates give an information of 1. A pair that `lifts` leaves out is settled by the closed form."""
+
+    lifts: tuple[LiftProof, ...] = ()
+    level: float = 1.0
+    rounds: int = 0
+    """The enclosure is that of the MDPs with an information below `level`, after so many rounds."""
+    parents: Ints = _NO_INDICES
+    """A tree over the states. The axes of a box are the differences of value between a state and its parent."""
+    whole_branches: bool = False
+    """Whether the branches of a union constrain all states, and not only the lifted pair's."""
+
+    def times(self, factor: float) -> "InformationProof":
+        return self._replace(lifts=tuple(each.times(factor) for each in self.lifts), level=factor * self.level)
+
+
+class SampleProof(NamedTuple):
+    discount: float
+    is_online: bool
+    duals: Floats = _NO_NUMBERS
+    """Those of the flow rows, with one for each state."""
+    information: InformationProof | None = None
+    """None if there is no upper end."""

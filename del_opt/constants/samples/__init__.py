@@ -1,0 +1,10 @@
+"""T*, the sample complexity of naming the optimal policy: the engine's programme with the cost 1 and no free pairs.
+
+    complexity, result           `sample_complexity`, and what it returns
+    search                       the separators in turn
+    nearest, rate_model          the lower end, and both if the problem is convex; it asks one of
+        descent, cones, parameters   for the nearest confusing MDPs
+    enclosures, trees            the upper end where rows can change; `corners` bounds one box
+
+The upper ends are computed by the checker's own formulas, in `proofs/samples/`. The search only finds multipliers.
+"""

@@ -1,0 +1,184 @@
+"""The checker of T*: its inequalities hold for MDPs drawn at random, and it refuses forgeries."""
+
+import json
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+import del_opt as do
+from del_opt.constants.engine.cutting_planes import Separator
+from del_opt.constants.proofs.samples.enclosure import Encloser
+from del_opt.constants.proofs.samples.lifting import Axes, Lifting
+from del_opt.constants.proofs.samples.problem import Identification
+from del_opt.constants.samples import search
+from del_opt.generators import bandit, random_mdp, river_swim
+from tests.identification import advantages, case, dense, divergences, values
+
+QUESTIONS = {
+    "tree": lambda: do.sample_complexity(case("random_3x2"), discount=0.9, sampling="online", tol=1e-3),
+    "one box": lambda: do.sample_complexity(random_mdp(11, 2, seed=1), discount=0.8, tol=0.05),
+    "convex": lambda: do.sample_complexity(case("random_3x2"), do.KnownTransitions(), discount=0.9),
+    "union": lambda: do.sample_complexity(bandit([0.2, 0.5, 0.6, 0.52, 0.5]), do.Unimodal(), tol=1e-3),
+    "members": lambda: do.sample_complexity(
+        bandit([0.6, 0.5]), do.Candidates([bandit([0.6, 0.5]), bandit([0.4, 0.5])])
+    ),
+}
+
+
+@cache
+def certificate(name):
+    return QUESTIONS[name]().certificate()
+
+
+def with_information(own, **fields):
+    return replace(own, samples=own.samples._replace(information=own.samples.information._replace(**fields)))
+
+
+def refused(forged, why):
+    return any(why in failure for failure in do.verify(forged).failures)
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_a_certificate_survives_its_file_and_no_better_end_does(name, tmp_path):
+    certificate(name).save(tmp_path / "c.json")
+    own = do.Certificate.load(tmp_path / "c.json")
+    assert "<= T* <=" in do.verify(own).claim
+    assert do.verify(tmp_path / "c.json")
+
+    above = 1.001 * own.upper / own.lower
+    assert refused(replace(own, lower=1.001 * own.lower), "below the lower end")
+    heavier = [each._with(weight=above * each.weight) for each in own.witnesses]
+    assert refused(replace(own, lower=above * own.lower, witnesses=heavier), "not feasible")
+    assert refused(replace(own, upper=0.999 * own.upper), "above the upper end")
+    fewer = replace(own, upper=own.upper / above, rates=own.rates / above)
+    assert refused(fewer, "where 1 is needed")
+    for factor in (1 / above, 1e30):
+        lifts = tuple(each.times(factor) for each in own.samples.information.lifts)
+        assert refused(with_information(fewer, lifts=lifts), "where 1 is needed")
+
+
+def test_a_proof_is_for_its_own_question():
+    tree, convex, union = map(certificate, ("tree", "convex", "union"))
+    assert not do.verify(replace(tree, samples=tree.samples._replace(discount=0.5)))
+    assert refused(replace(tree, samples=tree.samples._replace(discount=1.0)), "out of range")
+    assert refused(replace(tree, samples=tree.samples._replace(is_online=False)), "not feasible")
+    assert refused(replace(convex, samples=convex.samples._replace(is_online=True, duals=np.zeros(3))), "not a flow")
+    assert refused(replace(tree, structure=do.KnownTransitions()), "outside the structure")
+    assert not do.verify(replace(convex, structure=do.Unstructured()))
+    assert not do.verify(replace(union, structure=do.Unstructured()))
+    assert not do.verify(replace(tree, samples=None))
+    assert refused(replace(union, mdp=bandit([0.2, 0.6, 0.6, 0.52, 0.5])), "tie")
+
+
+def test_a_witness_must_beat_the_policy():
+    own = certificate("tree")
+    rows, means = own.mdp.dense_kernel(), own.mdp.rewards.ravel()
+    first, *rest = own.witnesses
+    short = first._with(
+        rows=0.99 * first.rows + 0.01 * rows[first.pairs], means=0.99 * first.means + 0.01 * means[first.pairs]
+    )
+    assert refused(replace(own, witnesses=[short, *rest]), "still optimal")
+    assert refused(replace(own, witnesses=[first._with(lifted=0), *rest]), "optimal or unavailable")
+    assert refused(replace(own, witnesses=[first._with(rows=1.01 * first.rows), *rest]), "not a probability law")
+
+
+def test_a_tree_must_cover_its_enclosure():
+    own = certificate("tree")
+    lifts = own.samples.information.lifts
+    first, *rest = sorted(lifts, key=lambda each: -len(each.axes))
+    one_leaf = first._replace(axes=np.zeros(1, int), middles=np.zeros(0), multipliers=first.multipliers[:4])
+    for forged, why in [
+        (one_leaf, "where 1 is needed"),
+        (first._replace(axes=first.axes[:-1]), "ends before"),
+        (first._replace(axes=np.append(first.axes, 0)), "goes on"),
+        (first._replace(middles=first.middles + 10), "where 1 is needed"),
+        (first._replace(multipliers=-first.multipliers), "negative multiplier"),
+        (first._replace(multipliers=np.nan * first.multipliers), "not finite"),
+    ]:
+        assert refused(with_information(own, lifts=(forged, *rest)), why), why
+    assert refused(with_information(own, lifts=tuple(rest)), "where 1 is needed")
+    assert refused(with_information(own, level=1e-6), "leaves out")
+    assert refused(with_information(own, parents=np.array([1, 0, 2])), "no tree")
+    assert refused(with_information(own, parents=np.arange(3)), "no tree")
+
+
+def test_every_branch_of_a_union_needs_its_proof():
+    own = certificate("union")
+    lifts = own.samples.information.lifts
+    assert any(each.constraints for each in lifts)
+    kept = tuple(each for each in lifts if not each.constraints or each.constraints[0].branch != 2)
+    assert refused(with_information(own, lifts=kept), "where 1 is needed")
+
+
+@pytest.mark.parametrize("damage", [{"discount": "0.9"}, {"is_online": 1}, {"information": []}, {"other": 0}])
+def test_a_damaged_file_is_refused(damage, tmp_path):
+    path = tmp_path / "c.json"
+    certificate("convex").save(path)
+    document = json.loads(path.read_text(encoding="utf-8"))
+    path.write_text(json.dumps(document | {"samples": document["samples"] | damage}), encoding="utf-8")
+    with pytest.raises(do.InputError):
+        do.verify(path)
+
+
+@pytest.mark.many_cases
+@pytest.mark.parametrize("seed", range(6))
+def test_no_drawn_mdp_escapes_the_enclosure_or_undercuts_a_bound(seed):
+    random = np.random.default_rng(seed)
+    mdp = random_mdp(3, 2, successors=2 + seed % 2, seed=seed) if seed % 3 else river_swim(3)
+    mdp = mdp.replace(reward_model=do.Gaussian(0.3)) if seed > 3 else mdp
+    problem = Identification.checked(mdp, do.Unstructured(), 0.7)
+    policy = problem.setting.plan.policy
+    old_rows, old_means = dense(mdp)
+    rates = random.uniform(1, 10, 6)
+    axes = Axes.of(np.zeros(3, int), 3)
+    n_confusing = 0
+    for _ in range(60):
+        shares = random.random((2, 3, 2)) ** 4
+        rows = old_rows + shares[0, ..., None] * (random.dirichlet(np.full(3, 0.3), (3, 2)) - old_rows)
+        means = old_means + shares[1] * (random.random((3, 2)) - old_means)
+        information = rates @ divergences(mdp, rows, means).ravel()
+        encloser = Encloser(problem, rates, information)
+        for _ in range(3):
+            encloser.narrow()
+        within = encloser.enclosure
+        change = values(rows, means, policy, 0.7) - values(old_rows, old_means, policy, 0.7)
+        assert (change[:, None] - change <= within.apart + 1e-12).all()
+        assert (within.low - change).max() <= (within.high - change).min()
+
+        for pair in np.flatnonzero(advantages(rows, means, policy, 0.7) > 1e-9):
+            n_confusing += 1
+            lifting = Lifting(problem, pair, rates)
+            multipliers = lifting.balanced(random.exponential(3) * (problem.shares_of(pair) + random.random(4) / 5))
+            at_own_value = lifting.at(multipliers, change[None]).values[0]
+            assert at_own_value <= information
+            assert lifting.at(multipliers, axes.corners(*axes.box_of(within))).values.min() <= at_own_value
+            assert lifting.on_enclosure(multipliers, within) <= at_own_value
+            assert encloser.information(np.array([pair]))[0] <= information
+    assert n_confusing > 2
+
+
+BITES = {
+    "FirstBound": (
+        lambda: do.sample_complexity(case("random_3x2"), discount=0.9, time_limit=0),
+        lambda t: t.upper < 500,
+    ),
+    "NearestModels": (lambda: do.sample_complexity(bandit([0.5, 0.45, 0.43])), lambda t: t.status == "solved"),
+    "OneEnclosure": (QUESTIONS["one box"], lambda t: t.status == "solved"),
+    "ValueBranching": (QUESTIONS["tree"], lambda t: t.status == "solved"),
+}
+
+
+def test_every_separator_has_a_question():
+    own = {each.__name__ for each in Separator.__subclasses__() if each.__module__.startswith(search.__package__)}
+    assert own == set(BITES)
+
+
+@pytest.mark.parametrize("name", BITES)
+def test_each_separator_is_needed(name, monkeypatch):
+    solve, is_good = BITES[name]
+    assert is_good(solve())
+    monkeypatch.setattr(getattr(search, name), "start", lambda self, budget: ())
+    monkeypatch.setattr(getattr(search, name), "is_done", lambda self: True)
+    assert not is_good(solve())
