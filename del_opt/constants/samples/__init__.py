@@ -3,7 +3,7 @@
     complexity, result           `sample_complexity`, and what it returns
     search                       the separators in turn
     nearest, rate_model          the lower end, and both if the problem is convex; it asks one of
-        descent, cones, parameters   for the nearest confusing MDPs
+        descent, cones, parameters, tables   for the nearest confusing MDPs
     enclosures, trees            the upper end where rows can change; `corners` bounds one box
 
 The upper ends are computed by the checker's own formulas, in `proofs/samples/`. The search only finds multipliers.

@@ -21,10 +21,12 @@ from del_opt.constants.samples.enclosures import FirstBound, OneEnclosure
 from del_opt.constants.samples.nearest import NearestModels
 from del_opt.constants.samples.parameters import ThetaDescents
 from del_opt.constants.samples.rate_model import RateModel
+from del_opt.constants.samples.tables import TableDescents
 from del_opt.constants.samples.trees import ValueBranching
 from del_opt.constants.separators.members import ListedMembers
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
+from del_opt.structures.in_parameters import parametric_in
 
 DEFAULT_WORK = 1e7
 """What a search that is not convex may take if it has no time limit."""
@@ -75,11 +77,12 @@ def search_for(problem: Identification, instance: Instance, options: Options) ->
 
 def _in_structure(master: MasterLP, problem: Identification, budget: Budget) -> str:
     """It returns why the bracket stays open, if that is not for lack of time."""
-    if not problem.is_in_theta_only:
+    if not problem.has_no_cones:
         return _narrow(master, Descents(problem) if problem.constraints is None else ConeDescents(problem), budget)
     budget = budget if budget.has_deadline else budget.with_own_work(DEFAULT_WORK)
     _without_constraints(master, problem, budget.part(0.3))
-    nearest = NearestModels(master, ThetaDescents(problem), RateModel(master, problem))
+    finder = TableDescents(problem) if parametric_in(problem.structure) is None else ThetaDescents(problem)
+    nearest = NearestModels(master, finder, RateModel(master, problem))
     nearest.wanted = max(master.tol / 2, 1e-3)
     cutting_planes(nearest, budget)
     return nearest.why_stalled()

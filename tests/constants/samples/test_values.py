@@ -182,6 +182,26 @@ def test_a_curved_family_gets_its_lower_end_in_theta():
     assert t.lower <= 1 / kl(0.5 - 2 * 0.4**3, 0.5) < t.upper < np.inf
 
 
+def test_one_factor_with_no_shared_row_is_no_structure():
+    t = proved(case("random_3x2"), do.Factored([3], np.arange(6).reshape(3, 2, 1)), discount=0.9, tol=0.02)
+    assert t.status == "solved"
+    assert holds(t, 140.088, 1e-4)
+
+
+@pytest.mark.slow
+def test_two_factors_give_witnesses_that_are_products():
+    random = np.random.default_rng(1)
+    factored = do.Factored.from_parents([2, 2], [[0], [0, 1]], n_actions=2)
+    laws = random.dirichlet([2, 2], factored.labels.max() + 1)[factored.labels]
+    rows = np.einsum("xai,xaj->xaij", laws[:, :, 0], laws[:, :, 1]).reshape(4, 2, 4)
+    mdp = do.MDP(rows, random.random((4, 2)))
+    t = proved(mdp, factored, discount=0.9)
+    assert value_of_witnesses(t) == pytest.approx(t.lower, rel=1e-6)
+    plain = do.sample_complexity(mdp, discount=0.9)
+    assert do.sample_complexity(mdp, do.KnownTransitions(), discount=0.9).upper < t.lower < plain.lower
+    assert t.upper < 1.02 * plain.upper
+
+
 @pytest.mark.parametrize(
     ("mdp", "structure", "discount"),
     [

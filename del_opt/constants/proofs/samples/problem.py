@@ -31,6 +31,7 @@ from del_opt.model.validation import FLOAT32, FLOAT64
 from del_opt.planning.homes import regions_of
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import Structure, require_applies
+from del_opt.structures.factored import factored_in
 from del_opt.structures.in_parameters import is_curved, parametric_in
 from del_opt.structures.membership import reward_units
 from del_opt.structures.region import Region
@@ -204,16 +205,18 @@ class Identification:
         return self.structure.members(self.mdp)
 
     @cached_property
-    def is_in_theta_only(self) -> bool:
-        """Whether the structure is a `Parametric` that no cone programme can state."""
+    def has_no_cones(self) -> bool:
+        """Whether the structure has a `Factored` or a `Parametric` that no cone programme can state."""
+        if factored_in(self.structure) is not None and self.structure.freedom.transitions:
+            return True
         model = self.mdp.reward_model
-        has_no_cones = is_curved(self.structure) or model.is_joint or model.form is None
-        return parametric_in(self.structure) is not None and has_no_cones
+        is_beyond_cones = is_curved(self.structure) or model.is_joint or model.form is None
+        return parametric_in(self.structure) is not None and is_beyond_cones
 
     @cached_property
     def constraints(self) -> Constraints | None:
         """Those of a structure that is convex, or a union of convex sets, and does not split."""
-        is_plain = self.structure.splits or self.members is not None or self.is_in_theta_only
+        is_plain = self.structure.splits or self.members is not None or self.has_no_cones
         return None if is_plain else Constraints(self.setting)
 
     def branches(self, pair: int, whole: bool) -> list[Region]:
