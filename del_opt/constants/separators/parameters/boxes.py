@@ -21,6 +21,10 @@ from del_opt.structures.family import Limits
 
 MOST_DIMENSIONS = 6
 _NARROWEST = 1e-9  # of the first box
+_WIDE = 1 / 64  # Wider boxes are split first, the widest of them before the rest.
+_CLIMBS = 6
+_STRIDES = (0.9, 0.3, 0.03)
+_OFF_THE_FACE = 0.99  # Where chances vanish, a gain's slope says little.
 _MENDINGS = 3
 
 
@@ -66,10 +70,12 @@ class StepBoxes(Branching[_Box]):
         self.work = 3e3 + 2 * len(moving.tails) * self.polytope.size + len(self.objective.weights) / 2
         self.work *= max(1, 2**self.polytope.size / 32)  # Each corner of a box is looked at.
         self._verdict = Verdict(False)
+        self._climbed: set[bytes] = set()
 
     def run(self, policy: Ints, budget: Budget, corners: tuple[Floats, Floats] | None = None) -> Verdict:
         """`policy` stops for sure in φ. The first box has these `corners`, or those of `extent`."""
         root = _Box(*(corners or self.extent()), policy)
+        self._corners = (root.low, root.high)
         self._widths = root.high - root.low
         self._budget = budget
         if not np.isfinite(self._widths).all():
@@ -79,7 +85,10 @@ class StepBoxes(Branching[_Box]):
         return Verdict(True) if self.tree.bound >= self.level else self._verdict
 
     def bound(self, box: _Box) -> float:
-        """The level if no step in question is confusing here, and otherwise 0. It shrinks the box to those steps."""
+        """The level if no step in question is confusing here, and otherwise at most 0. It shrinks the box to those.
+
+        Going deep at once would close in on the edge of the confusing steps from outside, and never meet one.
+        """
         moving = self.moving
         reference, box.edge, fences = self._surroundings((box.low + box.high) / 2)
         box.fences = fences
@@ -91,13 +100,41 @@ class StepBoxes(Branching[_Box]):
 
         found = moving.stopping(reference, moving.rewards(reference), moving.floors, box.policy)
         box.policy = found.policy
+        share = float(((box.high - box.low) / self._widths).max())
         if found.loop is None:
-            box.potential = _Model(moving, box, reference, fences, found).clearing()
-            return 0.0 if box.potential is None else self.level
-        if moving.gain(found.loop, reference).surplus > 0:
+            model = _Model(moving, box, reference, fences, found)
+            box.potential = model.clearing()
+            if box.potential is not None:
+                return self.level
+            loop = model.nearly_gaining
+            if share <= _WIDE and loop is not None and loop.tobytes() not in self._climbed:
+                self._climbed.add(loop.tobytes())
+                self._climb(reference, loop)
+        else:
+            self._try(reference, found.loop)
+        return -share if share > _WIDE else 0.0
+
+    def _try(self, step: Floats, loop: Ints) -> None:
+        if self.moving.gain(loop, step).surplus > 0:
             self.has_failed = True
-            self._verdict = Verdict(False, reference, found.loop)
-        return 0.0
+            self._verdict = Verdict(False, step, loop)
+
+    def _climb(self, step: Floats, loop: Ints) -> None:
+        """Raise the loop's gain among the steps in question, by the method of Frank and Wolfe."""
+        gain = self.moving.gain
+        step = self.origin + _OFF_THE_FACE * (step - self.origin)
+        for _ in range(_CLIMBS):
+            self._budget.spend(self.work)
+            surplus, slope = gain(loop, step)
+            if surplus > 0 or not (np.isfinite(slope).all() and slope.any()):
+                break
+            far = np.clip(self.polytope.farthest(slope).point, *self._corners)
+            trials = [self._surroundings(step + share * (far - step))[0] for share in _STRIDES]
+            surpluses = [gain(loop, trial).surplus for trial in trials]
+            if not max(surpluses) > surplus:
+                break
+            step = trials[int(np.argmax(surpluses))]
+        self._try(step, loop)
 
     def branch(self, leaf: Node[_Box]) -> list[_Box]:
         """The halves of its longest side."""
@@ -162,6 +199,8 @@ class _Model:
         self.moving = moving
         self.reference = reference
         self.found = found
+        self.nearly_gaining: Ints | None = None
+        """The loop that kept `clearing` from a potential, if one did."""
         self.low = box.low - reference
         self.high = box.high - reference
         self.radii = np.maximum(-self.low, self.high)
@@ -200,6 +239,7 @@ class _Model:
         for _ in range(_MENDINGS):
             raised = moving.stopping(self.reference, excesses + margins, np.zeros(len(potential)), self.found.policy)
             if raised.loop is not None:
+                self.nearly_gaining = raised.loop
                 return None
             if (self.greatest(potential + raised.potential) <= tolerances).all():
                 return Potential(self.reference, potential + raised.potential, self.turns)
