@@ -119,7 +119,7 @@ def responses(
 _CHANCE, _WORTH, _SLOPE, _NEW_CHANCE, _TERM, _PACKED_CHANCE, _PACKED_DEPTH, _SCRATCH_ROWS = range(8)
 
 
-@compiled(error_model="numpy", allocates=False)
+@compiled(light=True, error_model="numpy", allocates=False)
 def _respond(
     table: LawTable,
     pairs: Ints,

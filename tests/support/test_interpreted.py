@@ -87,8 +87,9 @@ def run(oracle=None):
         (lambda: do.regret_constant(*two_clusters()), {"surpluses"}),
         (run, {"play", "_improve", "_eliminate"}),
         (lambda: run(do.Oracle(two_clusters()[1], method="envelope")), {"play", "replan", "_pool"}),
+        (lambda: do.sample_complexity(do.generators.river_swim(2), discount=0.9, tol=0.1), {"_respond"}),
     ],
-    ids=["away states", "occupancy", "Lipschitz", "agent", "agent with an oracle"],
+    ids=["away states", "occupancy", "Lipschitz", "agent", "agent with an oracle", "T*"],
 )
 def test_python_and_machine_code_agree_to_the_last_bit(job, expected, monkeypatch):
     calls = Counter()

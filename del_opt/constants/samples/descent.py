@@ -270,15 +270,17 @@ def _changes(lifting: Lifting, laws: Responses) -> tuple[Ints, Ints, Floats]:
     problem = lifting.problem
     table = problem.table
     model = problem.mdp.reward_model
-    divergences = kl_terms(table.chances[lifting.laws], laws.chances[0]).sum(axis=1) if table.chances.size else 0.0
+    old = table.chances[lifting.laws]
+    moved = np.nonzero(old != laws.chances[0])
+    divergences = totals_by(moved[0], kl_terms(old[moved], laws.chances[0][moved]), len(old))
     if not model.is_joint:
         divergences = divergences + model.divergence(table.means[lifting.laws], laws.means)
     changed = np.flatnonzero(divergences)
     if problem.setting.classes is None:
-        return lifting.laws[changed], changed, np.asarray(divergences)[changed]
+        return lifting.laws[changed], changed, divergences[changed]
     pairs = np.flatnonzero(np.isin(problem.law_of, lifting.laws[changed]))
     places = np.searchsorted(lifting.laws, problem.law_of[pairs])
-    return pairs, places, np.asarray(divergences)[places]
+    return pairs, places, divergences[places]
 
 
 def _distinct(found: list[Found], rates: Floats) -> list[Found]:

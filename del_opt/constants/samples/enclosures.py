@@ -84,6 +84,8 @@ class OneEnclosure(Separator):
         self._first_cost: float | None = None
         self._floor = 0.0
         self._has_tried_none = False
+        self._has_settled = False
+        self._cost = np.inf
 
     def _dear_rivals(self) -> list[int]:
         nearest = self.nearest
@@ -95,7 +97,7 @@ class OneEnclosure(Separator):
         return [pair for at, pair in enumerate(nearest.rivals) if own[at] > dearest_cheap or at < _FEW_RIVALS]
 
     def is_done(self) -> bool:
-        return self._has_tried_none
+        return self._has_tried_none or self._has_settled
 
     def query(self, budget: Budget) -> Floats:
         model = self.nearest.model
@@ -139,6 +141,9 @@ class OneEnclosure(Separator):
             elif bound < 1 and not self._has_tried_none:  # It seems out of reach, but that is not proved.
                 model.terms[pair] = [(np.array([pair]), np.array([max(rates[pair], 1e-4 * query.mean())]))]
         least = min(1.0, *shown.values())
+        cost = query.sum() / least if least > 0 else np.inf
+        self._has_settled = bool(abs(cost - self._cost) < 0.005 * (cost - self.master.value))
+        self._cost = cost
         proof = InformationProof(tuple(lifts), 1.0, encloser.rounds, whole_branches=self.nearest.finder.whole_branches)
         if self._has_tried_none:
             yield Separation(upper=upper_with_no_cuts(self.instance, problem, query, proof, least))

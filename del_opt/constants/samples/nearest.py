@@ -107,18 +107,16 @@ class NearestModels(Separator):
         self._shortfalls.append(self.shortfall)
 
     def add_cuts(self, query: Floats, accuracy: float, budget: Budget) -> dict[int, Nearest]:
-        """Give the master each rival's nearest MDPs. Those that were found count after Ctrl-C too."""
+        """Give the master each rival's nearest MDPs, the dearest first."""
         rates = self.instance.flat(query)
         answers: dict[int, Nearest] = {}
         allowed = budget if self.master.cuts else budget.with_grace()
-        try:
-            for pair in self.rivals:
-                if allowed.is_spent:
-                    break
-                answers[pair] = self.finder.nearest(pair, rates, accuracy, budget)
-        finally:
-            found = [each for answer in answers.values() if answer.is_in_structure for each in answer.found]
-            self.master.add(self._cuts(found))
+        for pair in self.rivals:
+            if allowed.is_spent:
+                break
+            answers[pair] = self.finder.nearest(pair, rates, accuracy, budget)
+        found = [each for answer in answers.values() if answer.is_in_structure for each in answer.found]
+        self.master.add(self._cuts(found))
         return answers
 
     def why_stalled(self) -> str:

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, entry_rows
 from del_opt._support.budget import Budget
+from del_opt._support.cutoff import check_time
 from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.engine.relaxation import solve_relaxation
 from del_opt.constants.proofs.samples.enclosure import Encloser, Enclosure
@@ -25,6 +26,7 @@ from del_opt.solvers.scaled import in_units
 from del_opt.structures.region import AT_MOST, EQUAL, Cone
 
 _MOST_ENTRIES = 40_000  # in a cone programme
+_DUAL_STEPS = 60
 _LONGEST_STEP = 1e3  # the factor by which a rate can fall in one round
 
 
@@ -58,9 +60,17 @@ class RateModel:
             found = self._by_cones(matrix, near, factors is None, budget)
             if found is not None:
                 return found
-        return self.flow_above(_by_duals(matrix))
+        if not matrix.nnz:
+            return np.zeros(matrix.shape[1])
+        if not self.instance.has_flow_rows:
+            return _by_duals(matrix, None)
+        budget.spend(_DUAL_STEPS * (1e3 + 3e-5 * self.problem.mdp.n_states**3))
+        try:
+            return self.instance.flows.balanced(_by_duals(matrix, self.instance.network.drifts))
+        except (SolverError, np.linalg.LinAlgError):
+            return self._flow_above(_by_duals(matrix, None))
 
-    def flow_above(self, rates: Floats) -> Floats:
+    def _flow_above(self, rates: Floats) -> Floats:
         """The cheapest rates that can be sampled and are at least these, whatever a user's constraints say."""
         instance = self.instance
         if not instance.has_flow_rows or not rates.any():
@@ -72,13 +82,13 @@ class RateModel:
     @cached_property
     def even(self) -> Floats:
         """Rates that sum to 1 and are as even as the sampling allows."""
-        rates = self.flow_above(np.ones(len(self.instance.columns)))
+        rates = self._flow_above(np.ones(len(self.instance.columns)))
         return rates / rates.sum()
 
     @cached_property
     def on_policy(self) -> Floats:
         """The same for the policy's own pairs, with a trace elsewhere."""
-        rates = self.flow_above(np.isin(self.instance.columns, self.problem.played).astype(np.float64))
+        rates = self._flow_above(np.isin(self.instance.columns, self.problem.played).astype(np.float64))
         return 0.99 * rates / rates.sum() + 0.01 * self.even
 
     def _matrix(self, factors: Mapping[int, float]) -> sparse.csr_array:
@@ -142,14 +152,40 @@ def _from_variances(problem: Identification) -> dict[int, list[tuple[Ints, Float
     }
 
 
-def _by_duals(matrix: sparse.csr_array) -> Floats:
-    """Near the least Σ η with matrix @ (1 / η) ≤ 1. For multipliers μ, the best rates are √(μ @ matrix)."""
-    if not matrix.nnz:
-        return np.zeros(matrix.shape[1])
+def _by_duals(matrix: sparse.csr_array, drifts: sparse.csr_array | None) -> Floats:
+    """Near the least Σ η with matrix @ (1 / η) ≤ 1, and with `drifts` near a flow.
+
+    For multipliers μ and a potential v, the best rates are √(μ @ matrix / (1 + drifts @ v)).
+    """
     multipliers = np.bincount(entry_rows(matrix.indptr), np.sqrt(matrix.data)) ** 2
+    least = multipliers * (1e-12 if drifts is None else 1e-2)  # From far below, they would take long to come back.
+    best = np.full(matrix.shape[1], np.inf)
     by_column = matrix.T.tocsr()
-    for _ in range(100):
-        rates = np.sqrt(by_column @ multipliers)
+    costs = np.ones(matrix.shape[1])
+    rates = costs * np.sqrt(by_column @ multipliers).mean()
+    for step in range(_DUAL_STEPS):
+        demands = by_column @ multipliers
+        if drifts is None:
+            rates = np.sqrt(demands)
+        else:  # A floor that fades keeps the first steps away from the edges.
+            floor = max(0.6**step, 1e-8) * rates.mean() ** 2
+            rates, costs = _towards_a_flow(drifts, demands + floor, rates, costs)
         loads = matrix @ (1 / np.maximum(rates, 1e-300))
-        multipliers = np.maximum(multipliers * loads**1.5, 1e-30 * multipliers.max())
-    return rates * loads.max()
+        change = loads**1.5 if drifts is None else loads.clip(0.3, 3)
+        multipliers = np.maximum(multipliers * change, least)
+        if step >= _DUAL_STEPS / 4 and not rates.sum() * loads.max() >= best.sum():
+            best = rates * loads.max()
+    return best
+
+
+def _towards_a_flow(drifts: sparse.csr_array, demands: Floats, rates: Floats, costs: Floats) -> tuple[Floats, Floats]:
+    """One Newton step on rates · costs = demands / rates and on the flow rows, which keeps both positive."""
+    check_time()
+    slopes = costs + demands / rates**2
+    misses = demands / rates - rates * costs
+    system = (drifts.T @ sparse.diags_array(rates / slopes) @ drifts).toarray()
+    system[np.diag_indices(len(system))] *= 1 + 1e-12
+    of_costs = drifts @ np.linalg.solve(system, drifts.T @ (rates + misses / slopes))
+    of_rates = (misses - rates * of_costs) / slopes
+    rates, costs = (old + new / max(1, -(new / old).min() / 0.9) for old, new in ((rates, of_rates), (costs, of_costs)))
+    return rates, costs

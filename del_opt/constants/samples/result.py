@@ -12,6 +12,7 @@ from del_opt._support.digits import Bounds
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Kind, Status
 from del_opt.constants.engine.cuts import Cuts
+from del_opt.constants.engine.flows import balancing_cost
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import Lower, Upper
 from del_opt.constants.engine.relaxation import within_gaps
@@ -24,7 +25,6 @@ from del_opt.constants.result import without_infinity
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import weighted, weights_of
 from del_opt.errors import InputError, MethodError
-from del_opt.formulations.imbalance import cost_of_balancing
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
@@ -151,6 +151,7 @@ class SampleComplexity:
         total = float(feasible.weights.sum())
         information = self._upper.proof()
         assert information is None or isinstance(information, InformationProof)
+        links = instance.flows.base if instance.has_flow_rows and self.upper < np.inf else np.zeros(0)
         return Certificate(
             mdp=self.mdp,
             structure=self.structure,
@@ -159,7 +160,7 @@ class SampleComplexity:
             upper=self.upper,
             rates=self.rates,
             witnesses=weighted(sound, feasible.weights),
-            samples=SampleProof(self._problem.discount, instance.has_flow_rows, duals.potential, information),
+            samples=SampleProof(self._problem.discount, instance.has_flow_rows, duals.potential, information, links),
         )
 
     def _require_unconstrained(self, wanted: str) -> None:
@@ -259,7 +260,7 @@ def result_of(
     found = Bracket.of_search(outcome)
     upper = found.upper
     if instance.has_flow_rows and upper < np.inf:
-        upper += cost_of_balancing(instance.network, found.rates)
+        upper += balancing_cost(instance.network, found.rates, upper)
     is_closed = found.status is Status.SOLVED
     kind = Kind.EXACT if is_closed else Kind.PARTIAL_BOUND
     return SampleComplexity(

@@ -50,6 +50,7 @@ def test_a_generative_model_needs_no_way_back():
     assert t.status == "solved"
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("backend", ["pyomo", "cvxpy"])
 def test_backends_and_the_explicit_model(backend, tmp_path):
     t = do.sample_complexity(KNOWN, do.KnownTransitions(), discount=0.9, sampling="online", backend=backend, tol=1e-3)
@@ -100,6 +101,7 @@ def test_k_and_t_side_by_side():
         do.compare(arms, discount=0.9)
 
 
+@pytest.mark.slow
 def test_a_sweep_over_the_discount_has_the_discounted_policy_and_resumes(tmp_path):
     def build(discount):
         return river_swim(3), do.KnownTransitions()

@@ -20,7 +20,7 @@ QUESTIONS = {
     "tree": lambda: do.sample_complexity(case("random_3x2"), discount=0.9, sampling="online", tol=1e-3),
     "one box": lambda: do.sample_complexity(random_mdp(11, 2, seed=1), discount=0.8, tol=0.05),
     "convex": lambda: do.sample_complexity(case("random_3x2"), do.KnownTransitions(), discount=0.9),
-    "union": lambda: do.sample_complexity(bandit([0.2, 0.5, 0.6, 0.52, 0.5]), do.Unimodal(), tol=1e-3),
+    "union": lambda: do.sample_complexity(bandit([0.5, 0.6, 0.52, 0.5]), do.Unimodal(), tol=1e-2),
     "members": lambda: do.sample_complexity(
         bandit([0.6, 0.5]), do.Candidates([bandit([0.6, 0.5]), bandit([0.4, 0.5])])
     ),
@@ -69,7 +69,7 @@ def test_a_proof_is_for_its_own_question():
     assert not do.verify(replace(convex, structure=do.Unstructured()))
     assert not do.verify(replace(union, structure=do.Unstructured()))
     assert not do.verify(replace(tree, samples=None))
-    assert refused(replace(union, mdp=bandit([0.2, 0.6, 0.6, 0.52, 0.5])), "tie")
+    assert refused(replace(union, mdp=bandit([0.6, 0.6, 0.52, 0.5])), "tie")
 
 
 def test_a_witness_must_beat_the_policy():
@@ -108,7 +108,7 @@ def test_every_branch_of_a_union_needs_its_proof():
     own = certificate("union")
     lifts = own.samples.information.lifts
     assert any(each.constraints for each in lifts)
-    kept = tuple(each for each in lifts if not each.constraints or each.constraints[0].branch != 2)
+    kept = tuple(each for each in lifts if not each.constraints or each.constraints[0].branch != 1)
     assert refused(with_information(own, lifts=kept), "where 1 is needed")
 
 

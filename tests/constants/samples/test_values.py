@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import rel_entr
 
 import del_opt as do
-from del_opt.constants.samples import search
+from del_opt.constants.samples import rate_model, search
 from del_opt.generators import bandit, random_mdp, river_swim
 from tests.identification import EXPECTED, case, dense, least_information, proved, value_of_witnesses, values
 
@@ -108,7 +108,7 @@ def test_a_brute_force_finds_no_hole_and_no_slack(mdp, discount, sampling):
     assert value_of_witnesses(t) == pytest.approx(t.lower, rel=1e-6)
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
 def test_units_change_nothing(unit):
     mdp = case("random_3x2")
@@ -129,6 +129,7 @@ def test_with_no_discount_the_states_are_separate_bandits():
     assert holds(proved(mdp, discount=0), sum(do.sample_complexity(bandit(arms)).value for arms in mdp.rewards))
 
 
+@pytest.mark.slow
 def test_a_linear_bandit_is_an_optimal_design():
     features = np.array([[1, 0], [0, 1], [np.cos(0.1), np.sin(0.1)], [0.5, -0.5]])
     means = features @ [2, 0]
@@ -140,6 +141,7 @@ def test_a_linear_bandit_is_an_optimal_design():
     assert holds(t, cp.Problem(cp.Minimize(cp.sum(rates)), rows).solve(cp.CLARABEL))
 
 
+@pytest.mark.slow
 def test_a_unimodal_bandit_has_only_the_best_arms_neighbours_to_rule_out():
     t = proved(bandit(ARMS), do.Unimodal())
     assert t.status == "solved"
@@ -173,6 +175,18 @@ def test_a_finite_structure():
     assert holds(proved(true, do.Candidates([true, swapped, harmless])), 1 / kl(0.6, 0.4))
 
 
+def test_online_rates_may_be_two_loops_that_no_trip_links():
+    """Each loop of two states must be gone round, and the trips between them cost nothing in the limit."""
+    rows = np.eye(4)[[[1, 2], [0, 2], [3, 0], [2, 0]]]
+
+    def walk(first, second):
+        return do.MDP(rows, [[first, 0.1], [0.8, 0.1], [second, 0.1], [0.7, 0.1]])
+
+    listed = do.Candidates([walk(0.9, 0.9), walk(0.01, 0.9), walk(0.9, 0.01)])
+    t = proved(walk(0.9, 0.9), listed, discount=0.9, sampling="online")
+    assert t.upper == pytest.approx(4 / kl(0.9, 0.01))
+
+
 def test_a_curved_family_gets_its_lower_end_in_theta():
     def build(theta):
         return [[[1.0], [1.0]]], [[0.5 + theta[0] ** 3, 0.5 - 2 * theta[0] ** 3]]
@@ -182,6 +196,7 @@ def test_a_curved_family_gets_its_lower_end_in_theta():
     assert t.lower <= 1 / kl(0.5 - 2 * 0.4**3, 0.5) < t.upper < np.inf
 
 
+@pytest.mark.slow
 def test_one_factor_with_no_shared_row_is_no_structure():
     t = proved(case("random_3x2"), do.Factored([3], np.arange(6).reshape(3, 2, 1)), discount=0.9, tol=0.02)
     assert t.status == "solved"
@@ -246,6 +261,15 @@ def test_a_thousand_pairs_have_a_finite_bracket_at_once(monkeypatch):
     t = proved(random_mdp(100, 10), discount=0.9)
     assert (t.kind, t.status, t.value) == ("partial bound", "effort limit", t.lower)
     assert t.upper < 2 * t.lower
+
+
+@pytest.mark.slow
+def test_rates_found_with_no_cone_solver_are_nearly_as_good_a_flow(monkeypatch):
+    question = (random_mdp(8, 3, successors=2), do.KnownTransitions())
+    exact = do.sample_complexity(*question, discount=0.9, sampling="online")
+    monkeypatch.setattr(rate_model, "_MOST_ENTRIES", 0)
+    monkeypatch.setattr(search.NearestModels, "most_rounds", 3)
+    assert proved(*question, discount=0.9, sampling="online").upper < 1.1 * exact.lower
 
 
 def test_a_time_limit_of_nothing_still_gives_a_proved_bracket():

@@ -124,7 +124,7 @@ def upper_flaws(problem: Identification, rates: Floats, upper: float, proof: Sam
         yield f"the rates sum to {rates.sum():.9g}, which is above the upper end"
     elif proof.is_online and not (imbalance := relative_imbalance(network, flow)) <= ROUNDING:
         yield f"the rates are not a flow: some state's outflow and inflow differ by {imbalance:.3g}"
-    elif proof.is_online and not rates.sum() + balancing_cost(network, flow, np.zeros(0)) <= upper * (1 + tol):
+    elif proof.is_online and not rates.sum() + balancing_cost(network, flow, proof.links) <= upper * (1 + tol):
         yield "the rates leave some trips unpaid, with which they may sum to more than the upper end"
     else:
         yield from information_flaws(problem, rates, proof.information, tol)

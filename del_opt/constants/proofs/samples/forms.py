@@ -54,3 +54,5 @@ class SampleProof(NamedTuple):
     """Those of the flow rows, with one for each state."""
     information: InformationProof | None = None
     """None if there is no upper end."""
+    links: Floats = _NO_NUMBERS
+    """A positive flow, for where the rates link some states poorly."""
