@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 from time import process_time
 
+import numpy as np
+
 import del_opt as do
-from del_opt.generators import random_mdp, river_swim
+from del_opt.generators import admission_control, admission_control_structures, random_mdp, river_swim
 
 CASES = Path(__file__).parents[1] / "tests" / "cases" / "identification"
 KNOWN = do.KnownTransitions()
@@ -30,6 +32,11 @@ def questions():
     yield "random, 5 x 10", random_mdp(5, 10), None, 0.7, "generative", None
     yield "random, 5 x 10", random_mdp(5, 10), None, 0.95, "online", None
     yield "RiverSwim, 12 states", river_swim(12), None, 0.95, "generative", None
+    queue = admission_control(14, holding=0.15)
+    available = np.array(queue.available)
+    available[-1, 1] = False  # In a full queue, the two actions tie.
+    rates = admission_control_structures(14, holding=0.15)["parametric"]
+    yield "queue, 14 states, two unknown rates", queue.replace(available=available), rates, 0.95, "online", None
     yield "random, 100 x 10", random_mdp(100, 10), None, 0.9, "generative", None
     yield "sparse random, 500 x 2", random_mdp(500, 2, successors=3), None, 0.9, "online", None
     yield "random, 100 x 10, known transitions", random_mdp(100, 10), KNOWN, 0.9, "generative", None

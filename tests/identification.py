@@ -17,6 +17,28 @@ def case(name):
     return do.load(CASES / f"{name}.json")
 
 
+def queue(n_states):
+    """Admission control with unknown rates. A full queue has one action, since the two would tie."""
+    mdp = do.generators.admission_control(n_states, holding=0.15)
+    available = np.array(mdp.available)
+    available[-1, 1] = False
+    return mdp.replace(available=available), do.generators.admission_control_structures(n_states, holding=0.15)[
+        "parametric"
+    ]
+
+
+def mixed(unit=1.0):
+    """Two parameters move the transitions, and the first also the rewards."""
+    mdp = case("random_3x2")
+    kernels = np.array([mdp.transitions, *(do.generators.random_mdp(3, 2, seed=seed).transitions for seed in (5, 6))])
+
+    def build(theta):
+        first, second = theta / unit
+        return np.tensordot([1 - first - second, first, second], kernels, 1), mdp.rewards + first * np.array([-0.5, 1])
+
+    return mdp, do.Parametric(build, [0, 0])
+
+
 def dense(mdp):
     return mdp.dense_kernel().reshape(mdp.n_states, mdp.n_actions, -1), np.array(mdp.rewards)
 

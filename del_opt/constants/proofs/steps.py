@@ -100,7 +100,7 @@ class Steps:
             )
             # The same library gives the same basis, which rounding should not blur.
             family = family if np.array_equal(basis, family.directions) else family.along(change).holding(*held)
-        _survey(setting, family)
+        survey(setting, family)
 
         idle = table(proof.idle, len(proof.idle) // max(size, 1), size)
         idle = idle / np.abs(idle).max(axis=1, keepdims=True, initial=0)
@@ -221,7 +221,7 @@ def _within_equalities(mdp: MDP, family: Family, proof: ParameterProof) -> Float
     return null_space(slopes, family.noise)[0]
 
 
-def _survey(setting: Setting, family: Family) -> None:
+def survey(setting: Setting, family: Family) -> None:
     """All rests on a user's `build` being affine along these very directions, so it is tried there."""
     parametric = parametric_in(setting.structure)
     if parametric is not None and family.n_directions:

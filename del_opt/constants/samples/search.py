@@ -11,21 +11,27 @@ from del_opt.constants.engine.flows import Flows
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
 from del_opt.constants.engine.search import Options, Outcome, for_upper_bound, run_search
+from del_opt.constants.proofs.samples import families
 from del_opt.constants.proofs.samples.check import unit_costs
 from del_opt.constants.proofs.samples.forms import InformationProof
 from del_opt.constants.proofs.samples.lifting import MOST_STATES
 from del_opt.constants.proofs.samples.problem import Identification
+from del_opt.constants.proofs.shapes import Damaged
 from del_opt.constants.samples.cones import ConeDescents
 from del_opt.constants.samples.descent import Descents
 from del_opt.constants.samples.enclosures import FirstBound, OneEnclosure
+from del_opt.constants.samples.families import StepDescents, ThetaBranching
 from del_opt.constants.samples.nearest import NearestModels
 from del_opt.constants.samples.parameters import ThetaDescents
 from del_opt.constants.samples.rate_model import RateModel
 from del_opt.constants.samples.tables import TableDescents
 from del_opt.constants.samples.trees import ValueBranching
 from del_opt.constants.separators.members import ListedMembers
+from del_opt.errors import MethodError
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
+from del_opt.structures.factored import factored_in
+from del_opt.structures.family import Family
 from del_opt.structures.in_parameters import parametric_in
 
 DEFAULT_WORK = 1e7
@@ -68,7 +74,8 @@ def search_for(problem: Identification, instance: Instance, options: Options) ->
                     ListedMembers(master, confusing, lambda each: not problem.flaw_in(each), InformationProof()), budget
                 )
                 return False
-            budget = budget.with_own_work(np.inf if budget.has_deadline or problem.is_convex else DEFAULT_WORK)
+            will_close = problem.is_convex and not problem.has_no_cones
+            budget = budget.with_own_work(np.inf if budget.has_deadline or will_close else DEFAULT_WORK)
             reasons.append(_in_structure(master, problem, budget))
             return budget.is_spent
 
@@ -77,15 +84,40 @@ def search_for(problem: Identification, instance: Instance, options: Options) ->
 
 def _in_structure(master: MasterLP, problem: Identification, budget: Budget) -> str:
     """It returns why the bracket stays open, if that is not for lack of time."""
-    if not problem.has_no_cones:
+    has_cones = not problem.has_no_cones
+    family = None if has_cones and problem.is_convex else _family(problem)
+    if has_cones and family is None:
         return _narrow(master, Descents(problem) if problem.constraints is None else ConeDescents(problem), budget)
-    budget = budget if budget.has_deadline else budget.with_own_work(DEFAULT_WORK)
+    model = RateModel(master, problem)
+    if family is not None:
+        cutting_planes(FirstBound(master, problem, model), budget)
+        finder = StepDescents(problem, family)
+        cutting_planes(ThetaBranching(NearestModels(master, finder, model), finder), budget)
+        return finder.why_stalled()
+
     _without_constraints(master, problem, budget.part(0.3))
-    finder = TableDescents(problem) if parametric_in(problem.structure) is None else ThetaDescents(problem)
-    nearest = NearestModels(master, finder, RateModel(master, problem))
+    nearest = NearestModels(master, _local_search(problem), model)
     nearest.wanted = max(master.tol / 2, 1e-3)
     cutting_planes(nearest, budget)
     return nearest.why_stalled()
+
+
+def _family(problem: Identification) -> Family | None:
+    try:
+        return families.family_in(problem)
+    except Damaged:  # It cannot tell which members keep what another structure knows.
+        return None
+
+
+def _local_search(problem: Identification) -> Descents:
+    if parametric_in(problem.structure) is not None:
+        return ThetaDescents(problem)
+    if factored_in(problem.structure) is not None:
+        return TableDescents(problem)
+    raise MethodError(
+        f"with {problem.mdp.reward_model} rewards, T* takes {problem.structure.name} only with up to "
+        f"{families.MOST_PARAMETERS} parameters and {families.MOST_STATES} states"
+    )
 
 
 def _without_constraints(master: MasterLP, problem: Identification, budget: Budget) -> None:

@@ -4,7 +4,6 @@ Each box gets the multipliers under which the least L at its corners is greatest
 square of the box's size. A box that keeps falling short holds a confusing MDP that the descents have missed.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,18 +13,16 @@ from scipy.sparse import csgraph
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.branch_and_bound import Branching, Node, Tree, branch_and_bound
-from del_opt.constants.engine.cutting_planes import Separation, Separator
 from del_opt.constants.proofs.samples.forms import InformationProof, LiftProof
 from del_opt.constants.proofs.samples.lifting import Axes, Lifting, corner_sides
 from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples.corners import best_multipliers
 from del_opt.constants.samples.descent import Branch, Descents, Start, descend, work_of
 from del_opt.constants.samples.enclosures import enclosed
-from del_opt.constants.samples.nearest import NearestModels, proved_upper, upper_with_no_cuts
+from del_opt.constants.samples.nearest import NearestModels
+from del_opt.constants.samples.stages import InStages, Stage, preorder
 
 _MOST_HALF_SPACES = 40
-_MOST_MISSES = 30  # stages that end at an MDP which the descents had missed
-_STAGE = 1 / 8  # the least share of the gap that a stage leaves as slack
 
 
 @dataclass(eq=False)
@@ -62,94 +59,30 @@ class Box:
         return self.weights @ self.corners
 
 
-class ValueBranching(Separator):
-    """In stages, each of which settles the lower end a little better and then proves a little more."""
-
+class ValueBranching(InStages):
     def __init__(self, nearest: NearestModels) -> None:
-        super().__init__(nearest.master)
-        self.nearest = nearest
-        self.problem = nearest.problem
+        super().__init__(nearest)
         self.parents = _parents(self.problem)
-        self._is_proving = False
-        self._fruitless = 0
-        self._misses = 0
-        self._slack = 0.0
-        """The share of the information that a stage leaves unproved."""
-        self._last_stage = (1.0, 0.0)
-        """Its slack and its work."""
 
-    def is_done(self) -> bool:
-        return self._fruitless >= 3
-
-    def _next_slack(self, budget: Budget) -> float:
-        """A stage that is cut short proves little, so it aims at what the budget affords."""
-        gap = self.master.gap
-        slack = max(gap * max(gap / 2.5, _STAGE), self.master.tol / 3) / 2**self._fruitless
-        last_slack, last_work = self._last_stage
-        while slack < last_slack and not budget.affords(1.2 * last_work * (last_slack / slack) ** 0.6):
-            if slack > last_slack / 1.5 and not budget.has_deadline:
-                budget.spend(budget.allowed - budget.spent + 1)  # It would only wait longer for the same bracket.
-            if slack > last_slack / 1.5:
-                break
-            slack *= 1.2
-        return slack
-
-    def query(self, budget: Budget) -> Floats:
-        nearest = self.nearest
-        self._slack = self._next_slack(budget)
-        nearest.wanted = self._slack / 4
-        self._is_proving = nearest.is_done()
-        if not self._is_proving or nearest.centre is None:
-            return nearest.query(budget)
-        if not self.master.cuts:
-            return min(self.master.incumbent.value / 20, len(self.instance.columns)) * nearest.model.even
-        return nearest.centre + self._slack * nearest.centre.sum() * nearest.model.on_policy
-
-    def separate(self, query: Floats, budget: Budget) -> Iterator[Separation]:
-        if budget.is_spent:
-            return
-        if not self._is_proving:
-            yield from self.nearest.separate(query, budget)
-            return
-        master = self.master
+    def prove(self, rates: Floats, level: float, budget: Budget) -> Stage:
+        """While no confusing MDP is known, the enclosure is that of no samples at all, if there is one."""
         problem = self.problem
-        rates = self.instance.flat(query)
-        self.nearest.add_cuts(query, self._slack / 10, budget)
-        yield Separation()
-        level = master.least_information(query) * (1 - self._slack / 2) if master.cuts else 1.0
-        encloser = enclosed(problem, rates * bool(master.cuts), level, budget)
+        encloser = enclosed(problem, rates * bool(self.master.cuts), level, budget)
         if not np.isfinite(encloser.enclosure.apart).all():
             encloser = enclosed(problem, rates, level, budget)
-        before = master.upper.value
-        self._fruitless += 1
         if not np.isfinite(encloser.enclosure.apart).all():
-            return
+            return Stage(InformationProof(), 0.0, has_failed=False)
 
+        finder = self.nearest.finder
         axes = Axes.of(self.parents, problem.mdp.n_states)
         pairs = problem.rivals[~(encloser.information(problem.rivals) >= level)]
         cases = [case for pair in pairs.tolist() for case in self._cases(pair, rates, level, budget)]
         tree = Tree(Box(case, *axes.box_of(encloser.enclosure), case.branch.multipliers) for case in cases)
-        branching = _Corners(self.nearest.finder, axes, rates, level, self._slack / 2, budget)
-        spent = budget.spent
+        branching = _Corners(finder, axes, rates, level, self.slack / 2, budget)
         branch_and_bound(tree, branching, budget)
-        self._last_stage = (self._slack, budget.spent - spent)
-        if branching.has_failed:
-            self.nearest.resume()
-            self._misses += 1
-            self._fruitless -= self._misses <= _MOST_MISSES
-
-        if tree.bound > 0:
-            lifts = tuple(map(_proof_of, tree.roots))
-            proof = InformationProof(lifts, level, encloser.rounds, self.parents, self.nearest.finder.whole_branches)
-            shown = (query, proof, min(tree.bound, level))
-            upper = (
-                proved_upper(self.instance, *shown)
-                if master.cuts
-                else upper_with_no_cuts(self.instance, problem, *shown)
-            )
-            yield Separation(upper=upper)
-        if master.upper.value < before - (before - master.lower.value) / 10 or before == np.inf > master.upper.value:
-            self._fruitless = 0
+        lifts = tuple(map(_proof_of, tree.roots))
+        proof = InformationProof(lifts, level, encloser.rounds, self.parents, finder.whole_branches)
+        return Stage(proof, min(tree.bound, level), branching.has_failed)
 
     def _cases(self, pair: int, rates: Floats, level: float, budget: Budget) -> list[Case]:
         """The structure's constraints come in only if the pair would fall short without them."""
@@ -158,8 +91,8 @@ class ValueBranching(Separator):
         plain = Lifting(self.problem, pair, law_rates)
         starts = finder.starts_of(pair)
         if branches := finder.branches(pair):
-            found = (descend(plain, start, rates, self._slack / 4, budget).found for start in starts)
-            if any(each is not None and each.information < level / (1 - self._slack / 4) for each in found):
+            found = (descend(plain, start, rates, self.slack / 4, budget).found for start in starts)
+            if any(each is not None and each.information < level / (1 - self.slack / 4) for each in found):
                 return [Case(Lifting(self.problem, pair, law_rates, each.half_spaces), each) for each in branches]
         return [Case(plain, Branch(starts[0]))]
 
@@ -280,19 +213,6 @@ def _parents(problem: Identification) -> Ints:
 
 
 def _proof_of(root: Node[Box]) -> LiftProof:
-    axes = []
-    middles = []
-    multipliers = []
-    waiting = [root]
-    while waiting:
-        node = waiting.pop()
-        waiting += node.children[::-1]
-        axes.append(1 + node.split[0] if node.children else 0)
-        if node.children:
-            middles.append(node.split[1])
-        else:
-            multipliers.append(node.box.padded)
+    axes, middles, leaves = preorder(root)
     case = root.box.case
-    return LiftProof(
-        case.lifting.pair, np.concatenate(multipliers), np.array(axes), np.array(middles), case.branch.rows
-    )
+    return LiftProof(case.lifting.pair, np.concatenate([box.padded for box in leaves]), axes, middles, case.branch.rows)

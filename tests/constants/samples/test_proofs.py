@@ -10,17 +10,27 @@ import pytest
 import del_opt as do
 from del_opt.constants.engine.cutting_planes import Separator
 from del_opt.constants.proofs.samples.enclosure import Encloser
+from del_opt.constants.proofs.samples.families import Members, family_in
 from del_opt.constants.proofs.samples.lifting import Axes, Lifting
 from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples import search
+from del_opt.constants.samples.stages import InStages
 from del_opt.generators import bandit, random_mdp, river_swim
-from tests.identification import advantages, case, dense, divergences, values
+from tests.identification import advantages, case, dense, divergences, mixed, values
+
+
+def span_and_mixture():
+    mdp = case("random_3x2")
+    kernels = [mdp.transitions, random_mdp(3, 2, seed=5).transitions]
+    return mdp, do.LinearMixture(kernels) & do.LinearRewards(np.dstack([mdp.rewards, np.tile([0, 1], (3, 1))]))
+
 
 QUESTIONS = {
     "tree": lambda: do.sample_complexity(case("random_3x2"), discount=0.9, sampling="online", tol=1e-3),
     "one box": lambda: do.sample_complexity(random_mdp(11, 2, seed=1), discount=0.8, tol=0.05),
     "convex": lambda: do.sample_complexity(case("random_3x2"), do.KnownTransitions(), discount=0.9),
     "union": lambda: do.sample_complexity(bandit([0.5, 0.6, 0.52, 0.5]), do.Unimodal(), tol=1e-2),
+    "family": lambda: do.sample_complexity(*span_and_mixture(), discount=0.9, tol=0.01),
     "members": lambda: do.sample_complexity(
         bandit([0.6, 0.5]), do.Candidates([bandit([0.6, 0.5]), bandit([0.4, 0.5])])
     ),
@@ -104,6 +114,37 @@ def test_a_tree_must_cover_its_enclosure():
     assert refused(with_information(own, parents=np.arange(3)), "no tree")
 
 
+def test_a_tree_of_steps_must_reach_every_member_that_matters():
+    own = certificate("family")
+    tree = own.samples.information.steps
+    flat = tree.basis.reshape(-1, 3) * [1, 1, 0]
+    one_box = tree._replace(axes=np.zeros(1, int), middles=np.zeros(0))
+    assert refused(with_information(own, steps=one_box._replace(basis=1e-9 * tree.basis)), "where 1 is needed")
+    assert refused(with_information(own, steps=one_box), "where 1 is needed")
+    assert refused(with_information(own, steps=tree._replace(basis=flat.ravel())), "does not span")
+    assert refused(replace(own, structure=do.Unstructured()), "not affine")
+
+
+def test_no_member_undercuts_the_bound_of_its_box():
+    random = np.random.default_rng(0)
+    mdp, structure = mixed()
+    problem = Identification.checked(mdp, structure, 0.9)
+    family = family_in(problem)
+    members = Members(problem, family)
+    rates = random.uniform(1, 10, 6)
+    terms = members.steps.terms(rates)
+    closest = 0
+    nearest = family.step_to(do.sample_complexity(mdp, structure, discount=0.9, tol=0.1).witnesses[0].theta)
+    for step in nearest * (1 + random.normal(scale=0.3, size=(100, 2))):
+        rows, means = structure.build(family.theta_at(step))
+        is_member = rows.min() > 0 and 0 < means.min() <= means.max() < 1
+        if is_member and advantages(rows, means, problem.setting.plan.policy, 0.9).max() > 1e-9:
+            for below, above in random.random((6, 2, 2)) ** 4 * np.abs(nearest).max():
+                bound = members.bound(terms, step - below, step + above).value
+                closest = max(closest, bound / (rates @ divergences(mdp, rows, means).ravel()))
+    assert 0.99 < closest <= 1
+
+
 def test_every_branch_of_a_union_needs_its_proof():
     own = certificate("union")
     lifts = own.samples.information.lifts
@@ -166,12 +207,14 @@ BITES = {
     ),
     "NearestModels": (lambda: do.sample_complexity(bandit([0.5, 0.45, 0.43])), lambda t: t.status == "solved"),
     "OneEnclosure": (QUESTIONS["one box"], lambda t: t.status == "solved"),
+    "ThetaBranching": (QUESTIONS["family"], lambda t: t.status == "solved"),
     "ValueBranching": (QUESTIONS["tree"], lambda t: t.status == "solved"),
 }
 
 
 def test_every_separator_has_a_question():
-    own = {each.__name__ for each in Separator.__subclasses__() if each.__module__.startswith(search.__package__)}
+    kinds = {*Separator.__subclasses__(), *InStages.__subclasses__()} - {InStages}
+    own = {each.__name__ for each in kinds if each.__module__.startswith(search.__package__)}
     assert own == set(BITES)
 
 

@@ -1,6 +1,7 @@
 """T* against published values, closed forms, second formulations and a brute force."""
 
 import pickle
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
@@ -11,7 +12,19 @@ from scipy.special import rel_entr
 import del_opt as do
 from del_opt.constants.samples import rate_model, search
 from del_opt.generators import bandit, random_mdp, river_swim
-from tests.identification import EXPECTED, case, dense, least_information, proved, value_of_witnesses, values
+from tests.identification import (
+    EXPECTED,
+    advantages,
+    case,
+    dense,
+    divergences,
+    least_information,
+    mixed,
+    proved,
+    queue,
+    value_of_witnesses,
+    values,
+)
 
 ARMS = np.array([0.2, 0.35, 0.5, 0.6, 0.52, 0.4])
 
@@ -187,6 +200,54 @@ def test_online_rates_may_be_two_loops_that_no_trip_links():
     assert t.upper == pytest.approx(4 / kl(0.9, 0.01))
 
 
+@pytest.mark.many_cases
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_an_affine_family_against_a_grid_of_its_members(unit):
+    mdp, family = mixed(unit)
+    t = proved(mdp, family, discount=0.9, tol=1e-3)
+    assert t.status == "solved"
+    assert value_of_witnesses(t) == pytest.approx(t.lower, rel=1e-6)
+
+    def information(theta):
+        rows, means = family.build(unit * np.array(theta))
+        is_member = rows.min() > 0 and 0 < means.min() <= means.max() < 1
+        is_confusing = is_member and advantages(rows, means, t.policy, 0.9).max() > 1e-9
+        return (t.rates * divergences(mdp, rows, means)).sum() if is_confusing else np.inf
+
+    best = np.zeros(2)
+    for width in (0.4, 0.04, 0.004):
+        best = min(best + np.array(list(product(np.linspace(-width, width, 31), repeat=2))), key=information)
+    assert 1 <= information(best) < 1.02
+
+
+@pytest.mark.slow
+def test_a_queue_with_unknown_rates_closes():
+    t = proved(*queue(14), discount=0.95, sampling="online")
+    assert t.status == "solved"
+    assert t.upper < do.sample_complexity(t.mdp, do.KnownSupport(), discount=0.95, tol=1).lower / 10
+
+
+@pytest.mark.slow
+def test_a_family_of_counts_that_is_no_structure():
+    arms = bandit([3, 2], reward_model=do.Poisson())
+    t = proved(arms, do.LinearRewards(np.eye(2)[None]))
+    assert t.status == "solved"
+    assert holds(t, do.sample_complexity(arms).value)
+
+
+@pytest.mark.slow
+def test_a_family_of_joint_laws_that_is_a_bernoulli_bandit():
+    def build(theta):
+        chances = [1 - theta[0], theta[0], 1 - theta[1], theta[1]]
+        return do.MDP.from_outcomes(
+            [0] * 4, [0, 0, 1, 1], [0] * 4, chances, [0, 1, 0, 1], n_states=1, n_actions=2, reward_model=do.Joint()
+        )
+
+    t = proved(build([0.6, 0.4]), do.Parametric(build, [0.6, 0.4], bounds=(0, 1)))
+    assert t.status == "solved"
+    assert holds(t, 1 / kl(0.6, 0.5))
+
+
 def test_a_curved_family_gets_its_lower_end_in_theta():
     def build(theta):
         return [[[1.0], [1.0]]], [[0.5 + theta[0] ** 3, 0.5 - 2 * theta[0] ** 3]]
@@ -224,6 +285,7 @@ def test_two_factors_give_witnesses_that_are_products():
         (bandit(ARMS), do.KnownRewards(), None),
         (bandit(ARMS, reward_model=do.Gaussian(1)), do.Convex(lambda P, R: [R[3] >= R]), None),
         (case("random_3x2"), do.KnownRewards(), 0.3),
+        (mixed()[0], mixed()[1] & do.KnownRewards(), 0.9),
     ],
 )
 def test_no_sample_is_needed_if_nothing_can_beat_the_policy(mdp, structure, discount):

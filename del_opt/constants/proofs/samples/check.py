@@ -17,6 +17,7 @@ from del_opt.constants.proofs.check import listed_flaws
 from del_opt.constants.proofs.constraints import HalfSpace
 from del_opt.constants.proofs.network import Network
 from del_opt.constants.proofs.samples.enclosure import MOST_ROUNDS, Encloser
+from del_opt.constants.proofs.samples.families import least_in_family
 from del_opt.constants.proofs.samples.forms import InformationProof, LiftProof, SampleProof
 from del_opt.constants.proofs.samples.lifting import Lifting
 from del_opt.constants.proofs.samples.problem import GREATEST_DISCOUNT, Identification
@@ -137,6 +138,11 @@ def information_flaws(problem: Identification, rates: Floats, proof: Information
         for witness in filter(None, map(problem.confusing, problem.members)):
             if not (shown := rates[witness.pairs] @ witness.divergences(mdp)) >= needed:
                 yield f"against one member, the rates give {shown:.9g} where 1 is needed"
+        return
+
+    if proof.steps is not None:
+        if not (least := least_in_family(problem, rates, proof.steps)) >= needed:
+            yield f"in one box of θ, the rates are shown to give {least:.9g} where 1 is needed"
         return
 
     require(proof.level >= needed and proof.rounds <= MOST_ROUNDS, "its enclosure leaves out MDPs that matter")

@@ -31,6 +31,16 @@ class LiftProof(NamedTuple):
         return self._replace(multipliers=factor * self.multipliers)
 
 
+class StepTree(NamedTuple):
+    """Boxes of θ, for a structure that is affine in a few parameters. The root is from −1 to 1 on each axis."""
+
+    basis: Floats
+    """A table of how θ moves along each axis."""
+    axes: Ints
+    middles: Floats = _NO_NUMBERS
+    """As in a `LiftProof`."""
+
+
 class InformationProof(NamedTuple):
     """That the rates give an information of 1. A pair that `lifts` leaves out is settled by the closed form."""
 
@@ -42,6 +52,8 @@ class InformationProof(NamedTuple):
     """A tree over the states. The axes of a box are the differences of value between a state and its parent."""
     whole_branches: bool = False
     """Whether the branches of a union constrain all states, and not only the lifted pair's."""
+    steps: StepTree | None = None
+    """It takes the place of all the above."""
 
     def times(self, factor: float) -> "InformationProof":
         return self._replace(lifts=tuple(each.times(factor) for each in self.lifts), level=factor * self.level)

@@ -128,7 +128,7 @@ class Lifting:
         if not len(proof.axes):
             return self.on_enclosure(table(proof.multipliers, self.size), within)
         axes = Axes.of(parents, self.problem.mdp.n_states)
-        leaves = list(_leaves(proof, *axes.box_of(within)))
+        leaves = list(leaves_of(proof.axes, proof.middles, *axes.box_of(within)))
         by_leaf = table(proof.multipliers, len(leaves), self.size)
         least = [
             self.at(self.balanced(each), axes.corners(*leaf)).values.min()
@@ -227,10 +227,10 @@ def corner_sides(n_axes: int) -> np.ndarray:
     return np.array(list(product([False, True], repeat=n_axes)))
 
 
-def _leaves(proof: LiftProof, low: Floats, high: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Whatever the middles are, the leaves cover the box."""
-    axes = below(proof.axes, len(low) + 1)
-    middles = iter(table(proof.middles, int(np.count_nonzero(axes))))
+def leaves_of(axes: Ints, splits: Floats, low: Floats, high: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Whatever the places of the splits are, the leaves cover the box."""
+    axes = below(axes, len(low) + 1)
+    middles = iter(table(splits, int(np.count_nonzero(axes))))
     waiting = [(low, high)]
     for axis in axes.tolist():
         require(bool(waiting), "a tree goes on after its last leaf")

@@ -32,7 +32,7 @@ from del_opt.planning.homes import regions_of
 from del_opt.planning.planner import Plan, plan
 from del_opt.structures.base import Structure, require_applies
 from del_opt.structures.factored import factored_in
-from del_opt.structures.in_parameters import is_curved, parametric_in
+from del_opt.structures.in_parameters import is_curved, is_in_parameters, parametric_in
 from del_opt.structures.membership import reward_units
 from del_opt.structures.region import Region
 
@@ -114,7 +114,7 @@ class Identification:
         return self.mdp.rewards.ravel()
 
     @cached_property
-    def _anchor(self) -> int:
+    def anchor(self) -> int:
         """The state whose value is taken as 0. It is a typical one, so that a penalty takes no digits from the rest."""
         return int(np.argsort(self.setting.plan.heights, kind="stable")[self.mdp.n_states // 2])
 
@@ -124,20 +124,20 @@ class Identification:
         drifts[np.arange(len(pairs)), pairs // self.mdp.n_actions] += 1
         return drifts
 
-    def _equations(self, pairs: Ints, rows: Floats) -> Floats:
+    def equations(self, pairs: Ints, rows: Floats) -> Floats:
         """The same for g + V(x) − γ p·V, with g in the place of the anchor's value."""
         equations = self.drifts(pairs, rows)
-        equations[:, self._anchor] = 1
+        equations[:, self.anchor] = 1
         return equations
 
     @cached_property
     def _inverse(self) -> Floats:
-        return linalg.inv(self._equations(self.played, self.rows[self.played]), check_finite=False)
+        return linalg.inv(self.equations(self.played, self.rows[self.played]), check_finite=False)
 
     @cached_property
     def influence(self) -> Floats:
         """How each state's value moves with the reward of each of π's pairs."""
-        return self._inverse * (np.arange(self.mdp.n_states) != self._anchor)[:, None]
+        return self._inverse * (np.arange(self.mdp.n_states) != self.anchor)[:, None]
 
     @cached_property
     def visits(self) -> Floats:
@@ -149,42 +149,42 @@ class Identification:
     @cached_property
     def _rewards(self) -> Floats:
         """Less a constant, which they may all share."""
-        return self.means - self.means[self.played[self._anchor]]
+        return self.means - self.means[self.played[self.anchor]]
 
     @cached_property
     def _solution(self) -> Floats:
         rewards = self._rewards[self.played]
         first = self._inverse @ rewards
-        return first + self._inverse @ (rewards - self._equations(self.played, self.rows[self.played]) @ first)
+        return first + self._inverse @ (rewards - self.equations(self.played, self.rows[self.played]) @ first)
 
     @cached_property
     def values(self) -> Floats:
         """V, less a constant. Nothing rests on its accuracy, since `residuals` has what it misses."""
-        return np.where(np.arange(self.mdp.n_states) == self._anchor, 0, self._solution)
+        return np.where(np.arange(self.mdp.n_states) == self.anchor, 0, self._solution)
 
     @property
     def full_values(self) -> Floats:
         """V*."""
-        gain = self._solution[self._anchor] + self.means[self.played[self._anchor]]
+        gain = self._solution[self.anchor] + self.means[self.played[self.anchor]]
         return self.values + gain / (1 - self.discount)
 
     @cached_property
     def residuals(self) -> Floats:
         """g + V(x) − r − γ p·V at each pair: about 0 at π's, and about the gap at the others."""
-        return self._equations(np.arange(len(self.means)), self.rows) @ self._solution - self._rewards
+        return self.equations(np.arange(len(self.means)), self.rows) @ self._solution - self._rewards
 
     @cached_property
     def errors(self) -> Floats:
         """The rounding in each of `residuals`."""
         sizes = np.abs(self.values)
         of_values = np.repeat(sizes, self.mdp.n_actions) + self.rows @ sizes
-        of_rewards = np.abs(self._rewards) + abs(self._solution[self._anchor])
+        of_rewards = np.abs(self._rewards) + abs(self._solution[self.anchor])
         return FLOAT64 * (4 + np.sqrt(np.diff(self.mdp.kernel.indptr))) * (of_values + of_rewards)
 
     @cached_property
     def shares(self) -> Floats:
         """Those at π's pairs, with a row for every pair."""
-        return -self._equations(np.arange(len(self.means)), self.rows) @ self._inverse
+        return -self.equations(np.arange(len(self.means)), self.rows) @ self._inverse
 
     def shares_of(self, pair: int) -> Floats:
         return np.append(self.shares[pair], 1)
@@ -206,12 +206,12 @@ class Identification:
 
     @cached_property
     def has_no_cones(self) -> bool:
-        """Whether the structure has a `Factored` or a `Parametric` that no cone programme can state."""
+        """Whether the structure is factored, or a family in θ that no cone programme can state."""
         if factored_in(self.structure) is not None and self.structure.freedom.transitions:
             return True
         model = self.mdp.reward_model
-        is_beyond_cones = is_curved(self.structure) or model.is_joint or model.form is None
-        return parametric_in(self.structure) is not None and is_beyond_cones
+        has_theta = parametric_in(self.structure) is not None or is_in_parameters(self.structure, self.mdp)
+        return has_theta and (is_curved(self.structure) or model.is_joint or model.form is None)
 
     @cached_property
     def constraints(self) -> Constraints | None:
@@ -263,7 +263,7 @@ class Identification:
         of_means = means - self.means[pairs]
         moved = rows - self.rows[pairs]
         excesses = of_means + self.discount * (moved @ self.values) - self.residuals[pairs]
-        equations = self._equations(pairs, rows)
+        equations = self.equations(pairs, rows)
         if moved.any():
             factors = linalg.lu_factor(equations[:-1], check_finite=False)
             solution = linalg.lu_solve(factors, excesses[:-1], check_finite=False)
@@ -275,7 +275,7 @@ class Identification:
         of_rows = (np.abs(moved.sum(axis=1)) + 4 * FLOAT64) * (rows @ np.abs(self.values))
         by_pair = self.errors[pairs] + of_rows + 4 * FLOAT64 * (np.abs(of_means) + np.abs(equations) @ np.abs(solution))
         error = np.abs(shares) @ by_pair + 2 * np.abs(shares @ equations) @ np.abs(solution)
-        solution[self._anchor] = 0
+        solution[self.anchor] = 0
         return Evaluation(float(shares @ excesses), float(error), solution, shares)
 
     def evaluate_witness(self, witness: Witness) -> Evaluation:
