@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from del_opt._support.arrays import Bools
+from scipy import sparse
+
+from del_opt._support.arrays import Bools, Floats
 from del_opt.constants.proofs import network as checked
 from del_opt.constants.proofs import policies, witnesses
 from del_opt.constants.proofs.reward_rows import RewardLimits
@@ -13,6 +15,7 @@ from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
 
 _RESTATED: WeakKeyDictionary[Question, checked.Network] = WeakKeyDictionary()
+_REWARD_LIMITS: WeakKeyDictionary[Network, RewardLimits] = WeakKeyDictionary()
 
 
 def restated(question: Question) -> checked.Network:
@@ -22,9 +25,11 @@ def restated(question: Question) -> checked.Network:
     return _RESTATED[question]
 
 
-def reward_limits(network: Network) -> RewardLimits:
-    """It says which limits the checker will grant to a row on the rewards."""
-    return RewardLimits(restated(network.question))
+def granted_limits(network: Network, sums: sparse.csr_array) -> tuple[Floats, Floats]:
+    """The least and the greatest that the checker takes each sum of the region's constraints to be."""
+    if network not in _REWARD_LIMITS:
+        _REWARD_LIMITS[network] = RewardLimits(restated(network.question))
+    return _REWARD_LIMITS[network].of_sums(sums)[1:]
 
 
 def lift_flaw(question: Question, witness: Witness) -> str:

@@ -74,7 +74,7 @@ class RewardLimits:
         """The columns whose next-state laws can change."""
         setting = self.network.setting
         moving = setting.laws.moving_rows()
-        if moving.any() and self.has_region:
+        if moving.any() and self._has_region:
             moving = moving & ~self._constraints.held[: -len(moving)].reshape(len(moving), -1).all(axis=1)
         return moving[self.network.columns]
 
@@ -83,7 +83,7 @@ class RewardLimits:
         return self._constraints.base
 
     @cached_property
-    def has_region(self) -> bool:
+    def _has_region(self) -> bool:
         return len(self._constraints.stated.bound) > 0
 
     @cached_property

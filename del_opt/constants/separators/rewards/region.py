@@ -4,6 +4,7 @@ Equalities and the simplest inequalities are known from the start. The others ar
 multipliers of a projection on the region give a sum for each group of constraints that share a cone or a helper.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ from scipy.sparse import csgraph
 
 from del_opt._support.arrays import Bools, Floats, Ints, entry_rows, totals_by
 from del_opt._support.budget import Budget
+from del_opt._support.size_limits import require_within
 from del_opt.constants.proofs.forms import RewardRows
 from del_opt.constants.separators.rewards.subspace import Echelon, without_rounding
 from del_opt.formulations.network import Network
 from del_opt.solvers import conic
-from del_opt.structures.region import AT_MOST, EQUAL, Region
+from del_opt.structures.region import AT_MOST, EQUAL, Region, coordinates, reward_coordinates
 from del_opt.structures.scaling import completed_units, row_sizes
 
 _FIRST_ROWS_A_COLUMN = 40  # With more, they too are found as they are needed.
@@ -32,12 +34,14 @@ class Projection(NamedTuple):
 
 
 class RewardRegion:
-    def __init__(self, network: Network, region: Region, moving: Bools) -> None:
-        """`region` is on deviations, and `moving` marks the columns whose next-state laws can change."""
+    def __init__(self, network: Network, region: Region) -> None:
         self.network = network
-        self.region = region
         question = network.question
         mdp = question.mdp
+        require_within("cone_entries", mdp.available.size * mdp.n_states)
+        at_phi = region.matrix @ coordinates(mdp.dense_kernel(), mdp.rewards) + region.helpers @ region.helper_start
+        self.region = region = replace(region, bound=region.bound - at_phi)
+        """On deviations from φ."""
         is_dropped = np.repeat(network.homes.dropped, mdp.n_actions) & mdp.available.ravel()
         is_column = network.flat(np.ones(len(network.columns))) > 0
         self.pairs = np.flatnonzero((is_column | is_dropped) & question.laws.free_rewards)
@@ -45,7 +49,8 @@ class RewardRegion:
         n_chances = mdp.available.size * mdp.n_states
         self.matrix = sparse.hstack([region.matrix[:, n_chances + self.pairs], region.helpers], format="csr")
         self.is_column = np.append(is_column[self.pairs], np.zeros(region.helpers.shape[1], dtype=bool))
-        can_move = (network.flat(moving.astype(float)) > 0) | (is_dropped & question.laws.moving_rows())
+        self.moving_rows = question.laws.moving_rows() & ~self._held_rows()
+        can_move = self.moving_rows & (is_column | is_dropped)
         self.holds_moves = abs(region.matrix[:, :n_chances]) @ np.repeat(can_move, mdp.n_states) > 0
 
         self.groups = self._groups()
@@ -62,6 +67,22 @@ class RewardRegion:
 
     def first_sums(self) -> sparse.csr_array:
         return sparse.vstack([self._inequalities, self._eliminated_equalities()], format="csr")
+
+    def rows_of(self, sums: sparse.csr_array) -> RewardRows:
+        """With all else taken to cancel."""
+        region = self.region
+        levels = sums @ region.bound
+        is_equality = abs(sums) @ (region.cone_of != EQUAL) == 0
+        matrix = sums @ region.matrix[:, reward_coordinates(self.network.question.mdp, self.network.columns)]
+        return RewardRows(matrix, np.where(is_equality, levels.clip(max=0), -np.inf), levels.clip(min=0))
+
+    def _held_rows(self) -> Bools:
+        """The pairs each of whose chances has an equality to itself, as under a family that moves only rewards."""
+        region = self.region
+        mdp = self.network.question.mdp
+        is_alone = (np.diff(region.matrix.indptr) == 1) & (np.diff(region.helpers.indptr) == 0)
+        is_held = abs(region.matrix).T @ (is_alone & (region.cone_of == EQUAL)) > 0
+        return is_held[: -mdp.available.size].reshape(-1, mdp.n_states).all(axis=1)
 
     def _eliminated_inequalities(self, usable: Ints) -> sparse.csr_array:
         """The plain rows, and by Fourier and Motzkin those that share one other variable, as |x| ≤ 1 does."""

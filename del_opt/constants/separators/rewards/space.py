@@ -1,7 +1,7 @@
 """The changes Δ of the columns' mean rewards that a structure allows, as rows low ≤ D Δ ≤ high.
 
 The rows are the structure's shortest distances, and sums of its region's constraints. Whatever else it says is left
-out, so this set holds all of its alternatives. The checker says what the limits of each row are.
+out, so this set holds all of its alternatives.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from del_opt.constants.proofs.forms import RewardRows
 from del_opt.constants.separators.rewards.edges import short_edges
 from del_opt.constants.separators.rewards.region import Projection, RewardRegion
 from del_opt.constants.separators.rewards.subspace import Echelon, Matrix, compact, without_rounding
-from del_opt.constants.vetting import reward_limits
+from del_opt.constants.vetting import granted_limits
 from del_opt.errors import LimitError
 from del_opt.formulations.network import Network
 from del_opt.structures.lipschitz_nearby import DistanceRows
@@ -59,8 +59,10 @@ class RewardSpace:
             self._wins, self._misses = (np.maximum(side.chance(self.means), 0) for side in self.form.sides)
             self.variances = self.is_free * self.form.width**2 / (np.cbrt(self._wins) + np.cbrt(self._misses)) ** 3
 
-        self._limits = reward_limits(network)
-        self.moving = self._limits.moving
+        region = question.structure.region(mdp).tidied()
+        self.region = RewardRegion(network, region) if len(region.bound) else None
+        self.moving = (question.laws.moving_rows() if self.region is None else self.region.moving_rows)[network.columns]
+        """The columns whose next-state laws can change."""
         rows = DistanceRows(question.structure, *mdp.available.shape)
         self.distances = None
         self.edges: Ints = np.zeros((0, 2), np.int64)
@@ -73,18 +75,16 @@ class RewardSpace:
             self.edges = short_edges(self.distances, self.all_means, free, self.fixed, self.model.high - self.model.low)
             among_moving = limits.transitions[network.columns[self.moving]][:, mdp.available.ravel()]
             self.couples_moves = bool(np.count_nonzero(among_moving < 2) > len(among_moving))
-        self._of_edges = self._limits.of_edges(self.edges.ravel())
+        self._of_edges = self._rows_of_edges()
         self._set_rows(self._of_edges)
 
-        self.region = None
         self.sums = sparse.csr_array((0, 0))
         """The multipliers of the region's constraints, for each row after the edges."""
         self._seen: set[bytes] = set()
-        if self._limits.has_region:
-            self.region = RewardRegion(network, self._limits.region, self.moving)
+        if self.region is not None:
             self.couples_moves |= bool(self.region.holds_moves.any())
             self.sums = sparse.csr_array((0, len(self.region.groups)))
-            self._add(self.region.first_sums())
+            self._add(self.region, self.region.first_sums())
         self._first_entries = self.matrix.nnz
         self._solve_equalities()
 
@@ -112,7 +112,7 @@ class RewardSpace:
             return None
         moved = found.deviation[self.network.columns] - change
         if self.can_grow and weights @ moved**2 > _UNMOVED**2 * weights @ change**2:
-            self._add(found.sums)
+            self._add(self.region, found.sums)
             self._list_inequalities()
         return found.deviation
 
@@ -130,6 +130,14 @@ class RewardSpace:
         residuals = (self._transposed @ multipliers.T).T
         return np.subtract(slopes, residuals, out=residuals)
 
+    def _rows_of_edges(self) -> RewardRows:
+        firsts, seconds = self.edges.T
+        entries = (np.tile([1.0, -1.0], len(firsts)), self.edges.flatten(), 2 * np.arange(len(firsts) + 1))
+        matrix = sparse.csr_array(entries, (len(firsts), len(self.all_means)))
+        limits = np.zeros(0) if self.distances is None else self.distances[firsts, seconds]
+        apart = matrix @ self.all_means
+        return RewardRows(matrix[:, self.network.columns], (-limits - apart).clip(max=0), (limits - apart).clip(min=0))
+
     def _set_rows(self, rows: RewardRows) -> None:
         self.matrix = rows.matrix @ sparse.diags_array(1.0 * self.is_free)
         self.matrix.sum_duplicates()
@@ -138,10 +146,12 @@ class RewardSpace:
         self.row_sizes = abs(self.matrix).max(axis=1).toarray() if len(self.low) else np.zeros(0)
         self._transposed = compact(self.matrix.T.toarray()) if self.matrix.nnz > 9 * len(self.low) else self.matrix.T
 
-    def _add(self, sums: sparse.csr_array) -> None:
+    def _add(self, region: RewardRegion, sums: sparse.csr_array) -> None:
         """Those of these sums that give a row which is of some use, and not nearly one that is there."""
         sums.sum_duplicates()
-        rows = self._limits.of_sums(sums)
+        rows = region.rows_of(sums)
+        low, high = granted_limits(self.network, sums)  # The checker charges for what does not cancel.
+        rows = rows._replace(low=np.minimum(rows.low, low), high=np.maximum(rows.high, high))
         new = []
         for number in np.flatnonzero(np.isfinite(rows.high) & (abs(rows.matrix) @ self.is_free > 0)).tolist():
             own = slice(*rows.matrix.indptr[number : number + 2])

@@ -21,7 +21,7 @@ from del_opt.constants.proofs.forms import AffinePotential
 from del_opt.constants.routes.travelling import network_of
 from del_opt.constants.separators.rewards.separators import AffinePotentialSeparator
 from del_opt.constants.separators.rewards.space import reward_space
-from del_opt.constants.vetting import reward_limits
+from del_opt.constants.vetting import granted_limits
 from del_opt.formulations.question import Question
 from tests.reward_cases import STRUCTURES, convex, hills, least_information, smooth
 from tests.travelling_cases import EXPECTED, case
@@ -92,11 +92,12 @@ def test_an_unreachable_state_gives_no_information_but_links_its_neighbours():
 
 
 def test_a_sum_that_leaves_a_helper_over_gives_no_row():
-    limits = reward_limits(network(hills(GAUSSIAN), STRUCTURES["absolute values"][0]))
-    rows = limits.of_sums(sparse.eye_array(len(limits.region.bound), format="csr"))
-    holds_a_helper = np.diff(limits.region.helpers.indptr) > 0
+    linked = network(hills(GAUSSIAN), STRUCTURES["absolute values"][0])
+    region = reward_space(linked).region.region
+    _, high = granted_limits(linked, sparse.eye_array(len(region.bound), format="csr"))
+    holds_a_helper = np.diff(region.helpers.indptr) > 0
     assert holds_a_helper.any()
-    assert np.isinf(rows.high[holds_a_helper]).all()
+    assert np.isinf(high[holds_a_helper]).all()
 
 
 def test_a_proof_for_known_moves_does_not_hold_for_free_ones():
