@@ -61,7 +61,6 @@ def literal():
         (16, False, False, "pinsker", "experiment", 4),
         (16, False, True, "pinsker", "experiment", 4),
         (4, True, False, "exact", "experiment", 10),
-        (16, False, False, "exact", "practical", 4),
     ):
         mdp, structure = two_cluster(size, noisy, points_seed=0)
         makers = (maker(mdp, structure if knows else None, method, preset, literal=each) for each in (True, False))

@@ -1,49 +1,33 @@
-"""DEL's practical preset against IMED-RL, PSRL and UCRL3: the full tables behind docs/benchmarks.md.
+"""DEL's practical preset against IMED-RL, PSRL and UCRL3: the full table behind docs/benchmarks.md.
 
-    python benchmarks/agent_learners.py [table] [loose] [lock-in] [options]
+    python benchmarks/agent_learners.py [--seeds N]
 
-"table" also prints the agent's speed table.
-Runs are kept in results/. From nothing, the four parts take about 20 minutes, and the peers an hour.
+Runs are kept in results/. From nothing, DEL takes a few minutes, and the published peers an hour.
 """
 
-import sys
-from dataclasses import replace
-
 import pandas as pd
-from agent_peers import PEERS, peer_runs, port_runs
-from agent_suite import HORIZON, compile_first, kept_runs, maker, mean_and_error, report_suite, show
+from agent_peers import PEERS, peer_runs, ucrl3_runs
+from agent_suite import HORIZON, kept_runs, maker, mean_and_error, report_suite, run_parts, show
 from scipy.stats import gmean
 
-import del_opt as do
-
-SEEDS = 20
 SUITE = report_suite()
-PLAIN, STRUCTURED, LOOSE, UNEASED = "DEL", "DEL Lipschitz", "DEL loose", "DEL easing=0"
+PLAIN, STRUCTURED = "DEL", "DEL Lipschitz"
 
 
-def del_runs(labels, learners, seeds):
-    def maker_for(learner, mdp, given):
-        if learner == LOOSE:
-            return maker(mdp, replace(given, L=10 * given.L, L_action=10 * given.L_action))
-        if learner == UNEASED:
-            return maker(mdp, easing=0.0)
-        return maker(mdp, given if learner == STRUCTURED else None)
-
-    jobs = (
-        (label, learner, seed, SUITE[label][0], maker_for(learner, *SUITE[label]))
-        for seed in range(seeds)
-        for label in labels
-        for learner in learners
-        if learner in (PLAIN, UNEASED) or SUITE[label][1]
-    )
-    runs = kept_runs("learners", jobs)
-    return runs[runs.mdp.isin(labels) & runs.learner.isin(learners) & (runs.seed < seeds)]
+def del_runs(seeds):
+    """The structure gets half of the seeds, and a fifth on the largest MDPs."""
+    jobs = []
+    for label, (mdp, structure) in SUITE.items():
+        jobs += [(label, PLAIN, seed, mdp, maker(mdp)) for seed in range(seeds)]
+        fewer = max(1, seeds // (2 if mdp.n_states <= 64 else 5)) if structure else 0
+        jobs += [(label, STRUCTURED, seed, mdp, maker(mdp, structure)) for seed in range(fewer)]
+    return kept_runs("learners", jobs)
 
 
-def table():
-    """UCRL3's regret is its port's, since the published one is too slow for 20 seeds. All speeds are the published."""
-    timed = pd.concat([del_runs(list(SUITE), [PLAIN, STRUCTURED], SEEDS), peer_runs()])
-    runs = pd.concat([timed[timed.learner != "UCRL3"], port_runs().query("learner == 'UCRL3'")])
+def table(seeds=20):
+    """UCRL3's regret is that of ours. The peers' speeds are those of the published ones."""
+    timed = pd.concat([del_runs(seeds), peer_runs()])
+    runs = pd.concat([timed[timed.learner != "UCRL3"], ucrl3_runs()])
     groups = runs.groupby(["mdp", "learner"])
 
     def laid_out(cells):
@@ -74,47 +58,5 @@ def table():
     show("Wrong policies", wrong[wrong > 0].reset_index())
 
 
-def loose():
-    labels = [label for label, (mdp, structure) in SUITE.items() if structure and 4 < mdp.n_states <= 64]
-    means = del_runs(labels, [PLAIN, LOOSE], SEEDS).pivot_table("pseudo_regret", "mdp", "learner", sort=False)
-    show("L ten times too large", means.round().assign(ratio=(means[LOOSE] / means[PLAIN]).round(2)).reset_index())
-
-
-def lock_in():
-    by_default = del_runs(["noisy two-cluster 4", "narrow 24", "narrow 64"], [PLAIN, STRUCTURED], 100)
-    runs = pd.concat([by_default, del_runs(["narrow 64"], [UNEASED], 100)])
-    columns = {"runs": ("seed", "size"), **{name: (name, "sum") for name in ("wrong_policy", "late_error")}}
-    columns["pseudo_regret"] = ("pseudo_regret", mean_and_error)
-    show("Lock-in", runs.groupby(["mdp", "learner"], sort=False).agg(**columns).reset_index())
-
-
-def vanishing_zeta(t):
-    return t**-0.5
-
-
-def options():
-    """Each option is set back to the paper's rule, alone."""
-    paper = do.Settings()
-    undone = ("threshold", "easing", "patience", "optimism", "trust_leaders", "pooling", "top_up", "gamma", "travel")
-    variants = {"practical": {}} | {f"{name}={getattr(paper, name)!r}": {name: getattr(paper, name)} for name in undone}
-    variants["patience=1.0, trust_leaders=False"] = {"patience": 1.0, "trust_leaders": False}
-    variants["zeta=1/sqrt(t)"] = {"zeta": vanishing_zeta}
-    labels = ["two-cluster 16", "noisy two-cluster 64", "smooth 16x4", "RiverSwim 6", "sparse random 30x3"]
-    jobs = (
-        (label, name, seed, SUITE[label][0], maker(*SUITE[label], **changes))
-        for seed in range(10)
-        for label in labels
-        for name, changes in variants.items()
-    )
-    cells = kept_runs("options", jobs).groupby(["learner", "mdp"]).pseudo_regret.agg(mean_and_error).unstack()
-    show(
-        "One option changed, with the envelope where there is a structure",
-        cells.loc[list(variants), labels].reset_index(),
-    )
-
-
 if __name__ == "__main__":
-    compile_first()
-    parts = {"table": table, "loose": loose, "lock-in": lock_in, "options": options}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_parts(table)

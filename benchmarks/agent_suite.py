@@ -4,19 +4,20 @@ The defaults of preset="practical" were chosen on `tuning_suite` and `travel_tun
 docs report on `report_suite` and `travel_suite` with seeds from 0 up.
 """
 
+import argparse
 import csv
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from agent_ports import pairs_played
 
 import del_opt as do
 from del_opt import generators
 
 HORIZON = 50_000
 RESULTS = Path(__file__).parent / "results"
+BASELINES = {"IMED-RL": do.baselines.IMEDRL, "PSRL": do.baselines.PSRL, "UCRL3": do.baselines.UCRL3}
 
 
 def two_cluster(n_states, noisy=False, points_seed=None, L=2.0):
@@ -169,12 +170,15 @@ def kept_rows(name, columns, jobs):
     if not path.exists():
         path.write_text(",".join(["mdp", "learner", "seed", *columns]) + "\n")
     done = set(pd.read_csv(path)[["mdp", "learner", "seed"]].itertuples(index=False, name=None))
+    asked = set()
     for *key, measure in jobs:
+        asked.add(tuple(key))
         if tuple(key) not in done:
             row = [*key, *measure()]
             with path.open("a", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerow(row)
-    return pd.read_csv(path)
+    kept = pd.read_csv(path)
+    return kept[[key in asked for key in zip(kept.mdp, kept.learner, kept.seed, strict=True)]]
 
 
 def kept_runs(name, jobs):
@@ -189,10 +193,10 @@ def kept_runs(name, jobs):
 
 
 def regrets_at(steps, mdp, learner, seed):
-    """One run's pseudo-regret at these steps. `learner` names the port of a peer, or is a function that makes a DEL."""
-    if isinstance(learner, str):
-        pairs = pairs_played(learner, mdp, steps[-1], seed)
-        return do.plan(mdp).gaps.ravel()[pairs].cumsum()[np.array(steps) - 1].round(2)
+    """One run's pseudo-regret at these steps. `learner` names a baseline, or is a function that makes a DEL."""
+    if isinstance(learner, str):  # It cannot resume, so each horizon is a run of its own with the same start.
+        runs = [do.simulate(mdp, BASELINES[learner](*mdp.rewards.shape), int(step), seed, points=1) for step in steps]
+        return np.round([run.pseudo_regret[-1] for run in runs], 2)
     agent = learner()
     runs = [do.simulate(mdp, agent, int(more), seed, points=1, progress=False) for more in np.diff(steps, prepend=0)]
     return np.cumsum([run.pseudo_regret[-1] for run in runs]).round(2)
@@ -217,3 +221,15 @@ def compile_first():
 
 def show(title, rows):
     print(f"\n{title}\n\n{do.export_table(pd.DataFrame(rows), digits=4)}", end="", flush=True)
+
+
+def run_parts(*parts):
+    """Run those that the command line names, or all. `--seeds` replaces each part's own number of seeds."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", help=", ".join(named))
+    parser.add_argument("--seeds", type=int)
+    arguments = parser.parse_args()
+    compile_first()
+    for name in arguments.parts or named:
+        named[name](*filter(None, [arguments.seeds]))

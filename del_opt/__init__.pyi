@@ -1,4 +1,5 @@
 # The public names. Importing one from the package loads its module.
+from . import baselines as baselines
 from . import generators as generators
 from . import plots as plots
 from ._support.size_limits import limits as limits
@@ -50,6 +51,7 @@ from .planning.planner import Plan as Plan
 from .planning.planner import plan as plan
 from .sensitivity.gradients import gradient as gradient
 from .sensitivity.margins import reward_margins as reward_margins
+from .simulation.audit import audit as audit
 from .simulation.environments import run_in_gymnasium as run_in_gymnasium
 from .simulation.environments import to_gymnasium as to_gymnasium
 from .simulation.experiment import experiment as experiment

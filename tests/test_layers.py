@@ -12,6 +12,7 @@ LAYERS = [
     ["formulations", "solvers"],
     ["constants"],
     ["agent", "studies", "sensitivity"],
+    ["baselines"],
     ["simulation"],
     ["plots", "cli", "__main__", "__init__"],
 ]

@@ -17,7 +17,7 @@ The structure Φ enters only through the oracle, which tests F_Φ and solves P. 
 solving are costly, so their results are kept as an `Allocation` until the next solve `is_due`.
 
 Three things here are not in the paper, and do nothing under its presets: `patience` is then 1, `borrowed` is 0, and
-there are no `travel_actions`.
+there are no `destinations`.
 """
 
 import math
@@ -36,7 +36,6 @@ from del_opt.model.simulator import Path, Simulator, draw, drawn_entry
 
 PHASES = ("monotonize", "estimate", "exploit", "explore")
 MONOTONIZE, ESTIMATE, EXPLOIT, EXPLORE = range(4)
-NO_ACTION = -1
 
 
 class Allocation(NamedTuple):
@@ -52,10 +51,10 @@ class Allocation(NamedTuple):
     borrowed: Floats
     """The samples that each pair's estimate took from its neighbours."""
     patience: float
-    travel_actions: Ints
-    """For each state, an action that leads towards states which lack samples, or NO_ACTION."""
+    destinations: Ints
+    """The pairs x*A + a to which the agent is travelling."""
     due_counts: Ints
-    """The next solve is due once a pair at the present state has this count, or at `due_step`."""
+    """The next solve is due once a destination, or a pair at the present state, has this count, or at `due_step`."""
     due_step: int
 
 
@@ -101,9 +100,6 @@ def estimate_at(
 @compiled(light=SHORT_RUN)
 def choose(counts: Floats, allocation: Allocation, state: int) -> tuple[int, int]:
     """A_t and its phase. Each phase plays the least played of the actions that it allows."""
-    if allocation.travel_actions[state] != NO_ACTION:
-        return allocation.travel_actions[state], EXPLORE
-
     # One pass finds what the four phases ask for. Each arg min takes the first of several equal actions.
     visits = 1.0  # N_t(x) counts the present visit.
     most_on_optimal = 0.0
@@ -133,7 +129,7 @@ def choose(counts: Floats, allocation: Allocation, state: int) -> tuple[int, int
         return least_known, ESTIMATE
     if allocation.enough:
         return least_optimal, EXPLOIT
-    return least_wanted, EXPLORE
+    return (least_optimal if least_wanted == -1 else least_wanted), EXPLORE
 
 
 def solved_rates(oracle: AllocationOracle, estimate: Estimate) -> Floats | None:
@@ -186,4 +182,7 @@ def is_due(counts: Floats, allocation: Allocation, state: int, t: int) -> bool:
     due = t >= allocation.due_step
     for action in range(counts.shape[1]):
         due |= counts[state, action] >= allocation.due_counts[state, action]
+    for pair in allocation.destinations:
+        there, action = divmod(pair, counts.shape[1])
+        due |= counts[there, action] >= allocation.due_counts[there, action]
     return due

@@ -1,15 +1,14 @@
 """DEL as users hold it: its arguments checked, its progress kept, saved and loaded. algorithm.py has its steps."""
 
 from dataclasses import replace
-from math import isfinite
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from del_opt._support.arrays import Bools, Floats, Ints, integer, numeric
+from del_opt._support.arrays import Floats, Ints, integer
 from del_opt.agent import algorithm, storage
 from del_opt.agent.algorithm import PHASES
+from del_opt.agent.arguments import checked_mask, checked_position, checked_step, require_playable, require_same_size
 from del_opt.agent.estimation.counts import record
 from del_opt.agent.oracles.library import Oracle
 from del_opt.agent.oracles.protocol import AllocationOracle
@@ -75,7 +74,7 @@ class DEL:
         self.settings = settings_of(preset, options)
         if needs_dense_estimate(self.oracle, self.oracle.knowledge, self.settings):
             require_dense(*shape)
-        self.available = np.ones(shape, dtype=bool) if available is None else _checked_mask(available, shape)
+        self.available = np.ones(shape, dtype=bool) if available is None else checked_mask(available, shape)
         self.phase: str | None = None
         self._undeclared = {"reward_model": reward_model is None, "available": available is None}
         self._progress = Progress.none(*shape)
@@ -89,7 +88,7 @@ class DEL:
 
     def act(self, state: int) -> int:
         """The action to take in `state`."""
-        state = self._position(state, self.n_states, "state")
+        state = checked_position(state, self.n_states, "state")
         action, phase = self._choice(state)
         if action == epochs.WAIT:
             self._solve(state)
@@ -102,23 +101,12 @@ class DEL:
 
         `observation` is what else the outcome showed, as in `MDP.observations`. A `Parametric` learns θ from it.
         """
-        state = self._position(state, self.n_states, "state")
-        action = self._position(action, self.n_actions, "action")
-        next_state = self._position(next_state, self.n_states, "next_state")
         model = self.reward_model
-        if not self.available[state, action]:
-            raise InputError(f"action {action} is not available in state {state}")
-        if not (isinstance(reward, Real | np.bool_) and isfinite(reward)):
-            raise InputError(f"the reward must be a finite number, not {reward!r}")
-        if not model.low <= reward <= model.high:
-            raise InputError(
-                f"the reward {reward} is outside the agent's range ({model}); declare the range with "
-                "DEL(..., reward_model=Bernoulli(low, high)), or use Gaussian(sigma)"
-            )
+        state, action, reward, next_state = checked_step(self.available, model, state, action, reward, next_state)
         progress = self._progress
         observation_id = 0 if observation is None else int(self._numbered([observation])[0])
         progress.stats = progress.stats.with_room_for(1)
-        record(progress.stats, state, action, float(reward), next_state, model.is_joint, observation_id)
+        record(progress.stats, state, action, reward, next_state, model.is_joint, observation_id)
         if progress.epoch is not None:
             epochs.note_count(progress.stats, progress.epoch, state, action)
 
@@ -222,19 +210,11 @@ class DEL:
         if isinstance(problem, Episodic):
             self._take_on(problem)
         mdp = problem.loop if isinstance(problem, Episodic) else problem
-        if mdp.available.shape != self.available.shape:
-            raise InputError(
-                f"the agent has {self.n_states} states and {self.n_actions} actions, "
-                f"but the MDP has {mdp.n_states} and {mdp.n_actions}"
-            )
+        require_same_size(mdp, self.available)
         fresh = self.steps == 0
         model = _checked_model(mdp.reward_model) if fresh and self._undeclared["reward_model"] else self.reward_model
         available = mdp.available.copy() if fresh and self._undeclared["available"] else self.available
-        if (available > mdp.available).any():
-            pair = mdp.pair_name(int((available > mdp.available).argmax()))
-            raise InputError(f"the agent may play {pair}, which the MDP lacks; pass available=mdp.available")
-        if mdp.reward_model.low < model.low or mdp.reward_model.high > model.high:
-            raise InputError(f"the MDP's rewards ({mdp.reward_model}) go outside the agent's range ({model})")
+        require_playable(mdp, available, model)
         self.reward_model = model
         self.available = available
         self._updater = Updater(self.oracle, self.oracle.knowledge.on(problem), self.settings, available, model)
@@ -260,12 +240,6 @@ class DEL:
                 return
             self._solve(int(path.states[at]))
 
-    @staticmethod
-    def _position(value: Any, count: int, name: str) -> int:
-        if not (isinstance(value, Integral) and 0 <= int(value) < count):
-            raise InputError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}")
-        return int(value)
-
     def __repr__(self) -> str:
         return f"<DEL: {self.n_states} states, {self.n_actions} actions, {_name_of(self.oracle)}, {self.steps:,} steps>"
 
@@ -279,12 +253,3 @@ def _checked_model(reward_model: RewardModel | None) -> RewardModel:
     model = checked_reward_model(reward_model)
     model.form_for("The agent")
     return model
-
-
-def _checked_mask(available: Any, shape: tuple[int, int]) -> Bools:
-    mask = numeric(available, "available")
-    if mask.shape != shape or not np.isin(mask, (0, 1)).all():
-        raise InputError(f"available must be {shape} booleans")
-    if not mask.any(axis=1).all():
-        raise InputError(f"state {int(mask.any(axis=1).argmin())} has no available action")
-    return mask.astype(bool, order="C")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from del_opt._support.arrays import Ints
-from del_opt.agent.algorithm import NO_ACTION, Allocation
+from del_opt.agent.algorithm import Allocation
 from del_opt.agent.estimation.counts import END, Statistics
 from del_opt.agent.travel.epochs import Epoch
 
@@ -63,7 +63,7 @@ def first_allocation(n_states: int, n_actions: int) -> Allocation:
         quotas=nothing,
         borrowed=nothing,
         patience=1.0,
-        travel_actions=np.full(n_states, NO_ACTION),
+        destinations=np.zeros(0, np.int64),
         due_counts=nothing.astype(np.int64),
         due_step=0,
     )

@@ -37,7 +37,7 @@ def count_failure(progress: Progress, failure: OracleFailure) -> None:
         )
 
 
-def audit(progress: Progress, knowledge: Knowledge, planner: OptimisticPlanner, seek_member: bool) -> None:
+def check_structure(progress: Progress, knowledge: Knowledge, planner: OptimisticPlanner, seek_member: bool) -> None:
     """Test the structure against the samples, each time that they have grown by half."""
     if progress.t < progress.next_audit or progress.contradiction:
         return

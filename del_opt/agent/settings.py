@@ -22,7 +22,8 @@ class Settings:
         threshold: γ_t / (1 + γ). "printed" is 1 + log t; "share" is s² / (s + easing), s = log(1 + N(x) / N(x, a)).
         easing: see `threshold`.
         patience: an action is well sampled from log²(N(x) / patience) samples on.
-        optimism: how many pseudo-samples with the top reward each estimate starts from.
+        optimism: how many pseudo-samples with the top reward each estimate starts from. With 0, the agent never plans
+            optimistically, and always follows its oracle's rates.
         trust_leaders: whether an action with no gap counts as optimal before it is well sampled.
         pooling: whether estimates borrow the samples of pairs that the structure says are near.
         top_up: whether the rates start from the samples already taken, and not from none.
@@ -66,7 +67,10 @@ class Settings:
         """γ_t, given how many samples stand behind each pair's estimate."""
         if self.threshold == "printed":  # It does not depend on the counts.
             return self.evidence_at(t, 0.0)
-        return self.evidence_at(t, np.log1p((sizes.sum(axis=1, keepdims=True) + 1) / np.maximum(sizes, 1)))
+        visits = sizes.sum(axis=1, keepdims=True)
+        if self.travel:  # Play would move to a state that proved better, however seldom it is there now.
+            visits = np.maximum(visits, visits.mean())
+        return self.evidence_at(t, np.log1p((visits + 1) / np.maximum(sizes, 1)))
 
     def evidence_at(self, t: int, stakes: Floats | float) -> Floats | float:
         """γ_t, given the `stakes` s = log(1 + N(x) / N(x, a))."""

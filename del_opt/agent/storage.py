@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, integer, number, totals_by
-from del_opt.agent.algorithm import NO_ACTION, Allocation
+from del_opt.agent.algorithm import Allocation
 from del_opt.agent.estimation.counts import END, SeenOutcomes, Statistics
 from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings, settings_of
@@ -20,7 +20,7 @@ from del_opt.files.documents import FilePath, as_path, check_format, check_keys,
 from del_opt.model.rewards import RewardModel, reward_model_from, reward_model_text
 
 _FORMAT = "del_opt agent"
-_VERSION = 2
+_VERSION = 3
 _FUNCTION = "function"
 _COUNTERS = ("oracle_calls", "oracle_failures", "next_audit")
 _TABLES = {
@@ -39,9 +39,8 @@ _EPOCH_KEYS = {
     "best_successors": "tops",
     "certainty": "quiet",
     "rare_exits": "odd_doors",
-    "optimistic": "hopeful",
 }
-_SINCE_VERSION_2 = ("trips", "course", "is_on_course", "sights")
+_SINCE_VERSION_2 = ("course", "is_on_course", "sights")
 
 
 class Saved(NamedTuple):
@@ -63,7 +62,6 @@ def write(path: FilePath, saved: Saved) -> None:
     if callable(settings["zeta"]):
         settings["zeta"] = _FUNCTION
     allocation = progress.allocation._asdict()
-    allocation["trips"] = allocation.pop("travel_actions")
     del allocation["patience"]
     document = {
         "format": _FORMAT,
@@ -94,7 +92,10 @@ def read(path: FilePath, options: dict[str, Any]) -> Saved:
         if document["version"] == 1:
             check_keys(document, [*keys, "moves"], what="the agent")
             document = _from_version_1(document)
-        check_keys(document, [*keys, *_SINCE_VERSION_2], what="the agent")
+        if document["version"] <= 2:
+            check_keys(document, [*keys, *_SINCE_VERSION_2, "trips"], what="the agent")
+            document = _from_version_2(document)
+        check_keys(document, [*keys, *_SINCE_VERSION_2, "destinations"], what="the agent")
         check_keys(document["settings"], [each.name for each in fields(Settings)], what='"settings"')
         if document["settings"]["zeta"] == _FUNCTION and "zeta" not in options:
             raise InputError("the agent's zeta was a function, which no file holds; pass it again as zeta=...")
@@ -120,9 +121,19 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     settings = document["settings"]
     if isinstance(settings, dict):
         settings = settings | {"travel": settings.get("threshold") == "share"}
-    added: dict[str, Any] = {"trips": np.full(n_states, NO_ACTION), "course": None, "is_on_course": False, "sights": []}
+    added: dict[str, Any] = {"trips": None, "course": None, "is_on_course": False, "sights": []}
     changed = {"outcomes": np.insert(joint if len(joint) else plain, 3, 0.0, axis=1), "settings": settings}
     return {name: value for name, value in document.items() if name != "moves"} | added | changed
+
+
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """It had an action for each trip, and optimism by state. A trip is planned again at the next solve."""
+    course = document["course"]
+    if isinstance(course, dict):
+        course = {name: value for name, value in course.items() if name != "hopeful"}
+        course |= {"least_evidence": 0.0, "is_optimistic": True}
+    changed = {"course": course, "destinations": np.zeros(0, np.int64)}
+    return {name: value for name, value in document.items() if name != "trips"} | changed
 
 
 def _shape_of(document: dict[str, Any]) -> tuple[int, ...]:
@@ -143,9 +154,9 @@ def _require_sound(*conditions: Any) -> None:
 
 
 def _require_actions(actions: np.ndarray, available: Bools) -> None:
-    """One for each state; NO_ACTION stands for none."""
-    _require_sound(actions >= NO_ACTION, actions < available.shape[1])
-    _require_sound(available[np.arange(len(actions)), actions] | (actions == NO_ACTION))
+    """One for each state."""
+    _require_sound(actions >= 0, actions < available.shape[1])
+    _require_sound(available[np.arange(len(actions)), actions])
 
 
 def _progress(document: dict[str, Any], settings: Settings) -> Progress:
@@ -155,20 +166,19 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
     tables = {name: _array(document, name, kind, shape) for name, kind in _TABLES.items()}
     stats = _statistics(document, tables.pop("counts"), tables.pop("reward_sums"))
     due_step = integer(document["due_step"], '"due_step"', least=0)
-    travel_actions = _array(document, "trips", np.int64, (n_states,))
+    destinations = _array(document, "destinations", np.int64, (np.size(document["destinations"]),))
     allocation = Allocation(
         enough=bool(document["enough"]),
         patience=settings.patience,
-        travel_actions=travel_actions,
+        destinations=destinations,
         due_step=due_step,
         **tables,
     )
     policy = _array(document, "policy", np.int64, (n_states,))
     counters = {name: integer(document[name], repr(name), least=0) for name in _COUNTERS}
-    playable = allocation.available & allocation.optimal & (np.isposinf(allocation.quotas) | allocation.enough)
-    _require_actions(travel_actions, allocation.available)
     _require_sound(
-        playable.any(axis=1),
+        (allocation.available & allocation.optimal).any(axis=1),
+        (destinations >= 0) & (destinations < n_states * n_actions),
         (policy >= 0) & (policy < n_actions),
         isinstance(document["memory"], dict),
     )
@@ -214,9 +224,7 @@ def _epoch(document: Any, available: Bools) -> Epoch:
         best_successors=_array(document, "tops", np.int64, (available.size, 2)),
     )
     _require_actions(plan.actions, available)
-    _require_sound(
-        plan.actions >= 0, np.isfinite(plan.bias), plan.best_successors >= NOWHERE, plan.best_successors < n_states
-    )
+    _require_sound(np.isfinite(plan.bias), plan.best_successors >= NOWHERE, plan.best_successors < n_states)
     kinds = Confidence.__annotations__
     numbers: dict[str, Any] = {
         name: number(document[key_of[name]], repr(key_of[name])) for name in kinds if kinds[name] is float
@@ -224,7 +232,7 @@ def _epoch(document: Any, available: Bools) -> Epoch:
     flags: dict[str, Any] = {name: bool(document[name]) for name in kinds if kinds[name] is bool}
     return Epoch(
         plan=plan,
-        confidence=Confidence(optimistic=_array(document, "hopeful", bool, (n_states,)), **numbers, **flags),
+        confidence=Confidence(**numbers, **flags),
         growth=number(document["growth"], '"growth"', least=0, most=1e6),
         due_counts=_array(document, "due_counts", np.float64, available.shape),
         due_step=_array(document, "due_step", np.int64, (1,)),

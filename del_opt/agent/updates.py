@@ -1,9 +1,13 @@
 """One update of a learner's policy, after which it plays until the next is due.
 
 An update either runs the costly lines of Algorithm S1, with the options of `Settings`, and gives an `Allocation`; or
-it plans optimistically, and gives an `Epoch`. The optimistic plan meets the same constraints as the lower bound's
-rates, and also weighs the cost of travel. So it stands in for those rates wherever it can, for as long as they are
-what the oracle answers.
+it plans optimistically, and gives an `Epoch`. The optimistic plan asks for the same kind of evidence as the lower
+bound's rates, weighs the cost of travel, and is far faster. So it stands in for the library's own oracle:
+
+- always, if it can use all of the structure;
+- otherwise, until the oracle's rates are the cheaper way to finish exploring.
+
+Any other oracle governs from its first answer that is not the library's.
 """
 
 from dataclasses import replace
@@ -13,27 +17,42 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.size_limits import require_within
 from del_opt.agent import algorithm, safeguards
-from del_opt.agent.algorithm import NO_ACTION, Allocation
+from del_opt.agent.algorithm import Allocation
 from del_opt.agent.estimation.known_entries import with_known_parts
 from del_opt.agent.estimation.pooling import pooled
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model
 from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.agent.oracles.library import Oracle
-from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, OracleFailure, as_oracle_failure
+from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, OracleFailure, Travel, as_oracle_failure
 from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings
 from del_opt.agent.travel.bonuses import with_fits
 from del_opt.agent.travel.planner import OptimisticPlanner
+from del_opt.agent.travel.trips import CLOSED, trip_for
+from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
+
+_DEPARTED = "departed"  # in the memory, once a subclass of the library's oracle has given an answer of its own
+_DECLINED = "declined"  # in the memory: the last step at which the rates were too dear
+_SLIGHT_SHARE = 0.1
+_CLEAR_SAVING = 0.5
+_SOLVER_NOISE = 1e-5  # in a probability that a cone programme has fitted
 
 
 def can_plan_optimistically(oracle: AllocationOracle, knowledge: Knowledge, settings: Settings) -> bool:
-    return oracle._solves_lower_bound and knowledge.is_pair_by_pair and settings.travel and settings.zeta == 0
+    is_standard = oracle._solves_lower_bound and knowledge.method != "pinsker"
+    return is_standard and settings.travel and settings.zeta == 0 and settings.optimism > 0
+
+
+def plan_suffices(oracle: AllocationOracle, knowledge: Knowledge, settings: Settings) -> bool:
+    """Whether the optimistic plan can use all of the structure."""
+    uses_all = knowledge.is_pair_by_pair or (knowledge.has_only_distances and settings.pooling)
+    return uses_all and can_plan_optimistically(oracle, knowledge, settings)
 
 
 def needs_dense_estimate(oracle: AllocationOracle, knowledge: Knowledge, settings: Settings) -> bool:
     """Whether the oracle must be shown an `Estimate`. Only a user's methods can depart from the lower bound's rates."""
-    return oracle.defines("enough", "rates") or not can_plan_optimistically(oracle, knowledge, settings)
+    return oracle.defines("enough", "rates") or not plan_suffices(oracle, knowledge, settings)
 
 
 def require_dense(n_states: int, n_actions: int) -> None:
@@ -59,6 +78,8 @@ class Updater:
         self.available = available
         self.reward_model = reward_model
         self.can_plan = can_plan_optimistically(oracle, knowledge, settings)
+        self.plan_suffices = plan_suffices(oracle, knowledge, settings)
+        self.always_asks = not self.can_plan or oracle.defines("enough", "rates")
         self.asks_oracle = needs_dense_estimate(oracle, knowledge, settings)
         if self.asks_oracle:
             require_dense(*available.shape)
@@ -69,9 +90,10 @@ class Updater:
 
     def solve(self, progress: Progress, state: int) -> None:
         """Give `progress` what it is to follow from now on."""
-        seek_member = not (self.can_plan or self.planner.fitters) and self.route.fits_estimates
-        safeguards.audit(progress, self.knowledge, self.planner, seek_member)
-        allocation = self._asked(progress, state) if self.asks_oracle else None
+        seek_member = not (self.plan_suffices or self.planner.fitters) and self.route.fits_estimates
+        safeguards.check_structure(progress, self.knowledge, self.planner, seek_member)
+        is_asked = self.asks_oracle and (self.always_asks or self._may_hand_over(progress))
+        allocation = self._asked(progress, state) if is_asked else None
         progress.oracle_calls += 1
         if allocation is None:
             progress.epoch = self.planner.epoch(progress)
@@ -86,17 +108,46 @@ class Updater:
         try:
             estimate = self._estimate(progress, state, samples, shared, self.route.fits_estimates)
             rates = safeguards.checked_rates(self.oracle, estimate)
-            was_standard = progress.is_optimistic or not progress.oracle_calls
-            if self.can_plan and was_standard and self.oracle._is_standard(estimate, rates):
-                return None
+            may_plan = self.can_plan and _DEPARTED not in progress.memory
+            if may_plan and not self.oracle._is_standard(estimate, rates):
+                progress.memory[_DEPARTED] = np.ones(1)
+                may_plan = False
         except OracleFailure as failure:
             # The unstructured rates suffice for any structure.
             safeguards.count_failure(progress, failure)
             if self.settings.travel and self.settings.zeta == 0:
                 return None
-            estimate = self._estimate(progress, state, samples, shared, in_structure=False)
-            rates = safeguards.checked_rates(Oracle(), estimate)
-        return self._allocation(progress, estimate, shared, rates)
+            estimate = replace(self._estimate(progress, state, samples, shared, in_structure=False), memory={})
+            return self._allocation(estimate, safeguards.checked_rates(Oracle(), estimate))
+        if may_plan and not self._may_hand_over(progress):
+            return None
+        allocation = self._allocation(estimate, rates)
+        if may_plan and not self._is_cheap(estimate, allocation):
+            progress.memory[_DECLINED] = np.array([progress.t])
+            return None
+        return allocation
+
+    def _may_hand_over(self, progress: Progress) -> bool:
+        """Solving is costly, so rates that were too dear are not looked at again until t has grown by half."""
+        return not self.plan_suffices and progress.t >= 1.5 * progress.memory.get(_DECLINED, [0])[0]
+
+    def _is_cheap(self, estimate: Estimate, allocation: Allocation) -> bool:
+        """Whether to leave the optimistic plan for these rates, at no risk of losing by the structure.
+
+        They must add little to the regret so far, or clearly save on all that a learner with no structure would pay.
+        """
+        counts = estimate.samples.counts
+
+        def regret_at(quotas: Floats) -> float:
+            pairs = estimate.suboptimal
+            return float(np.maximum(quotas, counts).flat[pairs] @ estimate.gaps.flat[pairs])
+
+        total = regret_at(allocation.quotas)
+        if total <= (1 + _SLIGHT_SHARE) * regret_at(np.zeros(counts.shape)):
+            return True
+        rates = Oracle().rates(replace(estimate, _travel=None))
+        threshold = self.settings.threshold_at(estimate.t, estimate.model.sizes)
+        return total <= _CLEAR_SAVING * regret_at(algorithm.quotas_of(estimate, rates, threshold)) < np.inf
 
     def _estimate(
         self, progress: Progress, state: int, samples: Samples, shared: Samples, in_structure: bool
@@ -104,10 +155,7 @@ class Updater:
         """φ_t, with the bias and the gaps of its restriction to C_t. `shared` adds the neighbours' samples."""
         settings = self.settings
         t = progress.t
-        model = estimate_model(
-            shared, progress.stats.seen, self.available, self.reward_model, settings.optimism, self.support
-        )
-        model = with_known_parts(model, self.planner.known)
+        model = self._model(progress, shared, self.support)
         if in_structure:
             model = self._most_likely_member(progress, model, samples)
 
@@ -116,16 +164,54 @@ class Updater:
         visits = self._visits(samples.counts, state)
         allowed = algorithm.well_sampled(samples.counts, visits, self.available, settings.patience)
         estimate = algorithm.estimate_at(t, model, samples, allowed, zeta, threshold, progress.policy, progress.memory)
-        return self._with_options(estimate)
+        estimate = replace(self._with_options(estimate), _known=self.knowledge.known)
+        if not settings.travel:
+            return estimate
+        return replace(estimate, _travel=self._travel(progress, state, estimate, shared, in_structure))
 
-    def _allocation(self, progress: Progress, estimate: Estimate, shared: Samples, rates: Floats | None) -> Allocation:
+    def _model(self, progress: Progress, shared: Samples, support: Bools | None) -> Model:
+        optimism = self.settings.optimism
+        model = estimate_model(shared, progress.stats.seen, self.available, self.reward_model, optimism, support)
+        return with_known_parts(model, self.planner.known)
+
+    def _travel(
+        self, progress: Progress, state: int, estimate: Estimate, shared: Samples, in_structure: bool
+    ) -> Travel:
+        """An untried pair may still lead anywhere, and a known support needs no sample to be believed."""
+        is_available = self.available.reshape(-1, 1)
+        possible = np.ones(shared.moves.shape, dtype=bool) if self.support is None else self.support
+        is_seen = shared.moves > 0
+        keeps_all = ~is_seen.any(axis=1, keepdims=True) | (not self.knowledge.structure.freedom.support)
+        model = self._model(progress, shared, is_seen | (possible & keeps_all))
+
+        def mdp() -> MDP:
+            if not in_structure:
+                return model.to_mdp()
+            member = self._most_likely_member(progress, model, estimate.samples)
+            if self.planner.fitters:
+                return member.to_mdp()
+            rows = member.transitions * ((member.transitions > _SOLVER_NOISE) | (model.transitions > 0))
+            return replace(member, transitions=rows / rows.sum(axis=1, keepdims=True)).to_mdp()
+
+        leads = (model.transitions > 0).reshape(*self.available.shape, -1)
+        most_visited = int(estimate.samples.counts.sum(axis=1).argmax())
+        away = ~_reached(leads, estimate.optimal, most_visited)
+        return Travel(model.transitions, mdp, away, _reached(leads, self.available, state), possible & is_available)
+
+    def _allocation(self, estimate: Estimate, rates: Floats | None) -> Allocation:
         settings = self.settings
-        t = progress.t
+        t = estimate.t
         counts = estimate.samples.counts
         sizes = estimate.model.sizes
-        quotas = algorithm.quotas_of(estimate, rates, settings.threshold_at(t, sizes))
+        threshold = settings.threshold_at(t, sizes)
+        quotas = algorithm.quotas_of(estimate, rates, threshold)
         if settings.top_up:
             _close_met_quotas(quotas, counts)
+        due_counts = counts + np.maximum(1, settings.growth * sizes).astype(np.int64)
+        destinations: Ints = np.zeros(0, np.int64)
+        if rates is not None and estimate._travel is not None:
+            quotas, destinations = trip_for(estimate, estimate._travel, rates * threshold, quotas, settings.growth)
+            due_counts.flat[destinations] = quotas.flat[destinations] + 1
         return Allocation(
             available=self.available,
             optimal=estimate.optimal,
@@ -133,18 +219,10 @@ class Updater:
             quotas=quotas,
             borrowed=sizes - counts,
             patience=settings.patience,
-            travel_actions=self._travel_actions(progress, estimate, shared),
-            due_counts=counts + np.maximum(1, settings.growth * sizes).astype(np.int64),
+            destinations=destinations,
+            due_counts=due_counts,
             due_step=t + max(1, int(settings.growth * t)),
         )
-
-    def _travel_actions(self, progress: Progress, estimate: Estimate, shared: Samples) -> Ints:
-        if self.settings.travel:
-            away = _away(shared, estimate.optimal)
-            if away.any() or self.planner.seldom_visited(estimate.model.sizes).any():
-                stats = progress.stats if self.neighbours is None else shared.as_statistics()
-                return self.planner.travel_actions(progress, stats, away)
-        return np.full(len(self.available), NO_ACTION)
 
     def _most_likely_member(self, progress: Progress, model: Model, samples: Samples) -> Model:
         known = self.planner.known
@@ -170,17 +248,16 @@ class Updater:
         return replace(estimate, **changes) if changes else estimate
 
 
-def _away(samples: Samples, optimal: Bools) -> Bools:
-    """The states to which optimal actions have never led from the most visited one."""
-    moves = samples.moves.reshape(*optimal.shape, -1)
-    away = np.ones(len(optimal), dtype=bool)
-    newest = np.array([samples.counts.sum(axis=1).argmax()])
+def _reached(leads: Bools, played: Bools, start: int) -> Bools:
+    """The states to which these pairs lead from `start`. `leads` is (S, A, S)."""
+    reached = np.zeros(len(played), dtype=bool)
+    newest = np.array([start])
     while len(newest):
-        away[newest] = False
-        newest = np.flatnonzero(away & moves[newest][optimal[newest]].any(axis=0))
-    return away
+        reached[newest] = True
+        newest = np.flatnonzero(~reached & leads[newest][played[newest]].any(axis=0))
+    return reached
 
 
 def _close_met_quotas(quotas: Floats, counts: Ints) -> None:
     """With `top_up`, a pair that lacks nothing has its count as its quota. That must not ask for one more sample."""
-    quotas[quotas <= counts * (1 + 1e-9)] = -1
+    quotas[quotas <= counts * (1 + 1e-9)] = CLOSED

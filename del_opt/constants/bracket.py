@@ -62,7 +62,7 @@ class Bracket:
         writing = options.budget.with_grace()
         programme = replace(write(writing), constraints=instance.constraints)
         is_whole = not writing.is_spent
-        if instance.constraints is None:
+        if instance.constraints is None and instance.ray is None:
             solution = programme._cover(options.backend, options.budget.with_grace())
             status = Status.SOLVED if is_whole and solution.is_closed else Status.TIME_LIMIT
             return cls(solution.lower, solution.value, solution.rates, programme, solution.duals, status=status)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats
+from del_opt._support.arrays import Floats, Ints
 
 
 class Constraints(NamedTuple):
@@ -47,6 +47,25 @@ class Constraints(NamedTuple):
             low=np.where(self.high > 0, np.minimum(low, high), low),
             high=np.where(self.low < 0, np.maximum(low, high), high),
         )
+
+    def among_all(self, columns: Ints, n_pairs: int) -> "Constraints":
+        """These rows on the rates of `columns`, as rows on those of all pairs."""
+        matrix = self.matrix
+        shape = (matrix.shape[0], n_pairs)
+        return self._replace(matrix=sparse.csr_array((matrix.data, columns[matrix.indices], matrix.indptr), shape))
+
+    def on_columns(self, columns: Ints) -> "Constraints | None":
+        """The reverse, for a learner; None if no row is left.
+
+        Any other pair is played without end, which meets any floor on it. That is no exploring, so no cap counts it.
+        """
+        others = self.matrix[:, np.setdiff1d(np.arange(self.matrix.shape[1]), columns)]
+        low = np.where((others > 0).sum(axis=1), -np.inf, self.low)
+        high = np.where((others < 0).sum(axis=1), np.inf, self.high)
+        matrix = self.matrix[:, columns]
+        rows = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & (np.diff(matrix.indptr) > 0))
+        names = tuple(self.names[row] for row in rows.tolist())
+        return Constraints(matrix[rows], low[rows], high[rows], names) if len(rows) else None
 
     def one_sided(self) -> "Constraints":
         """The same, as rows ≥ and rows =."""

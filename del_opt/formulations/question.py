@@ -55,6 +55,12 @@ class Question:
         question = cls(mdp, _simplest(structure, mdp, solved), solved, stated)
         return question.within_reach if method == "partial" else question
 
+    @classmethod
+    def of_estimate(cls, mdp: MDP, structure: Structure) -> "Question":
+        """That of a learner, whose MDP need not be in the structure."""
+        solved = plan(mdp)
+        return cls(mdp, _simplest(structure, mdp, solved), solved, structure)
+
     @cached_property
     def within_reach(self) -> "Question":
         """For programmes with no flow rows. As in those with them, no alternative may lead to a dropped state."""

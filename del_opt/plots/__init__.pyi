@@ -1,3 +1,4 @@
+from .audits import evidence as evidence
 from .bounds import constants as constants
 from .exploration import rates as rates
 from .flows import flow as flow

@@ -12,6 +12,7 @@ import numpy as np
 from del_opt._support.arrays import Floats, integer
 from del_opt._support.progress import progress_bar
 from del_opt.agent.learner import DEL
+from del_opt.baselines.base import Baseline
 from del_opt.episodic import Episodic
 from del_opt.errors import InputError
 from del_opt.model.mdp import MDP, require_mdp
@@ -40,7 +41,8 @@ def simulate(
     An `Episodic` is played as its `loop`, so states are the loop's, and `horizon` counts steps and not episodes.
 
     Args:
-        agent: a `DEL`, or anything with `reset(state)`, `play(state)` and `update(state, action, reward, next_state)`.
+        agent: a `DEL`, one of `baselines`, or anything else with `reset(state)`, `play(state)` and
+            `update(state, action, reward, next_state)`.
         start: the first state. Unless given, it is where the agent stopped, or drawn as an episode's is, or 0.
         points: at how many steps, at most, to record the totals.
         progress: whether to show a bar; by default, if the run is long and on a terminal.
@@ -62,7 +64,7 @@ def simulate(
     with _global_generators_seeded(seed), progress_bar("Steps", horizon, progress) as update:
         if start is None and not (isinstance(agent, DEL) and agent.steps):
             start = first_state(problem, np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2,))))
-        player = _OurAgent(agent, problem, start) if isinstance(agent, DEL) else _Outsider(agent, mdp, start)
+        player = _OurAgent(agent, problem, start) if isinstance(agent, DEL) else _Outsider(agent, problem, start)
         bits = np.random.PCG64(seed).advance(2 * player.earlier_steps)
         state = player.start
         while recorder.done < horizon:
@@ -123,14 +125,19 @@ class _Outsider:
     has_phases = False
     earlier_steps = 0
 
-    def __init__(self, agent: Any, mdp: MDP, start: int | None) -> None:
+    def __init__(self, agent: Any, problem: MDP | Episodic, start: int | None) -> None:
         self.agent = agent
-        self.mdp = mdp
+        self.mdp = played(problem)
         self.start = start or 0
+        if isinstance(agent, Baseline):
+            agent._meet(problem, self.mdp)
         agent.reset(self.start)
 
     def follow(self, simulator: Simulator, chance: Floats, path: Path) -> None:
         agent = self.agent
+        if isinstance(agent, Baseline) and not agent.defines("play", "update"):
+            agent._follow(simulator, chance, path)
+            return
         n_actions = self.mdp.n_actions
         allowed = self.mdp.available.tolist()
         state = int(path.states[0])

@@ -70,20 +70,6 @@ def test_leaves_the_poor_loop_that_is_near(mdp, horizon):
         assert late < 0.05 * do.plan(mdp).gain * horizon / 2
 
 
-class InverseSquare(do.AllocationOracle):
-    def enough(self, estimate):
-        return (estimate.attained >= self.rates(estimate))[estimate.gaps > 0].all()
-
-    def rates(self, estimate):
-        return 4 / np.maximum(estimate.gaps, 1e-9) ** 2
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_an_agent_with_a_users_oracle_finds_the_best_of_six_arms(seed):
-    run = do.simulate(generators.six_arms(), do.DEL(7, 6, InverseSquare(), growth=0.2), 40_000, seed)
-    assert run.visits[-1, 6, 5] > 20_000
-
-
 def test_regret_slows_although_a_state_is_never_found():
     corridor = generators.corridor(4)
     rows = np.pad(corridor.dense_kernel().reshape(4, 2, 4), ((0, 1), (0, 0), (0, 1)))

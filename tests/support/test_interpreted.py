@@ -70,9 +70,9 @@ def two_clusters():
     return do.generators.two_cluster(4, noisy=True), do.generators.two_cluster_structures(4)["lipschitz"]
 
 
-def run(oracle=None):
+def run(oracle=None, **options):
     mdp, _ = two_clusters()
-    do.simulate(mdp, do.DEL(mdp.n_states, mdp.n_actions, oracle), 300, seed=0)
+    do.simulate(mdp, do.DEL(mdp.n_states, mdp.n_actions, oracle, **options), 300, seed=0)
 
 
 @pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
@@ -86,10 +86,11 @@ def run(oracle=None):
         (lambda: do.regret_constant(do.generators.river_swim(6)).occupancy, {"_eliminated_in_full"}),
         (lambda: do.regret_constant(*two_clusters()), {"surpluses"}),
         (run, {"play", "_improve", "_eliminate"}),
-        (lambda: run(do.Oracle(two_clusters()[1], method="envelope")), {"play", "replan", "_pool"}),
+        (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), optimism=0), {"play", "replan", "_pool"}),
+        (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), growth=1.0), {"_find_weights", "_fill_values"}),
         (lambda: do.sample_complexity(do.generators.river_swim(2), discount=0.9, tol=0.1), {"_respond"}),
     ],
-    ids=["away states", "occupancy", "Lipschitz", "agent", "agent with an oracle", "T*"],
+    ids=["away states", "occupancy", "Lipschitz", "agent", "agent with an oracle", "agent that borrows", "T*"],
 )
 def test_python_and_machine_code_agree_to_the_last_bit(job, expected, monkeypatch):
     calls = Counter()

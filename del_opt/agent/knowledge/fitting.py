@@ -14,6 +14,7 @@ from del_opt.model.mdp import MDP
 from del_opt.structures.family import SLACK, Family, Limits
 
 _FAINT = 1e-8  # the share of all samples that pseudo-samples have, for normal rewards that were never sampled
+_NEAR_LIMITS = 256
 
 
 class Fit(NamedTuple):
@@ -21,6 +22,9 @@ class Fit(NamedTuple):
     """From the family's centre."""
     spread: Floats
     """A linear function a·θ has the standard error ‖a @ spread‖."""
+    limits: Floats
+    """The inward normals of the family's nearest limits, after `spread`. One at k standard errors has the length 1 / k,
+    but at most 1."""
 
 
 class _Terms(NamedTuple):
@@ -47,6 +51,9 @@ class Fitter:
         self.model = like.reward_model
         self.of_rewards = of_rewards
         self.of_moves = of_moves
+        is_moved = np.asarray(of_rewards & family.mean_slopes.any(axis=1))
+        is_moved[family.owners[of_moves & family.slopes.any(axis=1)]] = True
+        self.pairs_per_parameter = is_moved.sum() / max(family.n_directions, 1)
         self._has_stray = False
         self._paying = np.flatnonzero(like.available.ravel() & of_rewards & (not self.model.is_joint))
         self._barrier = self._limits().tightest()
@@ -97,7 +104,15 @@ class Fitter:
                 break
             step = step + length * change
             value = reached
-        return Fit(step, spread)
+        return Fit(step, spread, self._near_limits(step, spread))
+
+    def _near_limits(self, step: Floats, spread: Floats) -> Floats:
+        offsets, matrix = self._barrier
+        normals = matrix @ spread
+        lengths = np.linalg.norm(normals, axis=1)
+        distances = np.maximum(np.maximum(offsets + matrix @ step, lengths), 1e-300)
+        nearest = np.argsort(-lengths / distances, kind="stable")[:_NEAR_LIMITS]
+        return normals[nearest] / distances[nearest, None]
 
     def _terms(self, stats: Statistics, observations: list[str]) -> _Terms:
         family = self.family

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from del_opt._support.arrays import Bools
+from del_opt.agent.estimation.borrowing import Borrowing
 from del_opt.agent.estimation.known_entries import KnownEntries, where_available, with_known_parts
 from del_opt.agent.estimation.pooling import Neighbours
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model, log_likelihoods
@@ -21,10 +22,11 @@ from del_opt.episodic.reduction import Posed, problem_behind
 from del_opt.errors import InputError, SolverError, StructureError
 from del_opt.model.mdp import MDP, require_mdp
 from del_opt.model.rewards import RewardModel
-from del_opt.structures.base import Structure, require_applies, scope_of
+from del_opt.structures.base import Distances, Intersection, Structure, require_applies, scope_of
 from del_opt.structures.in_parameters import WithParameters, is_curved
 from del_opt.structures.known import Unstructured
 from del_opt.structures.known_part import known_part, stand_in, unknown_entries
+from del_opt.structures.lipschitz import Lipschitz
 from del_opt.structures.parametric import Parametric
 from del_opt.structures.subclasses import in_full
 
@@ -101,14 +103,29 @@ class Knowledge:
         return any(isinstance(part, Parametric) for part in self.structure.as_parts())
 
     @property
+    def usable(self) -> Structure:
+        """The structure without a `Parametric` that is not affine, which the agent cannot fit."""
+        if not is_curved(self.structure):
+            return self.structure
+        return Intersection((Unstructured(), *(part for part in self.structure.as_parts() if not is_curved(part))))
+
+    @property
     def is_pair_by_pair(self) -> bool:
         """Whether each constraint on the rates concerns one pair, once tied pairs share samples and θ is fitted."""
+        return not self._linking_parts and self.method != "pinsker"
+
+    @property
+    def has_only_distances(self) -> bool:
+        """Whether the distances between pairs say all that the method reads of what links them."""
+        return self.method == "envelope" or all(isinstance(part, Lipschitz) for part in self._linking_parts)
+
+    @property
+    def _linking_parts(self) -> list[Structure]:
         stated = self.structure.base if isinstance(self.structure, LoopStructure) else self.structure
         # Parameters that an episodic problem carries as constraints are not fitted.
         in_parameters = stated is self.structure
         parts = stated.as_parts()
-        is_plain = all(part.splits or (in_parameters and isinstance(part, WithParameters)) for part in parts)
-        return is_plain and self.method != "pinsker"
+        return [part for part in parts if not (part.splits or (in_parameters and isinstance(part, WithParameters)))]
 
     def known_entries(self, available: Bools) -> KnownEntries:
         return known_entries(self.structure, available, self.known)
@@ -133,7 +150,7 @@ class Knowledge:
     def checked_route(self, available: Bools, reward_model: RewardModel) -> Route:
         """The route of the structure and the method."""
         blank = Model.blank(available, reward_model).to_mdp()
-        route = route_for(self.structure, self.method, blank)
+        route = route_for(self.usable, self.method, blank)
         route.require(reward_model)
         self.require_size(*available.shape)
         if route.fits_estimates and not self.has_parameters:
@@ -149,12 +166,26 @@ class Knowledge:
         return is_known | successor_sets(known, len(available)).free_entries() | ~available.reshape(-1, 1)
 
     def neighbours(self, available: Bools, reward_model: RewardModel) -> Neighbours | None:
-        """The pairs by distance, in units in which a sample is as noisy as a fair coin on {0, 1}."""
+        """The pairs by the greater of their two distances."""
+        distances = self._distances(available, reward_model)
+        return None if distances is None else Neighbours.sorted_by(np.maximum(*distances))
+
+    def borrowing(self, available: Bools, reward_model: RewardModel) -> Borrowing | None:
+        """None if no two pairs are near enough to lend each other samples, or if `sharing` gives them all."""
+        distances = self._distances(available, reward_model) if self._linking_parts else None
+        if distances is None or np.count_nonzero(np.minimum(*distances) < 1) == available.size:
+            return None
+        rewards, moves = distances
+        if self.sharing(available) is not None:  # Shared moves would count once for each pair that has them.
+            moves = 1 - np.eye(available.size)
+        return Borrowing(Neighbours.sorted_by(rewards), Neighbours.sorted_by(moves))
+
+    def _distances(self, available: Bools, reward_model: RewardModel) -> Distances | None:
+        """In units in which a sample is as noisy as a fair coin on {0, 1}."""
         distances = self.structure.distances(*available.shape)
         if distances is None:
             return None
-        scale = reward_model.sample_width / reward_model.unit
-        return Neighbours.sorted_by(np.maximum(distances.rewards / scale, distances.transitions / 2))
+        return Distances(distances.rewards * reward_model.unit / reward_model.sample_width, distances.transitions / 2)
 
     def most_likely_member(self, route: Route, model: Model, samples: Samples, known: KnownEntries) -> Model:
         """The maximum-likelihood fit of Φ."""

@@ -1,10 +1,11 @@
 """What DEL asks of an allocation oracle, and what it shows to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,25 @@ from del_opt.agent.estimation.samples import Model, Samples
 from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.errors import SolverError
 from del_opt.model.mdp import MDP
+
+
+class Travel(NamedTuple):
+    """Where play can go, by the moves that were seen or are known. An estimate's pseudo-samples lead everywhere."""
+
+    moves: Floats
+    """The next-state laws without those pseudo-samples, as (S*A, S)."""
+    mdp: Callable[[], MDP]
+    """The member of the structure that is fitted to them."""
+    away: Bools
+    """The states to which optimal play does not lead from the most visited one."""
+    reachable: Bools
+    """The states to which some play leads from the present one."""
+    possible: Bools
+    """The moves that the structure allows, as (S*A, S)."""
+
+    def may_lead_to(self, states: Bools) -> Bools:
+        """The pairs at reachable states that could lead to one of these, flat."""
+        return self.possible[:, states].any(axis=1) & np.repeat(self.reachable, len(self.moves) // len(states))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +66,10 @@ class Estimate:
     optimal: Bools
     zeta: float
     memory: dict[str, np.ndarray]
+    _travel: Travel | None = None
+    """None for an agent that does not travel."""
+    _known: MDP | None = None
+    """What the agent was told of the MDP, with its labels."""
 
     @property
     def span(self) -> float:
@@ -87,7 +111,10 @@ class AllocationOracle(Extensible, ABC, built_in=True):
 
     @abstractmethod
     def rates(self, estimate: Estimate) -> Floats | None:
-        """η as (S, A), or None if the feasible set is empty. The agent reads pairs with no gap as inf."""
+        """η as (S, A), or None if the feasible set is empty.
+
+        The agent may always play a pair with no gap. It travels to one only for a finite rate.
+        """
 
     def knowing(self, knowledge: Knowledge) -> "AllocationOracle":
         """The oracle for an agent that has this knowledge of the problem it plays; by default, this one."""

@@ -50,9 +50,11 @@ def with_bonuses(
         slopes = family.mean_slopes * fitter.of_rewards
         if fitter.of_moves:
             slopes = slopes + family.by_pair(bias[family.laws.next_states]) @ family.slopes
-        # The second term allows for a log-likelihood that is flatter than its parabola, as near a chance of 0.
-        errors = np.sqrt(2 * evidence) + 2 / 3 * evidence * (model.bounded or fitter.of_moves)
-        bonuses += errors * np.linalg.norm(slopes @ fit.spread, axis=1)
+        whitened = slopes @ fit.spread
+        # Away from a limit such as a chance of 0, the log-likelihood is flatter than its parabola. As in Bernstein's
+        # inequality, the second term allows for that, and fades as the limit falls many standard errors behind.
+        skew = (whitened @ fit.limits.T).max(axis=1, initial=0)
+        bonuses += np.sqrt(2 * evidence) * np.linalg.norm(whitened, axis=1) + 2 / 3 * evidence * skew
 
     ahead = totals_by(entry_rows(known.indptr), known.chances * bias[known.next_states], len(bonuses))
     of_rewards = np.nan_to_num(model.high - known.means, posinf=np.inf)

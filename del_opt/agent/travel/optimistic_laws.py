@@ -91,7 +91,7 @@ def _learnt_part(
     """Write the optimistic law of the unknown moves into `row`. Returns the optimistic reward and the law's length."""
     state, action = divmod(pair, stats.counts.shape[1])
     count = stats.counts[state, action]
-    is_optimistic = confidence.optimistic[state]
+    is_optimistic = confidence.is_optimistic
     learns_reward = np.isnan(known.means[pair])
     if not learns_reward:
         reward = (known.means[pair] - confidence.low) / confidence.scale
@@ -213,14 +213,16 @@ def _tilted(
 
     if top == NOWHERE or bias[top] < bias[near]:
         top = near
-    far = jump_share(confidence, count, visits)
+    # With borrowed samples, the reward can rest on more of them than the moves do.
+    tries = min(count, moves / known.free_mass[pair]) if size else count
+    far = jump_share(confidence, tries, visits)
     ceiling = bias[near] + far * (bias[top] - bias[near])
 
     rooms = row.shortfalls[size : 2 * size]
     for place in range(size):
         rooms[place] = row.shortfalls[place]
         row.shortfalls[place] += ceiling - bias[row.states[place]]
-    budget = threshold(confidence, count, visits, min(staying, 1.0), stats.reward_sums[state, action] / count)
+    budget = threshold(confidence, tries, visits, min(staying, 1.0), stats.reward_sums[state, action] / count)
     new_mean = maximise_in_ball(
         budget,
         mean,

@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints, totals_by
-from del_opt.agent.algorithm import NO_ACTION
+from del_opt.agent.estimation.borrowing import Borrowed
 from del_opt.agent.estimation.counts import Statistics
 from del_opt.agent.estimation.known_entries import KnownEntries
 from del_opt.agent.knowledge.fitting import Fit, Fitter
@@ -15,17 +15,18 @@ from del_opt.agent.settings import Settings
 from del_opt.agent.travel.bonuses import with_bonuses, with_fits
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.epochs import Epoch
-from del_opt.agent.travel.policy_iteration import OptimisticPlan, optimistic_plan
+from del_opt.agent.travel.policy_iteration import OptimisticPlan, optimistic_plan, optimistic_values
 from del_opt.model.rewards import RewardModel
 
 _WORK_A_STEP = 8  # Solves read at most this many pairs and outcomes for each step that is played.
 _SHORT_ROW = 4  # outcomes
 _LINGERING = 10  # A pair that stays at a seldom visited state waits so many times longer for the next solve.
+_WIDELY_SHARED = 6  # pairs for each parameter
 _SELDOM = 0.25  # A state with less than this share of the mean visits is seldom visited.
 
 
 class OptimisticPlanner:
-    """Turns a learner's progress into its next `Epoch`, or into the travel actions of an `Allocation`."""
+    """Turns a learner's progress into its next `Epoch`."""
 
     def __init__(self, knowledge: Knowledge, settings: Settings, available: Bools, reward_model: RewardModel) -> None:
         self.settings = settings
@@ -33,28 +34,38 @@ class OptimisticPlanner:
         self.reward_model = reward_model
         self.known = knowledge.known_entries(available)
         self.sharing = knowledge.sharing(available) if settings.pooling else None
+        self.borrowing = knowledge.borrowing(available, reward_model) if settings.pooling else None
         self.fitters = knowledge.fitters(available, reward_model)
 
     def epoch(self, progress: Progress) -> Epoch:
         t = progress.t
         growth = self.settings.growth
         stats = self._shared(progress.stats)
-        confidence = self._confidence(progress, stats, optimistic=np.ones(len(self.available), dtype=bool))
+        sizes = stats.counts
+        confidence = self._confidence(progress, stats, is_optimistic=True)
+        own = self.known
+        borrowed = self._borrowed(progress, stats)
+        if borrowed is not None:
+            assert progress.epoch is not None
+            room = _room(stats, own, borrowed.stats, own, confidence, progress.epoch.plan.bias)
+            stats = borrowed.stats
+            own = own._replace(bonuses=room.clip(0, borrowed.bonuses))
+            # Neighbours that lack samples would all take them at once, so only a state's leader may wait longer.
+            is_leader = _is_greatest(sizes) & _is_greatest(borrowed.nearby)
+            sizes = np.where(is_leader, np.maximum(sizes, borrowed.nearby), sizes)
+
         fits = self.fits(progress)
         progress.memory.update({f"theta {number}": fit.step for number, (_, fit) in enumerate(fits)})
-        known = with_fits(self.known, fits, t) if fits else self.known
+        known = self._fitted(progress, stats, own, confidence, fits) if fits else own
         plan = self._plan(progress, stats, known, confidence)
-        sizes = stats.counts
         if fits:
-            known = with_bonuses(known, fits, plan.bias * confidence.scale, self.settings, t)
-            plan = self._plan(progress, stats, known, confidence)
             is_fitted = ~np.isnan(known.means) & (known.free_mass == 0)
             sizes = np.maximum(sizes, (is_fitted * known.effective_counts).reshape(sizes.shape))
 
         # The updates between solves use only a pair's own samples, so a solve cannot wait if samples are shared.
-        can_wait = growth > 0 and not fits and self.sharing is None
+        can_wait = growth > 0 and not fits and self.sharing is None and borrowed is None
         # Getting to a seldom visited state is costly, and further tries there are cheap.
-        sizes = sizes + _LINGERING * _stays(stats) * self.seldom_visited(stats.counts)[:, None]
+        sizes = sizes + _LINGERING * _stays(stats) * _seldom_visited(stats.counts)[:, None]
         return Epoch(
             plan=plan,
             confidence=confidence,
@@ -67,26 +78,11 @@ class OptimisticPlanner:
     def policy(self, progress: Progress) -> Ints:
         """The optimal policy of the estimate, with no optimism."""
         stats = self._shared(progress.stats)
-        confidence = self._confidence(progress, stats, optimistic=np.zeros(len(self.available), dtype=bool))
+        if self.borrowing is not None:
+            stats = self.borrowing.smoothed(progress.stats, stats)
+        confidence = self._confidence(progress, stats, is_optimistic=False)
         known = with_fits(self.known, self.fits(progress), progress.t)
         return self._plan(progress, stats, known, confidence).actions
-
-    @staticmethod
-    def seldom_visited(sizes: Floats) -> Bools:
-        """The states with far fewer visits than the mean, given the samples behind each pair's estimate."""
-        visits = sizes.sum(axis=1)
-        return visits < _SELDOM * visits.mean()
-
-    def travel_actions(self, progress: Progress, stats: Statistics, away: Bools) -> Ints:
-        """The optimistic action at the states that are `away`, and wherever it differs from the estimate's own.
-
-        Optimism applies only at those states and at the `seldom_visited` ones. The oracle's rates cover the others.
-        """
-        plain = self._plan(progress, stats, self.known, self._confidence(progress, stats, np.zeros_like(away)))
-        optimistic = away | self.seldom_visited(stats.counts)
-        confidence = Confidence.at(progress.t, stats, self.settings, self.reward_model, plain.gain, optimistic)
-        actions = self._plan(progress, stats, self.known, confidence).actions
-        return np.where(away | (actions != plain.actions), actions, NO_ACTION)
 
     def fits(self, progress: Progress) -> list[tuple[Fitter, Fit]]:
         return [
@@ -97,9 +93,33 @@ class OptimisticPlanner:
     def _shared(self, stats: Statistics) -> Statistics:
         return stats if self.sharing is None else self.sharing.shared(stats, self.available)
 
-    def _confidence(self, progress: Progress, stats: Statistics, optimistic: Bools) -> Confidence:
+    def _borrowed(self, progress: Progress, shared: Statistics) -> Borrowed | None:
+        if self.borrowing is None or progress.epoch is None:
+            return None
+        bias = progress.epoch.plan.bias * self.reward_model.scale
+        evidence = np.broadcast_to(self.settings.threshold_at(progress.t, shared.counts), self.available.shape)
+        return self.borrowing.borrowed(progress.stats, shared, self.known, self.reward_model, bias, evidence.flatten())
+
+    def _fitted(
+        self,
+        progress: Progress,
+        stats: Statistics,
+        own: KnownEntries,
+        confidence: Confidence,
+        fits: list[tuple[Fitter, Fit]],
+    ) -> KnownEntries:
+        """The fitted laws, with their bonuses."""
+        fitted = with_fits(own, fits, progress.t)
+        bias = self._plan(progress, stats, fitted, confidence).bias
+        bonuses = with_bonuses(fitted, fits, bias * confidence.scale, self.settings, progress.t).bonuses
+        if all(fitter.pairs_per_parameter >= _WIDELY_SHARED for fitter, _ in fits):
+            return fitted._replace(bonuses=own.bonuses + bonuses)  # A pair's own samples would only add noise.
+        room = _room(stats, own, stats, fitted, confidence, bias)
+        return fitted._replace(bonuses=own.bonuses + room.clip(-bonuses, bonuses))
+
+    def _confidence(self, progress: Progress, stats: Statistics, is_optimistic: bool) -> Confidence:
         gain = 1.0 if progress.epoch is None else progress.epoch.plan.gain
-        return Confidence.at(progress.t, stats, self.settings, self.reward_model, gain, optimistic)
+        return Confidence.at(progress.t, stats, self.settings, self.reward_model, gain, is_optimistic)
 
     def _plan(
         self, progress: Progress, stats: Statistics, known: KnownEntries, confidence: Confidence
@@ -108,6 +128,23 @@ class OptimisticPlanner:
         last = progress.epoch
         guess, gain = (np.zeros(len(self.available)), 0.0) if last is None else last.plan[1:3]
         return optimistic_plan(stats, known, confidence, reference, guess, gain, tolerance=0.1 / sqrt(progress.t))
+
+
+def _room(
+    own: Statistics, known: KnownEntries, pooled: Statistics, fitted: KnownEntries, confidence: Confidence, bias: Floats
+) -> Floats:
+    """The most bonus that a structure may give each pair: it must not look better than by its `own` samples alone."""
+    alone = optimistic_values(own, known, confidence, bias)
+    return (alone - optimistic_values(pooled, fitted, confidence, bias)) * confidence.scale
+
+
+def _is_greatest(table: Floats) -> Bools:
+    return table == table.max(axis=1, keepdims=True)
+
+
+def _seldom_visited(counts: Floats) -> Bools:
+    visits = counts.sum(axis=1)
+    return visits < _SELDOM * visits.mean()
 
 
 def _stays(stats: Statistics) -> Floats:

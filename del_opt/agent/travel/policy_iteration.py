@@ -57,6 +57,13 @@ def optimistic_plan(
     return OptimisticPlan(actions, bias, gain, best_successors)
 
 
+def optimistic_values(stats: Statistics, known: KnownEntries, confidence: Confidence, bias: Floats) -> Floats:
+    """r′ + p′·w of each pair's optimistic law for this bias, flat; 0 at unavailable pairs."""
+    values = np.zeros(stats.counts.size)
+    _fill_values(stats, known, confidence, bias, np.empty((len(values), 2), np.int64), row_buffer(stats, known), values)
+    return values
+
+
 def row_buffer(stats: Statistics, known: KnownEntries) -> Row:
     """A buffer for any row that `stats` has room for. Memory that is not touched costs nothing."""
     room = len(stats.links) + len(known.chances) + _EXTRA
@@ -118,6 +125,22 @@ def _improve(
                     chain.chances[start + place] = row.chances[place]
         residual = max(residual, abs(best - gain - bias[state]))
     return residual
+
+
+@compiled(light=SHORT_RUN, error_model="numpy")
+def _fill_values(
+    stats: Statistics,
+    known: KnownEntries,
+    confidence: Confidence,
+    bias: Floats,
+    best_successors: Ints,
+    row: Row,
+    values: Floats,
+) -> None:
+    _find_best_successors(stats, known, bias, best_successors)
+    for pair in range(len(values)):
+        if known.available[pair]:
+            values[pair] = optimistic_law(stats, known, confidence, bias, best_successors, pair, row)[0]
 
 
 @inner()

@@ -14,6 +14,7 @@ from scipy import sparse
 from del_opt._support.arrays import Floats
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Report, Upper
+from del_opt.constants.engine.ray import RayMaster
 from del_opt.constants.engine.relaxation import SOLVER_NOISE, solve_relaxation
 from del_opt.errors import InfeasibleError, SolverError
 from del_opt.solvers import highs
@@ -26,6 +27,8 @@ _SPARE_POINTS = 30
 
 
 def master_for(instance: Instance, tol: float, report: Report = lambda lower, upper: None) -> MasterLP:
+    if instance.ray is not None:
+        return RayMaster(instance, tol, report)
     return (MasterLP if instance.constraints is None else ConstrainedMaster)(instance, tol, report)
 
 

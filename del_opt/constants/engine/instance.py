@@ -26,11 +26,15 @@ class Instance:
     flow_rows: Flows | None = None
     """None where optimal play returns to every state, and for the partial bound."""
     constraints: Constraints | None = None
+    ray: Floats | None = None
+    """For an audit, positive counts of all pairs. The rates are then a multiple of them, and need not be a flow."""
 
-    def with_rows_of(self, write: Callable[[Any], Any] | None) -> "Instance":
-        """The instance with the rows that a user's function writes on its Pyomo master."""
+    def with_rows_of(self, write: Callable[[Any], Any] | Constraints | None) -> "Instance":
+        """The instance with the rows that a user's function writes on its Pyomo master, or with rows on all pairs."""
         if write is None:
             return self
+        if isinstance(write, Constraints):
+            return replace(self, constraints=write.on_columns(self.columns))
         from del_opt.formulations.views.pyomo_constraints import constraints_on
 
         no_rows = sparse.csr_array((0, len(self.columns)))
@@ -70,8 +74,8 @@ class Instance:
 
     def cost_of(self, rates: Floats) -> float:
         """Σ η δ. With flow rows the gaps are at their greatest; with none, `Bracket.with_gap_errors` sees to that."""
-        if not self.has_flow_rows:
-            return float(self.costs @ rates)
+        if not self.has_flow_rows or self.ray is not None:
+            return float(self.prices @ rates)
         return float(rates @ (self.costs + self.question.rounding.gap_errors[self.columns])) * (1 + 1e-13)
 
     def least_gaps(self, potential: Floats) -> Floats:

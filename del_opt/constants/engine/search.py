@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from del_opt._support.arrays import Floats
 from del_opt._support.budget import UNLIMITED, Budget
 from del_opt._support.cutoff import OutOfTime
 from del_opt._support.progress import progress_bar
@@ -17,6 +18,7 @@ from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
 from del_opt.constants.figures import outwards
 from del_opt.errors import InfeasibleError, SolverError
+from del_opt.formulations.constraints import Constraints
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
 
@@ -35,14 +37,15 @@ class Options(NamedTuple):
     backend: str = "highs"
     budget: Budget = UNLIMITED
     progress: bool | None = False
-    constraints: Callable[[Any], Any] | None = None
+    constraints: Callable[[Any], Any] | Constraints | None = None
+    ray: Floats | None = None
 
     def without_deadline(self) -> "Options":
         """For a solve that has no rough answer to give."""
         return self._replace(budget=UNLIMITED)
 
     def instance(self, question: Question, flows: Flows | None = None) -> Instance:
-        return Instance(question, self.backend, flows).with_rows_of(self.constraints)
+        return Instance(question, self.backend, flows, ray=self.ray).with_rows_of(self.constraints)
 
 
 class Outcome(NamedTuple):
@@ -60,7 +63,7 @@ def run_search(instance: Instance, options: Options, search: Search) -> Outcome:
     """However the search ends, the master keeps the bounds that it has proved."""
     budget = options.budget
     if instance.has_flow_rows and not budget.has_deadline:
-        budget = budget.with_own_work(work.DEFAULT_WORK)
+        budget = budget.with_own_work(min(work.DEFAULT_WORK, budget.allowed))
     failure = ""
     is_k = instance.constraints is None and instance.question.objective == "regret"
     with progress_bar("Cutting planes", None, options.progress) as update:

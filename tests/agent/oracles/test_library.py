@@ -124,10 +124,12 @@ def test_a_structure_that_rules_out_the_made_up_sample_causes_no_failure():
 
 def test_candidates_are_told_apart_by_the_action_that_differs():
     truth, other = generators.bandit([0.5, 0.6, 0.1]), generators.bandit([0.5, 0.4, 0.1])
+    tries = np.zeros(2)
     for seed in range(5):
-        agent = do.DEL(1, 3, do.Oracle(do.Candidates([other, truth])), growth=0.3)
-        assert do.simulate(truth, agent, 5000, seed).visits[-1, 0, 2] <= 3
-        assert agent.policy.tolist() == [1]
+        agents = [do.DEL(1, 3, do.Oracle(each), growth=0.3) for each in (do.Candidates([other, truth]), None)]
+        tries += [do.simulate(truth, agent, 5000, seed).visits[-1, 0, 2] for agent in agents]
+        assert agents[0].policy.tolist() == [1]
+    assert tries[0] < 0.7 * tries[1], tries
 
 
 def test_known_parts_must_be_given_outside_a_simulation():

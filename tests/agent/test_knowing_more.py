@@ -1,0 +1,73 @@
+"""Cases on which the agent once locked in, or did worse for knowing a true structure."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import del_opt as do
+from del_opt.agent.estimation.samples import Samples
+from del_opt.agent.knowledge.structure import Knowledge
+
+CASES = Path(__file__).parents[1] / "cases" / "agent"
+
+
+def mean_regret(mdp, oracle, horizon, seeds=3):
+    return do.experiment(mdp, do.DEL(*mdp.rewards.shape, oracle), horizon, seeds).summary().pseudo_regret[0]
+
+
+def test_an_optimal_pair_is_tried_again_after_ten_unlucky_samples():
+    garnet = do.load(CASES / "garnet.json")
+    agent = do.DEL(15, 3)
+    for next_state in [9] * 8 + [14] * 2:
+        agent.observe(6, 1, 0.0, next_state)
+    run = do.simulate(garnet, agent, 1_000_000, seed=6)
+    late = run.pseudo_regret[-1] - np.interp(500_000, run.steps, run.pseudo_regret)
+    assert late < 0.002 * do.plan(garnet).gain * 500_000
+
+
+@pytest.mark.parametrize("method", ["envelope", "exact"])
+def test_distances_that_say_nothing_change_no_step(method):
+    tree, empty = do.load(CASES / "tree.json"), do.load_structures(CASES / "tree.json")["lipschitz"]
+    informed, plain = (do.simulate(tree, do.DEL(7, 2, each), 5000) for each in (do.Oracle(empty, method), None))
+    assert np.array_equal(informed.visits, plain.visits)
+
+
+@pytest.mark.slow
+def test_the_least_lipschitz_constants_cost_nothing_on_the_lock():
+    lock, points = do.load(CASES / "lock.json"), (np.arange(8), np.arange(3))
+    least = do.least_lipschitz_constants(lock, *points)
+    of_rewards = {"L_reward": least.L_reward, "L_reward_action": least.L_reward_action}
+    tight = do.Lipschitz(*points, least.L_transition, least.L_transition_action, **of_rewards)
+    assert mean_regret(lock, do.Oracle(tight, "envelope"), 30_000, 6) < 1.1 * mean_regret(lock, None, 30_000, 6)
+
+
+@pytest.mark.slow
+def test_parameters_that_halve_k_lower_the_regret():
+    loops = do.load(CASES / "loops.json")
+    given = loops.dense_kernel().reshape(5, 2, 5)
+
+    def build(theta):
+        rows = np.select([np.isclose(given, 0.9), np.isclose(given, 0.1)], [theta[0], 1 - theta[0]], given)
+        return rows, theta[1] * (loops.rewards == 0.4) + theta[2] * (loops.rewards == 0.65)
+
+    informed = mean_regret(loops, do.Oracle(do.Parametric(build, [0.5, 0.5, 0.5], (0, 1))), 10**6)
+    assert informed < 0.7 * mean_regret(loops, None, 10**6)
+
+
+def test_borrowed_samples_give_the_least_upper_bound():
+    points, counts = np.array([0, 0.1, 0.25, 0.9]), np.array([3, 20, 400, 50])
+    model, available = do.Gaussian(0.5), np.ones((1, 4), dtype=bool)
+    mdp = do.generators.bandit(np.zeros(4), reward_model=model)
+    knowledge = Knowledge.of(do.Lipschitz([0], points) & do.KnownTransitions(), "envelope", mdp)
+    stats = Samples(counts[None], np.zeros((1, 4)), counts[:, None] * 1.0).as_statistics()
+    borrowing, known = knowledge.borrowing(available, model), knowledge.known_entries(available)
+    found = borrowing.borrowed(stats, stats, known, model, np.zeros(1), np.full(4, 2.0))
+
+    def bound(shares):  # the mean distance, and two standard errors
+        return shares @ points + 2 * 0.5 * np.sqrt((shares**2 / counts).sum())
+
+    whole = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
+    best = minimize(bound, np.full(4, 0.25), bounds=[(0, 1)] * 4, constraints=whole, tol=1e-14)
+    assert found.bonuses[0] + 2 * 0.5 / np.sqrt(found.stats.counts[0, 0]) == pytest.approx(best.fun, rel=0.01)
