@@ -20,6 +20,8 @@ from del_opt.divergences.witness import Witness
 from del_opt.planning.graphs import closed_classes
 from del_opt.structures.membership import reward_units
 
+_MOST_VISITS = 1e4
+
 
 def policy_flaws(network: Network, witnesses: Sequence[Witness]) -> list[str]:
     """`policy_flaw` of each."""
@@ -96,11 +98,16 @@ def _gains_more(network: Network, witness: Witness, route: Ints, outside: float)
     # Where K jumps, a ψ that gains only by leaving Φ would prove a wrong lower end.
     doubts = setting.rounding.gap_errors[route]
     doubts[changed] += 10 * outside * (reward_units(mdp, witness.means[places]) + setting.plan.span)
-    return bool(_visits(network, route, laws) @ (lifts - setting.gaps[route] - doubts) > 0)
+    visits = _visits(network, route, laws, int((route == witness.lifted).argmax()))
+    return bool((visits >= 0).all() and visits @ (lifts - setting.gaps[route] - doubts) > 0)
 
 
-def _visits(network: Network, route: Ints, laws: sparse.csr_array) -> Floats:
-    """The stationary law of the route's pairs, up to a factor. Play that enters a home leaves by its one pair."""
+def _visits(network: Network, route: Ints, laws: sparse.csr_array, anchor: int) -> Floats:
+    """The stationary law of the route's pairs, up to a factor. Play that enters a home leaves by its one pair.
+
+    Visits are counted between two to the anchor. If that is seldom visited they lose their digits, and even their sign,
+    but still show a better anchor.
+    """
     place_of_node = np.full(network.n_nodes, -1)
     place_of_node[network.node[route // network.setting.mdp.n_actions]] = np.arange(len(route))
     tails = entry_rows(laws.indptr)
@@ -110,8 +117,19 @@ def _visits(network: Network, route: Ints, laws: sparse.csr_array) -> Floats:
     if len(route) == 1:
         return np.ones(1)
     balance = (sparse.diags_array(moves.sum(axis=0)) - moves).tocsc()
+    visits = _visits_between(balance, anchor)
+    if not np.abs(visits).max() <= _MOST_VISITS:
+        visits = _visits_between(balance, int(np.abs(visits).argmax()))
+    return visits
+
+
+def _visits_between(balance: sparse.csc_array, anchor: int) -> Floats:
+    """The anchor's own row of the balance gives way to one that sets its visits to 1."""
+    system = balance.copy()
+    system.data[system.indices == anchor] = 0
+    system[anchor, anchor] = 1
     try:
-        factors = linalg.splu(balance[1:, 1:], "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+        factors = linalg.splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
     except RuntimeError:
-        return np.full(len(route), np.nan)
-    return np.append(1, factors.solve(moves[1:, [0]].toarray().ravel()))
+        return np.full(system.shape[0], np.nan)
+    return factors.solve(1.0 * (np.arange(system.shape[0]) == anchor))
