@@ -85,7 +85,7 @@ QUESTIONS = {
 def main():
     warnings.simplefilter("ignore", do.DelOptWarning)
     LightLoop.may_wait = False
-    for small in (shapes.grid(2500), shapes.grid(2500, slip=0), shapes.grid(16, slip=0)):
+    for small in (shapes.grid(2500), shapes.grid(2500, slip=0), shapes.grid(100, slip=0), shapes.grid(16, slip=0)):
         do.regret_constant(small)  # This loads the compiled code.
     do.regret_constant(*stationary(do.generators.river_swim(6), 4))
     for name, build in QUESTIONS.items():

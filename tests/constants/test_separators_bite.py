@@ -62,6 +62,8 @@ BITES = {
     "CycleSeparator": Bite(ring, work=8e4),
     "PolicyDescent": Bite(lambda: (case("grid_3"),), np.inf, 9.86, work=3e5),
     "FlowBranching": Bite(lambda: (case("corridor_3"),)),
+    "SparseDescent": Bite(lambda: (do.generators.deep_sea(12),), np.inf, 42, work=6e5),
+    "RootSweeps": Bite(lambda: (do.generators.corridor(70),), 1.5, work=6e5),
     "CoupledSeparator": Bite(lambda: (case("corridor_3"), do.Unimodal()), np.inf, 3.4, work=5e5),
     "AffinePotentialSeparator": Bite(smooth_hills, 1.05, work=3e5),
     "RewardSeparator": Bite(smooth_hills, 1.05, work=3e5),

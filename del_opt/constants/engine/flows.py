@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.cutoff import check_time
 from del_opt._support.factors import solve_m_matrix
-from del_opt.constants.engine.potentials import central, first_interior
+from del_opt.constants.engine.potentials import central, first_interior, for_needs
 from del_opt.constants.engine.stopping import best_at_each_node
 from del_opt.constants.engine.work import factors_cheaply
 from del_opt.errors import SolverError
@@ -23,6 +23,38 @@ _NEGLIGIBLE = 1e-8
 
 def positive_flow(network: Network) -> Floats | None:
     """A flow with a positive rate on every column; None if some node is too hard to reach for double precision."""
+    rates = _wandering_flow(network)
+    return _even_flow(network) if rates is None and factors_cheaply(network) else rates
+
+
+def _even_flow(network: Network) -> Floats | None:
+    """The flow with the least Σ η δ + Σ 1 / η. It takes longer, but shuns no node that some policy reaches easily."""
+    start = first_interior(network)
+    if start is None:
+        return None
+    with np.errstate(all="ignore"):
+        rates, _, _ = for_needs(network, np.ones(len(network.columns)), start)
+        balanced = _balanced(network, rates)
+    return balanced if balanced is not None and (balanced > 1e-290).all() else None
+
+
+def _balanced(network: Network, rates: Floats) -> Floats | None:
+    drifts = network.drifts
+    for _ in range(30):
+        # The least relative change that balances every node, to first order.
+        system = drifts.T @ sparse.diags_array(rates) @ drifts
+        scales = sparse.diags_array(np.maximum(system.diagonal(), 1e-300) ** -0.5)
+        scaled = scales @ system @ scales + 1e-14 * sparse.eye_array(network.n_nodes)
+        changes = drifts @ (scales @ solve_m_matrix(scaled, scales @ (drifts.T @ rates)))
+        rates = rates * np.exp(-changes.clip(-2, 2))
+        if not np.isfinite(rates).all():
+            return None
+        if network.imbalance(rates) <= BALANCED:
+            return rates
+    return None
+
+
+def _wandering_flow(network: Network) -> Floats | None:
     moving = network.leaving > 0
     if not moving.any():
         return np.ones(len(moving))
@@ -137,17 +169,10 @@ class Flows:
             return rates
         moving_base = self.base * (network.leaving > 0)
         rates = rates + 1e-9 * moving_base * (self.prices @ rates) / (self.prices @ moving_base)
-        drifts = network.drifts
-        for _ in range(30):
-            # The least relative change that balances every node, to first order.
-            system = drifts.T @ sparse.diags_array(rates) @ drifts
-            scales = sparse.diags_array(np.maximum(system.diagonal(), 1e-300) ** -0.5)
-            scaled = scales @ system @ scales + 1e-14 * sparse.eye_array(network.n_nodes)
-            changes = drifts @ (scales @ solve_m_matrix(scaled, scales @ (drifts.T @ rates)))
-            rates = rates * np.exp(-changes.clip(-2, 2))
-            if network.imbalance(rates) <= BALANCED:
-                return rates
-        raise SolverError("the flow LP's answer could not be balanced")
+        balanced = _balanced(network, rates)
+        if balanced is None:
+            raise SolverError("the flow LP's answer could not be balanced")
+        return balanced
 
     def covering(self, weights: sparse.csr_array, rates: Floats) -> Floats:
         """The cheaper of two flows that meet every row: `rates` scaled up, or topped up with the base flow."""

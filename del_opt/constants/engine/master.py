@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from del_opt._support.arrays import Floats, entry_rows
+from del_opt._support.arrays import Bools, Floats, entry_rows
 from del_opt._support.budget import UNLIMITED, Budget
 from del_opt.constants.engine.cuts import Cuts
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.relaxation import Duals, solve_relaxation
 from del_opt.constants.proofs.forms import UpperProof
-
-_IDLE_ROUNDS = 8  # after which a slack cut is dropped
 
 Report = Callable[[float, float], None]
 """It is told the two bounds whenever one is offered."""
@@ -71,6 +70,9 @@ class Upper:
 
 
 class MasterLP:
+    idle_rounds: ClassVar[int] = 8
+    """After so many, a slack cut is dropped."""
+
     def __init__(self, instance: Instance, tol: float, report: Report) -> None:
         self.instance = instance
         self.aimed_at = instance
@@ -127,8 +129,8 @@ class MasterLP:
     def drop_idle_cuts(self, spared: float) -> None:
         """Count one more round, and drop the cuts that have long been slack, but for so many that are the nearest."""
         is_droppable = self._idle > -np.inf
-        self._idle = np.where(is_droppable & (self._weights > 0), 0, self._idle + 1)
-        idle = np.flatnonzero(self._idle >= _IDLE_ROUNDS)
+        self._idle = np.where(is_droppable & self.is_binding, 0, self._idle + 1)
+        idle = np.flatnonzero(self._idle >= self.idle_rounds)
         if len(idle) > spared:
             dropped = idle[np.argsort(self.cuts.rows[idle] @ self.rates, kind="stable")[int(spared) :]]
             kept = np.setdiff1d(np.arange(len(self.cuts)), dropped)
@@ -140,9 +142,13 @@ class MasterLP:
     def n_droppable(self) -> int:
         return int(np.count_nonzero(self._idle > -np.inf))
 
+    @property
+    def is_binding(self) -> Bools:
+        """For each cut, whether it has weight in the last solution."""
+        return self._weights > 0
+
     def binding_models(self) -> list:
-        """The confusing MDPs that have weight in the last solution."""
-        return [self.cuts.models[row] for row in np.flatnonzero(self._weights > 0).tolist()]
+        return [self.cuts.models[row] for row in np.flatnonzero(self.is_binding).tolist()]
 
     def least_information(self, rates: Floats) -> float:
         """The least that the rates give against a cut, which is at least their true information."""

@@ -122,7 +122,7 @@ def central(network: Network, start: Floats, reach: float) -> Floats:
         gaps = own_gaps + drifts @ point
         slopes = point - drifts.T @ gaps**-2
         bends = drifts.T @ sparse.diags_array(2 / gaps**3) @ drifts + sparse.eye_array(len(point))
-        step = -_newton_step(bends, slopes, is_small)
+        step = -newton_step(bends, slopes, is_small)
         if not -slopes @ step > 1e-14 * cost(point):
             break
         point = _along(cost, point, step)
@@ -130,7 +130,47 @@ def central(network: Network, start: Floats, reach: float) -> Floats:
     return found if network.is_interior(found) else start
 
 
-def _newton_step(matrix: sparse.sparray, sides: Floats, is_small: bool) -> Floats:
+def flattest(network: Network, interior: Floats) -> Floats:
+    """An interior potential whose w is equal at as many nodes as may be, so that moving mass anew gains little."""
+    prices = network.gaps_under(interior)
+    potential = -network.question.plan.heights[network.first_states]
+    for _ in range(100):
+        check_time()
+        gaps = network.gaps_under(potential)
+        if (gaps >= 0.1 * prices).all():
+            return potential
+        rises = np.zeros(network.n_nodes)
+        np.maximum.at(rises, network.source, 0.2 * prices - gaps)
+        potential = potential + rises
+    share = 0.9 / max((1 - network.gaps_under(potential) / prices).max(), 0.9)
+    return share * potential + (1 - share) * interior
+
+
+def for_needs(network: Network, needs: Floats, start: Floats) -> tuple[Floats, Floats, int]:
+    """Nearly the flow with the least Σ η δ + Σ needs / η, its potential, and how many of Newton's steps that took.
+
+    It is η = √(needs / δ), under the interior potential with the greatest Σ √(needs δ).
+    """
+    drifts = network.drifts
+
+    def cost(potential: Floats) -> float:
+        gaps = network.gaps_under(potential)
+        return -2 * float(np.sqrt(needs * gaps).sum()) if (gaps > 0).all() else np.inf
+
+    potential = start
+    for steps in range(1, 31):  # noqa: B007
+        check_time()
+        gaps = network.gaps_under(potential)
+        rates = np.sqrt(needs / gaps)
+        if network.imbalance(rates) <= 1e-2:
+            break
+        bends = drifts.T @ sparse.diags_array(rates / (2 * gaps)) @ drifts
+        potential = _along(cost, potential, newton_step(bends, drifts.T @ rates))
+    return rates, potential, steps
+
+
+def newton_step(matrix: sparse.sparray, sides: Floats, is_small: bool = True) -> Floats:
+    """The matrix is over the nodes, and positive semidefinite. If it is not small, the step is only a rough one."""
     scales = sparse.diags_array(matrix.diagonal() ** -0.5)
     scaled = scales @ matrix @ scales + 1e-13 * sparse.eye_array(len(sides))
     if is_small:

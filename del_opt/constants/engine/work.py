@@ -12,6 +12,9 @@ from del_opt.formulations.network import Network
 DEFAULT_WORK = 4e6
 """What such a search may take if it has no time limit."""
 
+MANY_NODES = 60  # beyond which sweeps are quicker than dense algebra
+MOST_DENSE_NODES = 400  # beyond which there is no dense algebra over the nodes
+
 _FACTOR_WORK: WeakKeyDictionary[Network, float] = WeakKeyDictionary()
 
 
@@ -25,6 +28,11 @@ def factor_work(network: Network) -> float:
     if network not in _FACTOR_WORK:
         _FACTOR_WORK[network] = _work_in_band(network)
     return _FACTOR_WORK[network]
+
+
+def newton_work(network: Network) -> float:
+    """That of one step on the potential, with its matrix."""
+    return 1300 + 0.1 * network.drifts.nnz + factor_work(network)
 
 
 def _work_in_band(network: Network) -> float:
@@ -44,4 +52,4 @@ def _work_in_band(network: Network) -> float:
 
 
 def factors_cheaply(network: Network) -> bool:
-    return network.n_nodes <= 400 or factor_work(network) <= 1e4
+    return network.n_nodes <= MOST_DENSE_NODES or factor_work(network) <= 1e4

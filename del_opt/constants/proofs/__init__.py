@@ -8,7 +8,7 @@ It solves no programme, and imports nothing of the search. To audit it, read in 
         lifts                                    single lifts, with half_spaces, dual_cones, steps, planes and fisher
         affine                                   a potential that follows the rewards, with reward_rows
         table_trees                              single lifts under factored dynamics, with table_bounds
-        boxes, cycles, members, shares, step_boxes   routes of several lifts
+        boxes, roots, cycles, members, shares, step_boxes   routes of several lifts
 
 Every comparison is written so that NaN fails it. Results are numbered as in docs/proofs/.
 """

@@ -3,8 +3,8 @@
 Version 2 adds `flow`, and a witness's `policy` and `outcomes`, to version 1. Version 3 adds `episodes`, what version 2
 of a model adds, and a witness's `theta` and `observations`. Version 4 adds a table of witnesses, `moves` and `shares`.
 Version 5 adds what version 3 of a model adds, and the restart state of a horizon.
-Version 6 adds `multipliers`, `affine`, `samples`, packed arrays, a table's `changes` and a model's `restarted`, and
-calls a tree's `door` its `exit_pair`.
+Version 6 adds `multipliers`, `affine`, `roots`, `samples`, packed arrays, a table's `changes` and a model's
+`restarted`, and calls a tree's `door` its `exit_pair`.
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from del_opt._support.arrays import entry_rows, integer, number
+from del_opt._support.arrays import entry_rows, finite, integer, number
 from del_opt.constants.proofs.forms import (
     AffinePotential,
     BoxEntry,
@@ -23,6 +23,7 @@ from del_opt.constants.proofs.forms import (
     MassSplit,
     NoGain,
     OnePotential,
+    RootPotentials,
     ShareTree,
     ShareTrees,
     UpperProof,
@@ -133,6 +134,8 @@ def _upper_document(proof: UpperProof | None) -> dict[str, Any]:
         return {"affine": record_document(proof)}
     if isinstance(proof, BoxTree):
         return {"boxes": [entry._asdict() if isinstance(entry, tuple) else entry for entry in proof.entries]}
+    if isinstance(proof, RootPotentials):
+        return {"roots": proof._asdict()}
     if isinstance(proof, ShareTrees):
         return {"shares": [_share_document(tree) for tree in proof.trees]}
     return {} if proof is None else {"members": True}
@@ -177,10 +180,10 @@ def read_fields(path: FilePath) -> dict[str, Any]:
 
 
 def _flow(document: Any, version: int) -> FlowProof:
-    check_keys(document, ["duals"], ["potential", "affine", "boxes", "members", "shares"], what='"flow"')
+    check_keys(document, ["duals"], ["potential", "affine", "boxes", "roots", "members", "shares"], what='"flow"')
     with located('"flow"'):
         if len(document) > 2:
-            raise InputError('give only one of "potential", "affine", "boxes", "members" and "shares"')
+            raise InputError('give only one of "potential", "affine", "boxes", "roots", "members" and "shares"')
         upper: UpperProof | None = None
         if "potential" in document:
             upper = OnePotential(listed(document["potential"], '"potential"'))
@@ -190,6 +193,8 @@ def _flow(document: Any, version: int) -> FlowProof:
             if not isinstance(document["boxes"], list):
                 raise InputError('"boxes" must be a list')
             upper = BoxTree(tuple(map(_box_entry, document["boxes"])))
+        elif "roots" in document:
+            upper = _root_potentials(document["roots"])
         elif "shares" in document:
             if not isinstance(document["shares"], list):
                 raise InputError('"shares" must be a list')
@@ -197,6 +202,14 @@ def _flow(document: Any, version: int) -> FlowProof:
         elif document.get("members") is True:
             upper = Enumeration()
         return FlowProof(listed(document["duals"], '"duals"'), upper)
+
+
+def _root_potentials(document: Any) -> RootPotentials:
+    check_keys(document, RootPotentials._fields, what='"roots"')
+    potentials = finite(document["potentials"], '"potentials"')
+    if potentials.ndim != 2:
+        raise InputError('"potentials" must be lists of numbers, all of one length')
+    return RootPotentials(listed(document["limits"], '"limits"'), potentials)
 
 
 def _share_tree(document: Any, version: int) -> ShareTree:

@@ -79,6 +79,15 @@ class BoxTree(NamedTuple):
     entries: tuple[BoxEntry, ...]
 
 
+class RootPotentials(NamedTuple):
+    """Each column is the root of the policies in which its mass is the greatest share of its limit."""
+
+    limits: Floats
+    """One for each column."""
+    potentials: Floats
+    """One in each row. For each root, one of them gives an information of 1."""
+
+
 class Enumeration(NamedTuple):
     """The checker goes through a finite structure's members, the cycles of known and certain moves, or boxes of θ."""
 
@@ -100,7 +109,7 @@ class ShareTrees(NamedTuple):
     trees: tuple[ShareTree, ...]
 
 
-UpperProof = OnePotential | AffinePotential | BoxTree | Enumeration | ShareTrees | InformationProof
+UpperProof = OnePotential | AffinePotential | BoxTree | RootPotentials | Enumeration | ShareTrees | InformationProof
 
 
 class FlowProof(NamedTuple):

@@ -12,11 +12,19 @@ from del_opt.constants.proofs.affine import affine_flaws
 from del_opt.constants.proofs.balance import balancing_cost, relative_imbalance
 from del_opt.constants.proofs.boxes import box_flaws
 from del_opt.constants.proofs.cycles import cycle_flaws
-from del_opt.constants.proofs.forms import AffinePotential, BoxTree, OnePotential, ShareTrees, UpperProof
+from del_opt.constants.proofs.forms import (
+    AffinePotential,
+    BoxTree,
+    OnePotential,
+    RootPotentials,
+    ShareTrees,
+    UpperProof,
+)
 from del_opt.constants.proofs.lifts import lift_flaws, lifts_of
 from del_opt.constants.proofs.members import member_flaws
 from del_opt.constants.proofs.multipliers import Multipliers
 from del_opt.constants.proofs.network import Network
+from del_opt.constants.proofs.roots import root_flaws
 from del_opt.constants.proofs.setting import ROUNDING
 from del_opt.constants.proofs.shares import share_flaws
 from del_opt.constants.proofs.step_boxes import step_box_flaws
@@ -57,6 +65,8 @@ def upper_flaws_with_flows(
         yield from affine_flaws(network, rates, proof, tol)
     elif isinstance(proof, BoxTree):
         yield from box_flaws(network, rates, proof, tol)
+    elif isinstance(proof, RootPotentials):
+        yield from root_flaws(network, rates, proof, tol)
     elif isinstance(proof, ShareTrees):
         yield from share_flaws(network, rates, proof, tol)
     else:

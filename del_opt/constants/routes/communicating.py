@@ -30,7 +30,6 @@ from del_opt.constants.proofs.forms import FlowProof, UpperProof
 from del_opt.constants.routes.travelling import Travelling, flow_certificate, network_of, remarks_on_regions
 from del_opt.constants.separators.travel.home_lifts import witnesses_without_policy
 from del_opt.constants.separators.travel.search import search_with_travel
-from del_opt.constants.separators.travel.single_lifts import MOST_NODES
 from del_opt.constants.vetting import policy_flaws
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import weighted, weights_of
@@ -94,10 +93,6 @@ class Communicating(Travelling):
             return "For a structure that couples pairs, the search has no way to bring the two ends together."
         if question.targets.laws.reward_form is None:
             return f"With {question.mdp.reward_model} rewards, the ends come from single lifts and one potential only."
-        if network.n_nodes > MOST_NODES:
-            return (
-                f"With over {MOST_NODES} homes and away states, the ends come from single lifts and one potential only."
-            )
         return "The search could narrow the bracket no further."
 
     def _partial_bound(self, network: Network, options: Options) -> float:

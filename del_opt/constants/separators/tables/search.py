@@ -19,12 +19,12 @@ from del_opt.constants.engine.cutting_planes import cutting_planes
 from del_opt.constants.engine.master import MasterLP, Upper
 from del_opt.constants.engine.potentials import gapless_way_to
 from del_opt.constants.engine.search import Options, for_upper_bound
+from del_opt.constants.engine.work import MOST_DENSE_NODES
 from del_opt.constants.proofs.forms import OnePotential
 from del_opt.constants.separators.tables.batches import TableLifts
 from del_opt.constants.separators.tables.changes import cuts_of
 from del_opt.constants.separators.tables.policies import TableDescent
 from del_opt.constants.separators.tables.separator import TableSeparator, own_budget
-from del_opt.constants.separators.travel.single_lifts import MOST_NODES
 from del_opt.constants.separators.travel.split_search import SplitSearch
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
@@ -48,7 +48,7 @@ def search_tables(without_flows: Callable[[Question, Options], Bracket], master:
 
     _add_home_lifts(without_flows, master, budget.part(0.2))
     descending = budget.part(0.5)
-    if network.n_nodes <= MOST_NODES:
+    if network.n_nodes <= MOST_DENSE_NODES:
         cutting_planes(TableDescent(master), descending)
     could_go_on = descending.is_spent
     if network.homes.n_regions == 1:  # What one region shows of a row is not known in another.

@@ -1,6 +1,7 @@
 """The local search for confusing policies, and the separator that runs it from many starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -24,6 +25,9 @@ _CAP = 3.0  # on one column's information in a descent, as a multiple of the kno
 class LocalSearch:
     """It gathers the confusing MDPs that it finds, until they are taken as cuts."""
 
+    worth_pricing = 1.2
+    """A descent gives a cut if its information is below this multiple of the known one."""
+
     def __init__(self, master: MasterLP, singles: list[LiftedPolicy], ways: Ways) -> None:
         self.master = master
         self.network = network = master.instance.network
@@ -36,12 +40,12 @@ class LocalSearch:
         self._classes = network.law_classes.astype(np.int64) if is_tied else np.zeros(0, np.int64)
         self.step_work = 6 + 0.4 * len(network.columns) + 0.08 * len(self.columns.atoms) + 3e-4 * network.n_nodes**3
         """That of one evaluation of all pieces, with its linear algebra."""
+        self.pricing_work = 350 + 0.01 * network.question.mdp.kernel.nnz
 
         self._singles = cuts_of(network, singles)
         self._found: list[LiftedPolicy] = []
         self._last_iterates: dict[LiftedPolicy, Iterate] = {}
         """Where the descents ended, to start from again."""
-        self._first_iterates: dict[int, Iterate] = {}
 
     def take_cuts(self) -> Cuts:
         cuts = cuts_of(self.network, self._found)
@@ -51,23 +55,23 @@ class LocalSearch:
     def task(self, rates: Floats, level: float) -> Task:
         return Task(self.columns, self._scratch, self._mixture, self.network.class_totals(rates), level)
 
-    def binding_starts(self) -> list[Iterate]:
-        """The iterates of the cuts that bind, and of those that the master has not yet seen."""
+    def binding_iterates(self) -> list[Iterate]:
+        """Those of the cuts that bind, and of the cuts that the master has not yet seen."""
         live = {*self.master.binding_models(), *self._found}
         self._last_iterates = {found: iterate for found, iterate in self._last_iterates.items() if found in live}
-        return [iterate.copy() for iterate in self._last_iterates.values()]
+        return list(self._last_iterates.values())
 
-    def fresh_starts(self, query: Floats) -> list[Iterate]:
+    def binding_starts(self) -> list[Iterate]:
+        return [iterate.copy() for iterate in self.binding_iterates()]
+
+    def fresh_starts(self, query: Floats) -> Iterator[Iterate]:
         """For the columns whose single lifts cost the least: the way to the column's node, and the column there."""
         network = self.network
         costs = np.full(len(query), 1e3)
         costs[np.searchsorted(network.columns, self._singles.lifted)] = self._singles.rows @ query
         costs[network.leaving == 0] += 1e4  # Their single lifts are most often all that there is to find.
         chosen = np.argsort(costs, kind="stable")[: 40 + 4 * network.n_nodes].tolist()
-        for column in chosen:
-            if column not in self._first_iterates and network.source[column] in self.ways:
-                self._first_iterates[column] = self._first_iterate(column)
-        return [self._first_iterates[column].copy() for column in chosen if column in self._first_iterates]
+        return (self._first_iterate(column) for column in chosen if network.source[column] in self.ways)
 
     def _first_iterate(self, column: int) -> Iterate:
         node = self.network.source[column]
@@ -77,7 +81,7 @@ class LocalSearch:
         masses[node] = 1
         return Iterate(policy, masses, np.append(potential / self.columns.unit, 1.0), is_fresh=True)
 
-    def descend_from(self, starts: list[Iterate], query: Floats, budget: Budget) -> float:
+    def descend_from(self, starts: Iterable[Iterate], query: Floats, budget: Budget) -> float:
         """Descend from each start, keep the MDPs that bite, and return the least information among them."""
         scale = max(1.0, min(self.master.least_information(query), 100.0))
         task = self.task(query, _CAP * scale)
@@ -85,25 +89,30 @@ class LocalSearch:
         for iterate in starts:
             if budget.is_spent:
                 break
-            estimate, anchor, steps = descend(task, self._classes, iterate)
-            budget.spend(30 + self.step_work + steps * (2 * self.network.n_nodes + 1e-3 * self.network.n_nodes**3))
+            estimate, anchor = self._descend(task, iterate, budget)
             # Many starts end in one place.
             route = (
                 np.where(iterate.masses > 1e-2, iterate.policy, -1).tobytes() + np.round(4 * iterate.masses).tobytes()
             )
-            best_there = found[route][0] if route in found else 1.2 * scale
+            best_there = found[route][0] if route in found else self.worth_pricing * scale
             if estimate < best_there:
                 found[route] = (estimate, anchor, iterate._replace(is_fresh=False))
 
         least = np.inf
         for _, anchor, iterate in found.values():
             loop = lifted_policy(self.network, iterate.point[:-1] * self.columns.unit, iterate.policy, anchor)
-            budget.spend(350 + 0.01 * self.network.question.mdp.kernel.nnz)
+            budget.spend(self.pricing_work)
             if loop is not None:
                 least = min(least, float(task.rates[loop.lifted] @ loop.divergences))
                 self._found.append(loop)
                 self._last_iterates[loop] = iterate
         return least
+
+    def _descend(self, task: Task, iterate: Iterate, budget: Budget) -> tuple[float, int]:
+        """Improve `iterate`, and return an estimate of its information and its anchor."""
+        estimate, anchor, steps = descend(task, self._classes, iterate)
+        budget.spend(30 + self.step_work + steps * (2 * self.network.n_nodes + 1e-3 * self.network.n_nodes**3))
+        return estimate, anchor
 
     def polish(self, iterate: Iterate, divergences: Floats, query: Floats, budget: Budget) -> None:
         """Keep the MDP that lies near an obstacle with this policy and these divergences, if it lifts few columns."""
@@ -115,7 +124,7 @@ class LocalSearch:
             return
         start = iterate.point[:-1] / iterate.point[-1] * self.columns.unit
         loop, evaluations = polished(self.network, rates, iterate.policy, lifted, start)
-        budget.spend(evaluations * (350 + 0.01 * self.network.question.mdp.kernel.nnz))
+        budget.spend(evaluations * self.pricing_work)
         if loop is not None:
             self._found.append(loop)
 
@@ -141,11 +150,11 @@ class PolicyDescent(Separator):
 
     def separate(self, query: Floats, budget: Budget) -> Iterator[Separation]:
         search = self.search
-        starts = search.binding_starts()
+        starts: Iterable[Iterate] = search.binding_starts()
         self._was_fresh = self._has_settled or self._round in (0, 1, 3, 7)
         self._round += 1
         if self._was_fresh:
-            starts += search.fresh_starts(query)
+            starts = chain(starts, search.fresh_starts(query))
             self._cheapest = np.inf
         information = min(search.descend_from(starts, query, budget), self.master.least_information(query), 1e3)
         cost = float(self.instance.prices @ query) / information

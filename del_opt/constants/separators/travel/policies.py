@@ -87,9 +87,9 @@ def lifted_policy(network: Network, potential: Floats, policy: Ints, node: int) 
     """The MDP that lifts every column of the policy that needs it; None if one of them cannot be lifted so far."""
     needs = needs_under(network, potential)
     # Of tied columns, the one that needs the most lifts the others.
-    neediest_first = policy[np.argsort(-needs[policy])]
+    needy = policy[needs[policy] > 0]
+    neediest_first = needy[np.argsort(-needs[needy])]
     lifted = neediest_first[np.unique(network.law_classes[neediest_first], return_index=True)[1]]
-    lifted = lifted[needs[lifted] > 0]
     if not len(lifted) or network.rigid[lifted].any():
         return None
     costs = _lifts(network, potential, lifted, needs[lifted], network.region[node]).cost

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.cutting_planes import Separation, Separator
 from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.engine.potentials import Ways, way_to
-from del_opt.constants.engine.work import factor_work
+from del_opt.constants.engine.swept_ways import SweptWays
+from del_opt.constants.engine.work import MANY_NODES, MOST_DENSE_NODES, factor_work
 from del_opt.constants.separators.travel.policies import LiftedPolicy, cuts_of, single_lifts
 from del_opt.formulations.network import Network
-
-MOST_NODES = 400  # for dense algebra over the nodes
 
 
 class SingleLifts(Separator):
@@ -27,17 +27,24 @@ class SingleLifts(Separator):
 
     def start(self, budget: Budget) -> Iterator[Separation]:
         network = self.instance.network
-        work = 3e3 + 3 * network.exits.nnz + 0.1 * network.question.mdp.kernel.nnz
-        if network.n_nodes > MOST_NODES:
-            work += 6 * factor_work(network)
+        swept = SweptWays(network, self.instance.flows.prices) if network.n_nodes > MANY_NODES else None
+        work = 0.0
         while self.waiting and (budget.affords(work) or not self.ways):
-            budget.spend(work)
+            before = budget.spent
             node = self.waiting.pop()
-            way = way_to(network, node)
+            way = (swept and swept.to(node, budget)) or self._exact_way_to(node, budget)
             if way is not None:
                 self.ways[node] = way
                 self.found += filter(None, [single_lifts(network, *way, node)])
+            work = budget.spent - before
         yield Separation(cuts_of(network, self.found), for_good=True)
+
+    def _exact_way_to(self, node: int, budget: Budget) -> tuple[Floats, Ints] | None:
+        network = self.instance.network
+        budget.spend(3e3 + 3 * network.exits.nnz + 0.1 * network.question.mdp.kernel.nnz)
+        if network.n_nodes > MOST_DENSE_NODES:
+            budget.spend(6 * factor_work(network))
+        return way_to(network, node)
 
     def is_done(self) -> bool:
         return True
