@@ -47,6 +47,8 @@ def check_structure(progress: Progress, knowledge: Knowledge, planner: Optimisti
     found = against_known_entries(knowledge, planner.known, stats, model)
     if found is None and any(fitter.refutes(stats, progress.observations, RISK) for fitter in planner.fitters):
         found = "no member makes them likely"
+    if found is None and planner.tables is not None:
+        found = planner.tables.contradiction(stats, RISK)
     progress.contradiction = found or against_constraints(knowledge, stats, planner.available, model, seek_member)
     if progress.contradiction:
         warnings.warn(

@@ -46,7 +46,8 @@ def can_plan_optimistically(oracle: AllocationOracle, knowledge: Knowledge, sett
 
 def plan_suffices(oracle: AllocationOracle, knowledge: Knowledge, settings: Settings) -> bool:
     """Whether the optimistic plan can use all of the structure."""
-    uses_all = knowledge.is_pair_by_pair or (knowledge.has_only_distances and settings.pooling)
+    is_pooled = settings.pooling and (knowledge.has_only_distances or knowledge.has_only_tables)
+    uses_all = knowledge.is_pair_by_pair or is_pooled
     return uses_all and can_plan_optimistically(oracle, knowledge, settings)
 
 

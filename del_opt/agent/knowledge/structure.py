@@ -12,9 +12,11 @@ from del_opt.agent.estimation.samples import Model, Samples, estimate_model, log
 from del_opt.agent.knowledge.entries import known_entries, successor_sets
 from del_opt.agent.knowledge.fitting import Fitter
 from del_opt.agent.knowledge.sharing import Sharing
+from del_opt.agent.knowledge.tables import TablePooling
 from del_opt.constants.routes import route_for
 from del_opt.constants.routes.base import Route
 from del_opt.episodic import Episodic, posed
+from del_opt.episodic.factored_structure import factoring_of, is_factored
 from del_opt.episodic.known_problem import KnownProblem
 from del_opt.episodic.loop_structure import LoopStructure
 from del_opt.episodic.problem import base_of
@@ -120,6 +122,18 @@ class Knowledge:
         return self.method == "envelope" or all(isinstance(part, Lipschitz) for part in self._linking_parts)
 
     @property
+    def has_only_tables(self) -> bool:
+        """Whether factored dynamics are all that links the pairs."""
+        return self._learns_tables and len(self._linking_parts) == 1
+
+    @property
+    def _learns_tables(self) -> bool:
+        """Whether the moves are products of unknown rows, and no θ sets them too."""
+        parts = self.structure.as_parts()
+        has_theta = any(isinstance(part, WithParameters) and part.sets_transitions for part in parts)
+        return is_factored(self.structure) and self.structure.freedom.transitions and not has_theta
+
+    @property
     def _linking_parts(self) -> list[Structure]:
         stated = self.structure.base if isinstance(self.structure, LoopStructure) else self.structure
         # Parameters that an episodic problem carries as constraints are not fitted.
@@ -132,6 +146,11 @@ class Knowledge:
 
     def sharing(self, available: Bools) -> Sharing | None:
         return Sharing.of(self.structure, available)
+
+    def table_pooling(self, available: Bools) -> TablePooling | None:
+        if not self._learns_tables:
+            return None
+        return TablePooling(factoring_of(self.structure, available), self.known_entries(available), len(available))
 
     def fitters(self, available: Bools, reward_model: RewardModel) -> list[Fitter]:
         """One for each affine family in the structure, unless all that it determines is known anyway."""

@@ -36,6 +36,7 @@ class OptimisticPlanner:
         self.sharing = knowledge.sharing(available) if settings.pooling else None
         self.borrowing = knowledge.borrowing(available, reward_model) if settings.pooling else None
         self.fitters = knowledge.fitters(available, reward_model)
+        self.tables = knowledge.table_pooling(available) if settings.pooling else None
 
     def epoch(self, progress: Progress) -> Epoch:
         t = progress.t
@@ -56,14 +57,15 @@ class OptimisticPlanner:
 
         fits = self.fits(progress)
         progress.memory.update({f"theta {number}": fit.step for number, (_, fit) in enumerate(fits)})
-        known = self._fitted(progress, stats, own, confidence, fits) if fits else own
+        has_fit = bool(fits) or self.tables is not None
+        known = self._fitted(progress, stats, own, confidence, fits) if has_fit else own
         plan = self._plan(progress, stats, known, confidence)
-        if fits:
+        if has_fit:
             is_fitted = ~np.isnan(known.means) & (known.free_mass == 0)
             sizes = np.maximum(sizes, (is_fitted * known.effective_counts).reshape(sizes.shape))
 
         # The updates between solves use only a pair's own samples, so a solve cannot wait if samples are shared.
-        can_wait = growth > 0 and not fits and self.sharing is None and borrowed is None
+        can_wait = growth > 0 and not has_fit and self.sharing is None and borrowed is None
         # Getting to a seldom visited state is costly, and further tries there are cheap.
         sizes = sizes + _LINGERING * _stays(stats) * _seldom_visited(stats.counts)[:, None]
         return Epoch(
@@ -81,7 +83,7 @@ class OptimisticPlanner:
         if self.borrowing is not None:
             stats = self.borrowing.smoothed(progress.stats, stats)
         confidence = self._confidence(progress, stats, is_optimistic=False)
-        known = with_fits(self.known, self.fits(progress), progress.t)
+        known = self._with_fits(progress, self.known, self.fits(progress))
         return self._plan(progress, stats, known, confidence).actions
 
     def fits(self, progress: Progress) -> list[tuple[Fitter, Fit]]:
@@ -100,6 +102,10 @@ class OptimisticPlanner:
         evidence = np.broadcast_to(self.settings.threshold_at(progress.t, shared.counts), self.available.shape)
         return self.borrowing.borrowed(progress.stats, shared, self.known, self.reward_model, bias, evidence.flatten())
 
+    def _with_fits(self, progress: Progress, own: KnownEntries, fits: list[tuple[Fitter, Fit]]) -> KnownEntries:
+        fitted = with_fits(own, fits, progress.t)
+        return fitted if self.tables is None else self.tables.with_products(fitted, progress.stats)
+
     def _fitted(
         self,
         progress: Progress,
@@ -109,10 +115,17 @@ class OptimisticPlanner:
         fits: list[tuple[Fitter, Fit]],
     ) -> KnownEntries:
         """The fitted laws, with their bonuses."""
-        fitted = with_fits(own, fits, progress.t)
+        fitted = self._with_fits(progress, own, fits)
         bias = self._plan(progress, stats, fitted, confidence).bias
-        bonuses = with_bonuses(fitted, fits, bias * confidence.scale, self.settings, progress.t).bonuses
-        if all(fitter.pairs_per_parameter >= _WIDELY_SHARED for fitter, _ in fits):
+        in_rewards = bias * confidence.scale
+        bonuses = np.zeros(len(fitted.means))
+        sharing = [fitter.pairs_per_parameter for fitter, _ in fits]
+        if fits:
+            bonuses += with_bonuses(fitted, fits, in_rewards, self.settings, progress.t).bonuses
+        if self.tables is not None:
+            bonuses += self.tables.bonuses(progress.stats, in_rewards, self.settings.evidence_at, progress.t)
+            sharing.append(self.tables.pairs_per_parameter)
+        if min(sharing) >= _WIDELY_SHARED:
             return fitted._replace(bonuses=own.bonuses + bonuses)  # A pair's own samples would only add noise.
         room = _room(stats, own, stats, fitted, confidence, bias)
         return fitted._replace(bonuses=own.bonuses + room.clip(-bonuses, bonuses))

@@ -161,7 +161,7 @@ def settled(
         units = {batch: np.clip(most(batch) * (1 - tol / 2), 1e-100, min(enough, 1e100)) for batch in batches}
         branching = TableBranching(own, units, tol / 20, budget)
         branching.run(positive, tol / 2, may_lower=False)
-        if branching.level == 1 or budget.is_spent or not rates.any():
+        if branching.level in (0, 1) or budget.is_spent:
             break
     least = {batch: units[batch] * (units[batch] > 1e-100) for batch in batches}
     for leaf in branching.tree.leaves:
