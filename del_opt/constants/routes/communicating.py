@@ -90,7 +90,7 @@ class Communicating(Travelling):
         if has_shared_stages(question.structure):
             return "The upper end lets each stage change a shared law in its own way, so the two ends need not meet."
         if not question.structure.splits:
-            return "For a structure that couples pairs, the search has no way to bring the two ends together."
+            return "For a structure that couples pairs, the upper end rests on a relaxation, so the ends need not meet."
         if question.targets.laws.reward_form is None:
             return f"With {question.mdp.reward_model} rewards, the ends come from single lifts and one potential only."
         return "The search could narrow the bracket no further."
