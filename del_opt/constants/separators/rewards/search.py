@@ -11,10 +11,10 @@ _FIRST_STEPS = 40
 
 
 class RewardSearch:
-    def __init__(self, master: MasterLP, space: RewardSpace) -> None:
+    def __init__(self, master: MasterLP, space: RewardSpace, *, has_time: bool) -> None:
         self.master = master
         self.above = AffinePotentialSeparator(master, space)
-        self.below = RewardSeparator(master, self.above.search)
+        self.below = RewardSeparator(master, self.above.search, has_time=has_time)
         self._turn = _FIRST_STEPS * self.above.search.work_of_step
 
     @property

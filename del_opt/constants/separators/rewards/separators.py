@@ -21,9 +21,11 @@ _STEPS_A_BOUND = 15
 _MOST_STEPS = 6_000
 _MOST_PROJECTIONS = 8
 _VERTEX_SHARE = 0.5
-_FRESH_STARTS = 36
+_FRESH_STARTS = 40
 _KEPT_STARTS = 96
+_GRADES = 8  # Flows that agree to one part in so many count as the same.
 _PATIENCE = 40  # rounds; or as many as it took to get this far
+_PATIENCE_WITH_TIME = 400
 
 
 class AffinePotentialSeparator(Separator):
@@ -80,15 +82,17 @@ class RewardSeparator(Separator):
 
     needs_margin = False
 
-    def __init__(self, master: MasterLP, affine: AffineSearch) -> None:
+    def __init__(self, master: MasterLP, affine: AffineSearch, *, has_time: bool) -> None:
         super().__init__(master)
+        self._patience = _PATIENCE_WITH_TIME if has_time else _PATIENCE
         self.affine = affine
         self.descent = RewardDescent(affine.space)
         self.members = Members(affine.space)
         self._random = np.random.default_rng(0)
         self._routes: list[Routes] = []
-        self._changes = np.zeros((1, len(affine.weights)))
+        self._changes = np.zeros((0, len(affine.weights)))
         """Those of the routes, the nearest first."""
+        self._usual_gap = np.quantile(self.instance.prices, 0.8)
         self._centre: Floats | None = None
         self._values: list[float] = []
         """The lower bound before each round."""
@@ -119,12 +123,13 @@ class RewardSeparator(Separator):
             information = space.divergences(changes) @ query / np.einsum("ki,ki->k", routes.flows, changes) ** 2
         budget.spend(3 * descent.work(len(changes), metric))
 
-        # Many starts end in one place.
-        order = np.argsort(information, kind="stable")[: np.count_nonzero(np.isfinite(information))]
-        shapes = np.round(8 * routes.flows[order] / routes.flows[order].max(axis=1, keepdims=True))
-        best = order[np.sort(np.unique(shapes, axis=0, return_index=True)[1])][:_KEPT_STARTS]
-        self._routes = [routes.at(best)]
+        # Many starts end in one place. The oldest of them has had the most sweeps.
+        alive = np.flatnonzero(np.isfinite(information))
+        shapes = np.round(_GRADES * routes.flows[alive] / routes.flows[alive].max(axis=1, keepdims=True))
+        distinct = alive[np.unique(shapes, axis=0, return_index=True)[1]]
+        best = distinct[np.argsort(information[distinct], kind="stable")][:_KEPT_STARTS]
         if len(best):
+            self._routes = [routes.at(best)]
             self._changes = changes[best]
 
         found: list[Member] = []
@@ -135,7 +140,7 @@ class RewardSeparator(Separator):
         yield Separation(Cuts.of(self.instance, [model for model, _ in found], [row for _, row in found]))
 
     def is_done(self) -> bool:
-        rounds = max(_PATIENCE, len(self._values) // 2)
+        rounds = max(self._patience, len(self._values) // 2)
         return len(self._values) >= rounds and self.master.lower.value <= self._values[-rounds] * (1 + self.master.tol)
 
     def work_of_master(self) -> float:
@@ -148,15 +153,30 @@ class RewardSeparator(Separator):
         return min(1.0, self.master.value / self.instance.cost_of(self.affine.mean.rates)) ** 0.5
 
     def _fresh_changes(self, metric: Metric) -> Floats:
-        """Worst cases of the affine search, sums of three of them, and the best changes so far with a random rise."""
+        """Worst cases of the affine search, alone or in threes; and the best changes so far, disturbed in two ways."""
         random = self._random
-        count = _FRESH_STARTS // 3
+        count = _FRESH_STARTS // 4
         worst = self.affine.worst_changes[_drawn_columns(self.affine, random, 4 * count)].reshape(4, count, -1)
         alone = worst[0] * np.exp(random.uniform(0, 1.5, (count, 1)))
         sums = (worst[1:] * random.uniform(0, 1.3, (3, count, 1))).sum(axis=0)
-        best = self._changes[(len(self._changes) * random.uniform(size=count) ** 2).astype(int)]
+        if not self._routes:
+            return np.vstack([alone, sums])
+        chosen = (len(self._changes) * random.uniform(size=count) ** 1.5).astype(int)
+        best = self._changes[chosen]
         spreads = np.sqrt(metric.space.variances / metric.rates) * np.exp(random.uniform(-2, 0.5, (count, 1)))
-        return np.vstack([alone, sums, best + spreads * random.exponential(size=best.shape)])
+        raised = best + spreads * random.exponential(size=best.shape)
+        return np.vstack([alone, sums, raised, best + self._detours(self._routes[0].flows[chosen])])
+
+    def _detours(self, flows: Floats) -> Floats:
+        """For each flow, a bonus for one column that it does not play, at a node that it passes."""
+        network = self.instance.network
+        random = self._random
+        nodes = network.source[(flows / random.exponential(size=flows.shape)).argmax(axis=1)]
+        is_detour = (nodes[:, None] == network.source) & (flows == 0)
+        columns = (is_detour * random.uniform(size=flows.shape)).argmax(axis=1)
+        bonuses = np.zeros(flows.shape)
+        bonuses[np.arange(len(flows)), columns] = self._usual_gap * np.exp(random.uniform(-0.5, 1.5, len(flows)))
+        return bonuses
 
 
 def _drawn_columns(search: AffineSearch, random: np.random.Generator, count: int) -> Ints:

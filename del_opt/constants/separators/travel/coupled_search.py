@@ -50,7 +50,7 @@ def search_coupled(without_flows: WithoutFlows, master: MasterLP, budget: Budget
 
     is_union = len(question.structure.branches(question.mdp, int(network.columns[0]), False)) > 1
     says_more = is_union or space.couples_moves
-    rewards = RewardSearch(master, space)
+    rewards = RewardSearch(master, space, has_time=budget.has_deadline)
     first = budget.part(0.25 if says_more else 0.5)
     # With no time limit, this turn comes on top of the others' work.
     rewards.run(first if budget.has_deadline else budget.with_own_work(2 * (first.allowed - first.spent)))
