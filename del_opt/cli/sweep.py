@@ -61,6 +61,7 @@ _GENERATORS = {
 }
 _WITH_LIPSCHITZ = ("two_cluster", "smooth_random_mdp")
 _LIPSCHITZ = ("L", "L_action", "alpha", "alpha_action", "L_reward", "L_reward_action")
+_OF_TEXTS = ("layout", "topology")
 _OF_EPISODES = ("horizon", "discount", "stationary")
 _PRINTED = ["structure", "method", "value", "lower", "upper", "kind", "status", "span", "least_gap", "policy_change"]
 _MOST_VALUES = 1_000_000
@@ -178,7 +179,7 @@ def _heat_maps(first: Any, table: Any, log: bool) -> None:
 
 def _axis(text: str) -> tuple[str, list[Any]]:
     name, _, values = text.partition("=")
-    if name == "layout" and not values.startswith("["):
+    if name in _OF_TEXTS and not values.startswith("["):
         return name, [*values.split(",")]
     read = _spaced_values if ":" in values else _listed_values
     try:

@@ -29,6 +29,12 @@ def test_a_generator_gives_a_table_and_a_plot(tmp_path):
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_topology_is_read_as_text():
+    run("sysadmin n=3 topology=ring,star --structure unstructured --output t.csv")
+    expected = [do.regret_constant(generators.sysadmin(3, name)).value for name in ("ring", "star")]
+    assert pd.read_csv("t.csv").value.tolist() == pytest.approx(expected)
+
+
 def test_a_files_lipschitz_constants_vary_and_its_store_follows_the_file():
     mdp = generators.smooth_random_mdp(12, 2)
     lipschitz = generators.smooth_random_structures(mdp)["lipschitz"]

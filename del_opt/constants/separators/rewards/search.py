@@ -15,6 +15,7 @@ class RewardSearch:
         self.master = master
         self.above = AffinePotentialSeparator(master, space)
         self.below = RewardSeparator(master, self.above.search, has_time=has_time)
+        self._weight_of_lower = 1 if has_time else 3
         self._turn = _FIRST_STEPS * self.above.search.work_of_step
 
     @property
@@ -27,5 +28,5 @@ class RewardSearch:
             while not (self.is_done or budget.is_spent):
                 # The lower bound is the one that is quoted, so a short budget still leaves it a turn.
                 cutting_planes(self.above, budget.part(0.4 if self.master.value == 0 else 1).at_most(self._turn))
-                cutting_planes(self.below, budget.at_most(self._turn))
+                cutting_planes(self.below, budget.at_most(self._weight_of_lower * self._turn))
                 self._turn *= 1.5

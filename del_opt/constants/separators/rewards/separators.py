@@ -1,5 +1,6 @@
 """The upper bound from a potential that follows the rewards, and the lower bound from a descent among them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +22,9 @@ _STEPS_A_BOUND = 15
 _MOST_STEPS = 6_000
 _MOST_PROJECTIONS = 8
 _VERTEX_SHARE = 0.5
+_PULL = 0.1  # of the affine search's rates on a query
+_FADING = 0.75
+_CYCLE = 20  # rounds
 _FRESH_STARTS = 40
 _KEPT_STARTS = 96
 _GRADES = 8  # Flows that agree to one part in so many count as the same.
@@ -103,9 +107,11 @@ class RewardSeparator(Separator):
         if self._centre is None or not master.value:
             self._centre = rates
             return rates
-        self._centre = _VERTEX_SHARE * master.rates + (1 - _VERTEX_SHARE) * (
-            0.9 * self._centre + 0.1 * self._lean * rates
-        )
+        # The master's own rates are approached ever more closely while the bound stands still, and then left again.
+        n_idle = len(self._values) - bisect_left(self._values, master.lower.value / (1 + master.tol))
+        pull = _PULL * _FADING ** (n_idle % _CYCLE)
+        inside = (1 - pull) * self._centre + pull * self._lean * rates
+        self._centre = _VERTEX_SHARE * master.rates + (1 - _VERTEX_SHARE) * inside
         return self._centre
 
     def separate(self, query: Floats, budget: Budget) -> Iterator[Separation]:
