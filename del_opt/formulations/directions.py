@@ -57,10 +57,10 @@ class Directions:
         if found.size and len(found.polytope.equalities):
             basis, _ = null_space(found.polytope.equalities, family.noise)
             found = replace(found, family=found.family.along(basis).holding(outcomes, pairs))
-        found._survey(structure)
+        found.survey(structure)
         return found
 
-    def _survey(self, structure: Structure) -> None:
+    def survey(self, structure: Structure) -> None:
         """The upper end, and above all K = 0, rests on `build` being affine along these very directions."""
         parametric = parametric_in(structure)
         if parametric is not None and parametric.affine and self.family.n_directions:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from del_opt._support.arrays import Bools
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import Freedom, Intersection, Structure
-from del_opt.structures.factored import Factored
+from del_opt.structures.factored import Factored, factored_in
 from del_opt.structures.family import Family
 from del_opt.structures.known import PairByPair
 from del_opt.structures.linear import LinearMixture, LinearRewards
@@ -94,3 +94,12 @@ def with_spans_identified(structure: Structure, mdp: MDP, kept: Bools) -> Struct
         for part in structure.as_parts()
     ]
     return parts[0] if len(parts) == 1 else Intersection(tuple(parts))
+
+
+def has_no_cones(structure: Structure, mdp: MDP) -> bool:
+    """Whether the structure is factored, or a family in θ that no cone programme can state."""
+    if factored_in(structure) is not None and structure.freedom.transitions:
+        return True
+    model = mdp.reward_model
+    has_theta = parametric_in(structure) is not None or is_in_parameters(structure, mdp)
+    return has_theta and (is_curved(structure) or model.is_joint or model.form is None)

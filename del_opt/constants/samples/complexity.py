@@ -17,13 +17,14 @@ from del_opt._support.arrays import choice, number
 from del_opt._support.budget import Budget
 from del_opt.constants.claims import SAMPLINGS
 from del_opt.constants.engine.search import Options
-from del_opt.constants.proofs.samples.problem import GREATEST_DISCOUNT, Identification
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.result import SampleComplexity, result_of
 from del_opt.constants.samples.search import instance_of, search_for
 from del_opt.episodic.problem import Episodic
 from del_opt.errors import InputError, MethodError
 from del_opt.formulations.backends import BACKENDS
 from del_opt.model.mdp import MDP, require_mdp
+from del_opt.planning.discounted import GREATEST_DISCOUNT
 from del_opt.structures.base import Structure
 from del_opt.structures.known import Unstructured
 from del_opt.structures.subclasses import in_full

@@ -10,20 +10,16 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, totals_by
 from del_opt._support.budget import Budget
-from del_opt.constants.proofs.membership import WITNESS_TOL, distance_from_structure
 from del_opt.constants.proofs.multipliers import RowMultipliers
 from del_opt.constants.proofs.samples.forms import LiftProof
-from del_opt.constants.proofs.samples.lifting import Lifting
-from del_opt.constants.proofs.samples.problem import Identification
-from del_opt.constants.proofs.shapes import Damaged
-from del_opt.constants.proofs.witnesses import flaw_in_laws
 from del_opt.constants.provers.half_spaces import row_multipliers
 from del_opt.constants.samples.descent import Branch, Descents, Found, Nearest, Start
+from del_opt.constants.samples.lifting import Lifting
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.separators.cones import subproblem
 from del_opt.divergences.witness import Witness
 from del_opt.formulations.cones.alternatives import Alternatives
 from del_opt.formulations.cones.nearest import Lift
-from del_opt.formulations.question import Question
 from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import Region, coordinates
 
@@ -45,6 +41,8 @@ class _Programme(subproblem.Subproblem):
         self.start: Start | None = None
         self.unconstrained: Witness | None = None
         self.proof: Branch | None = None
+        self.is_out_of_reach = False
+        """In a convex problem, whether `proof` shows that the branch has no such MDP at all."""
 
     def aim_at(self, start: Start, extra: float = 0.0) -> None:
         problem = self.problem
@@ -68,9 +66,9 @@ class _Programme(subproblem.Subproblem):
     def _flaw(self, witness: Witness) -> str:
         problem = self.problem
         if self.finds and problem.is_convex:
-            return problem.flaw_in(witness)
-        is_inside = not self.finds or distance_from_structure(problem.setting, witness) <= WITNESS_TOL
-        return flaw_in_laws(problem.mdp, witness) if is_inside and self._excess(witness) > 0 else "it falls short"
+            return problem.verdicts.flaw_in(witness)
+        is_inside = not self.finds or problem.verdicts.is_in_structure(witness)
+        return problem.verdicts.flaw_in_laws(witness) if is_inside and self._excess(witness) > 0 else "it falls short"
 
     def _alone(self, *, strictly: bool) -> Witness | None:
         return self.unconstrained
@@ -80,7 +78,7 @@ class ConeDescents(Descents):
     def __init__(self, problem: Identification) -> None:
         super().__init__(problem)
         mdp = problem.mdp
-        self.question = Question(mdp, problem.structure, problem.setting.plan)
+        self.question = problem.question
         self.space = Alternatives(mdp, problem.structure, np.zeros(mdp.available.size, bool))
         self._by_state: list[list[Region]] = []
         """The parts of a union at each state, if the branches are to constrain only the lifted pair's."""
@@ -101,7 +99,7 @@ class ConeDescents(Descents):
             return free._replace(is_in_structure=False)
         alone = free.found[0].model.witness(pair)
         budget.spend(2e3)
-        if not self.problem.flaw_in(alone):
+        if not self.problem.verdicts.flaw_in(alone):
             return free._replace(found=free.found[:1])
 
         weights = np.where(rates > 0, rates, 1.0)
@@ -215,8 +213,12 @@ class ConeDescents(Descents):
             return programme.estimate(weights)
         if proof is None:
             return 0.0
-        lifting = Lifting(self.problem, programme.pair, self.problem.law_rates(weights), proof.half_spaces)
-        return lifting.where_convex(proof.start.price)
+        if programme.is_out_of_reach:
+            return np.inf
+        problem = self.problem
+        lifting = Lifting(problem, programme.pair, problem.law_rates(weights), proof.half_spaces)
+        multipliers = np.append(proof.start.price * problem.shares_of(programme.pair), 1)
+        return float(np.fmax(lifting.at(multipliers, np.zeros((1, problem.mdp.n_states))).values[0], 0))
 
     def _solved(self, programme: _Programme, weights: Floats, accuracy: float, budget: Budget) -> list[Found]:
         problem = self.problem
@@ -233,7 +235,7 @@ class ConeDescents(Descents):
                 return [found]
             there = problem.evaluate_witness(witness)
             is_best = programme.finds and not (best and best[0].information <= nearest.upper)
-            if is_best and there.advantage > 0 and not problem.flaw_in(witness):
+            if is_best and there.advantage > 0 and not problem.verdicts.flaw_in(witness):
                 best = [found]
             is_settled = abs(nearest.upper - previous) <= accuracy * nearest.upper or nearest.upper > 2 * _ENOUGH
             if (is_settled and (best or not programme.finds)) or budget.is_spent:
@@ -256,8 +258,8 @@ class ConeDescents(Descents):
     def _keep(self, programme: _Programme, rows: RowMultipliers) -> None:
         problem = self.problem
         assert programme.start is not None
-        try:
-            half_space = problem.half_space(problem.branches(rows.pair, self.whole_branches)[rows.branch], rows)
-        except Damaged:
-            return
-        programme.proof = Branch(programme.start._replace(price=max(rows.price, 0.0)), (rows,), (half_space,))
+        half_space = problem.verdicts.half_space(rows, self.whole_branches)
+        if half_space is not None:
+            price = max(rows.price, 0.0)
+            programme.proof = Branch(programme.start._replace(price=price), (rows,), (half_space,))
+            programme.is_out_of_reach = problem.is_convex and problem.verdicts.is_out_of_reach(price, half_space)

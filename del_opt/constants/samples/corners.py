@@ -5,8 +5,8 @@ from scipy.optimize import nnls
 
 from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
-from del_opt.constants.proofs.samples.lifting import Lagrangian, Lifting
 from del_opt.constants.samples.descent import Start, work_of
+from del_opt.constants.samples.lifting import Lagrangian, Lifting
 
 _FIRST_DAMPING = 1e-2
 

@@ -14,11 +14,11 @@ import numpy as np
 from del_opt._support.arrays import Floats, Ints, totals_by
 from del_opt._support.budget import Budget
 from del_opt._support.entropy import kl_terms
-from del_opt.constants.proofs.constraints import HalfSpace
 from del_opt.constants.proofs.multipliers import RowMultipliers
 from del_opt.constants.proofs.samples.forms import LiftProof
-from del_opt.constants.proofs.samples.lifting import Lagrangian, Lifting
-from del_opt.constants.proofs.samples.problem import Identification
+from del_opt.constants.provers.samples import HalfSpace
+from del_opt.constants.samples.lifting import Lagrangian, Lifting
+from del_opt.constants.samples.problem import Identification
 from del_opt.divergences.responses import Responses
 from del_opt.divergences.witness import Witness
 from del_opt.model.outcomes import Outcomes
@@ -276,7 +276,7 @@ def _changes(lifting: Lifting, laws: Responses) -> tuple[Ints, Ints, Floats]:
     if not model.is_joint:
         divergences = divergences + model.divergence(table.means[lifting.laws], laws.means)
     changed = np.flatnonzero(divergences)
-    if problem.setting.classes is None:
+    if problem.classes is None:
         return lifting.laws[changed], changed, divergences[changed]
     pairs = np.flatnonzero(np.isin(problem.law_of, lifting.laws[changed]))
     places = np.searchsorted(lifting.laws, problem.law_of[pairs])

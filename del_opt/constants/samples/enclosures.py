@@ -13,23 +13,24 @@ from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.cutting_planes import Separation, Separator
 from del_opt.constants.engine.master import MasterLP
-from del_opt.constants.proofs.samples.enclosure import MOST_ROUNDS, Encloser
 from del_opt.constants.proofs.samples.forms import InformationProof, LiftProof
-from del_opt.constants.proofs.samples.lifting import Lifting
-from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples.descent import Branch, descend, work_of
+from del_opt.constants.samples.encloser import Encloser
+from del_opt.constants.samples.lifting import Lifting
 from del_opt.constants.samples.nearest import NEXT_TO_NONE, NearestModels, proved_upper, upper_with_no_cuts
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.rate_model import RateModel
 
 _AMPLE = 1.5  # an information beyond which no better bound is sought
 _FEW_RIVALS = 20
+_MOST_ROUNDS = 40
 
 
 def enclosed(problem: Identification, rates: Floats, level: float, budget: Budget, progress: float = 0.02) -> Encloser:
     """It narrows the enclosure until a round gains less than this share."""
     encloser = Encloser(problem, rates, level)
     n_states = problem.mdp.n_states
-    while encloser.rounds < MOST_ROUNDS and not problem.is_convex:
+    for _ in range(0 if problem.is_convex else _MOST_ROUNDS):
         before = encloser.enclosure
         encloser.narrow()
         budget.spend(600 + 0.3 * n_states**2 * (1 + n_states / 2000 + min(n_states, 40) / 4))
@@ -54,12 +55,14 @@ class FirstBound(Separator):
         rates = model.cheapest(None, budget)
         rates = rates + (1e-6 if problem.is_convex else 0.2) * rates.sum() * model.on_policy
         if not rates.any():  # Nothing that matters can change.
-            yield Separation(upper=upper_with_no_cuts(self.instance, problem, rates, InformationProof(), 1.0))
+            proof = InformationProof(enclosure=Encloser(problem, self.instance.flat(rates), 1.0).for_proof())
+            yield Separation(upper=upper_with_no_cuts(self.instance, problem, rates, proof, 1.0))
             rates = NEXT_TO_NONE * model.even
         for _ in range(30):
             encloser = enclosed(problem, self.instance.flat(rates), 1.0, budget, progress=0.1)
             least = float(encloser.information(problem.rivals).min(initial=1))
-            yield Separation(upper=proved_upper(self.instance, rates, InformationProof(rounds=encloser.rounds), least))
+            proof = InformationProof(enclosure=encloser.for_proof())
+            yield Separation(upper=proved_upper(self.instance, rates, proof, least))
             if least > 0.4 or (least > 0 and budget.is_spent):
                 return
             rates = rates * np.clip(least**-0.5 if least else np.inf, 2, 100)
@@ -144,7 +147,7 @@ class OneEnclosure(Separator):
         cost = query.sum() / least if least > 0 else np.inf
         self._has_settled = bool(abs(cost - self._cost) < 0.005 * (cost - self.master.value))
         self._cost = cost
-        proof = InformationProof(tuple(lifts), 1.0, encloser.rounds, whole_branches=self.nearest.finder.whole_branches)
+        proof = InformationProof(tuple(lifts), encloser.for_proof(), whole_branches=self.nearest.finder.whole_branches)
         if self._has_tried_none:
             yield Separation(upper=upper_with_no_cuts(self.instance, problem, query, proof, least))
         else:

@@ -10,14 +10,14 @@ from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
 from del_opt._support.entropy import kl_terms
 from del_opt.constants.engine.branch_and_bound import Branching, Node, Tree, branch_and_bound
-from del_opt.constants.proofs.samples.families import BoxBound, Members, members_along
 from del_opt.constants.proofs.samples.forms import InformationProof, StepTree
-from del_opt.constants.proofs.samples.problem import Identification
-from del_opt.constants.proofs.steps import Terms
 from del_opt.constants.samples.descent import Descents, Found, Nearest
+from del_opt.constants.samples.members import BoxBound, Members
 from del_opt.constants.samples.nearest import NearestModels
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.stages import InStages, Stage, preorder
 from del_opt.divergences.witness import Witness
+from del_opt.solvers.centres import Objective
 from del_opt.structures.family import Family
 from del_opt.structures.in_parameters import parametric_in
 
@@ -28,19 +28,19 @@ _FAR = 4.0  # an information at which a confusing step is not worth improving
 _MOST_STARTS = 3
 
 
-def _information(terms: Terms, step: Floats) -> tuple[float, Floats]:
+def _information(terms: Objective, step: Floats) -> tuple[float, Floats]:
     """With its gradient."""
-    changes = terms.slopes @ step
-    moved = np.maximum(terms.chances + changes, 1e-12 * terms.chances + 1e-100)
-    values = np.where(terms.is_normal, changes**2 / 2, kl_terms(terms.chances, moved))
-    rises = np.where(terms.is_normal, changes, 1 - terms.chances / moved)
-    return float(terms.weights @ values), (terms.weights * rises) @ terms.slopes
+    weights, chances, slopes, quadratic = terms
+    moved = np.maximum(chances + slopes @ step, 1e-12 * chances + 1e-100)
+    value = weights @ kl_terms(chances, moved) + step @ quadratic @ step / 2
+    return float(value), (weights * (1 - chances / moved)) @ slopes + quadratic @ step
 
 
-def _telling_steps(terms: Terms) -> Floats:
+def _telling_steps(terms: Objective) -> Floats:
     """As columns, steps that each take an information of about 1, and are no longer than 1."""
-    bends = np.where(terms.is_normal, terms.weights, terms.weights**2 / (terms.weights * terms.chances + 1))
-    values, vectors = np.linalg.eigh((terms.slopes.T * bends) @ terms.slopes)
+    weights, chances, slopes, quadratic = terms
+    bends = weights**2 / (weights * chances + 1)
+    values, vectors = np.linalg.eigh((slopes.T * bends) @ slopes + quadratic)
     return vectors / np.sqrt(np.maximum(values, max(1, 1e-14 * values.max())))
 
 
@@ -62,7 +62,7 @@ class StepDescents(Descents):
         self._probes: list[tuple[Floats, Floats]] = []
 
     def nearest(self, pair: int, rates: Floats, accuracy: float, budget: Budget) -> Nearest:
-        terms = self.members.steps.terms(rates)
+        terms = self.members.directions.objective(rates)
         starts = self.ends[pair] if pair in self.ends else self._first_starts(pair, terms, budget)
         is_far = pair in self.ends and all(_information(terms, start)[0] > _FAR for start in starts)
         ends = starts if is_far else [self.descend(pair, start, terms, accuracy, budget) for start in starts]
@@ -78,7 +78,7 @@ class StepDescents(Descents):
     def why_stalled(self) -> str:
         return "The search in θ could narrow the bracket no further."
 
-    def _first_starts(self, pair: int, terms: Terms, budget: Budget) -> list[Floats]:
+    def _first_starts(self, pair: int, terms: Objective, budget: Budget) -> list[Floats]:
         """φ, and the best of some steps near and far."""
         members = self.members
         size = members.family.n_directions
@@ -94,7 +94,7 @@ class StepDescents(Descents):
             return [np.zeros(size), max(self._probes, key=lambda probe: probe[1][rival])[0]]
         return [np.zeros(size), min(confusing, key=lambda step: _information(terms, step)[0])]
 
-    def descend(self, pair: int, start: Floats, terms: Terms, accuracy: float, budget: Budget) -> Floats | None:
+    def descend(self, pair: int, start: Floats, terms: Objective, accuracy: float, budget: Budget) -> Floats | None:
         """A confusing step, by SLSQP; None if neither it nor the start is one."""
         members = self.members
         problem = self.problem
@@ -150,7 +150,7 @@ class StepDescents(Descents):
             witness = Witness.between(pair, (problem.rows, problem.means), rows, means)
         witness = witness if parametric_in(problem.structure) is None else witness._with(theta=family.theta)
         budget.spend(4e3)
-        if problem.flaw_in(witness):
+        if problem.verdicts.flaw_in(witness):
             return None
         divergences = witness.divergences(mdp)
         return Found(witness, witness.pairs, divergences, float(rates[witness.pairs] @ divergences))
@@ -171,10 +171,10 @@ class ThetaBranching(InStages):
         """While no confusing MDP is known, it first tries with no samples at all."""
         own = self.finder.members
         rates = rates * (bool(self.master.cuts) or self.fruitless > 1)
-        terms = own.steps.terms(rates)
+        terms = own.directions.objective(rates)
         change = _ROOT * _telling_steps(terms)
         basis = own.family.directions @ change
-        members = members_along(self.problem, own.family, basis)
+        members = Members(self.problem, own.family.along(change))
         corner = np.ones(len(change))
         tree = Tree([_Box(-corner, corner)])
         branching = _Halving(self.finder, members, change, rates, level, self.slack, budget)
@@ -206,7 +206,7 @@ class _Halving(Branching[_Box]):
         self.members = members
         self.change = change
         """From a step of the tree to one of the finder."""
-        self.terms = members.steps.terms(rates)
+        self.terms = members.directions.objective(rates)
         self.rates = rates
         self.level = level
         self.slack = slack
@@ -247,7 +247,7 @@ class _Halving(Branching[_Box]):
         if not advantages.max() > 0:
             return
         pair = int(finder.problem.rivals[found.rival if advantages[found.rival] > 0 else advantages.argmax()])
-        terms = finder.members.steps.terms(self.rates)
+        terms = finder.members.directions.objective(self.rates)
         end = finder.descend(pair, self.change @ found.point, terms, self.slack / 10, self.budget)
         if end is not None and _information(terms, end)[0] < self.level / (1 - self.slack / 4):
             finder.ends[pair] = [end, *finder.ends.get(pair, [])]

@@ -11,12 +11,10 @@ from del_opt.constants.engine.cuts import Cuts
 from del_opt.constants.engine.cutting_planes import VERTEX_SHARE, Separation, Separator
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
-from del_opt.constants.proofs.check import DEFAULT_TOL
-from del_opt.constants.proofs.samples.check import information_flaws
-from del_opt.constants.proofs.samples.enclosure import Encloser
 from del_opt.constants.proofs.samples.forms import InformationProof
-from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples.descent import Descents, Found, Nearest
+from del_opt.constants.samples.encloser import Encloser
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.rate_model import RateModel
 
 _MOST_ENTRIES = 2e6  # in the rows of one round's MDPs, unless they are fewer than
@@ -139,7 +137,7 @@ class NearestModels(Separator):
             shown += Encloser(problem, self.instance.flat(query), 1.0).information(unseen).tolist()
         least = min(float(np.min(shown)), 1e6)
         lifts = tuple(proof for answer in answers.values() for proof in answer.proofs)
-        proof = InformationProof(lifts, least, whole_branches=self.finder.whole_branches)
+        proof = InformationProof(lifts, whole_branches=self.finder.whole_branches)
         if not self.master.cuts:
             return upper_with_no_cuts(self.instance, problem, query, proof, least)
         return proved_upper(self.instance, query, proof, least)
@@ -160,6 +158,6 @@ def upper_with_no_cuts(
         for share, factor in ((0, 1e6), (1, 1)):
             scaled = proof.times(factor / information)
             tried = share * rates / information
-            if not any(information_flaws(problem, instance.flat(tried), scaled, DEFAULT_TOL / 10)):
+            if problem.verdicts.accepts(instance.flat(tried), scaled):
                 return Upper.of(instance, tried, scaled)
     return None

@@ -8,8 +8,8 @@ from scipy import optimize
 
 from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
-from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples.descent import Descents, Found, Nearest
+from del_opt.constants.samples.problem import Identification
 from del_opt.divergences.witness import Witness
 from del_opt.errors import InputError
 from del_opt.structures.in_parameters import parametric_in
@@ -58,7 +58,7 @@ class ThetaDescents(Descents):
             return Nearest([])
         for member in sorted([start, *self._descent(pair, start, rates, accuracy, budget)], key=information):
             witness = member.witness._with(lifted=pair)
-            if member.advantages[pair] > 0 and not self.problem.flaw_in(witness):
+            if member.advantages[pair] > 0 and not self.problem.verdicts.flaw_in(witness):
                 self._ends[pair] = member
                 return Nearest([Found(witness, witness.pairs, member.divergences, information(member))])
         return Nearest([])

@@ -17,9 +17,9 @@ from del_opt._support.budget import Budget
 from del_opt._support.cutoff import check_time
 from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.engine.relaxation import solve_relaxation
-from del_opt.constants.proofs.samples.enclosure import Encloser, Enclosure
-from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples.descent import Found
+from del_opt.constants.samples.encloser import Encloser, Enclosure
+from del_opt.constants.samples.problem import Identification
 from del_opt.errors import SolverError
 from del_opt.solvers import conic
 from del_opt.solvers.scaled import in_units

@@ -20,8 +20,8 @@ from del_opt.constants.engine.search import Outcome
 from del_opt.constants.figures import Answer
 from del_opt.constants.proofs.certificate import Certificate
 from del_opt.constants.proofs.samples.forms import InformationProof, SampleProof
-from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.result import without_infinity
+from del_opt.constants.samples.problem import Identification
 from del_opt.divergences.witness import Witness
 from del_opt.divergences.witness_table import weighted, weights_of
 from del_opt.errors import InputError, MethodError
@@ -94,7 +94,7 @@ class SampleComplexity:
     @property
     def policy(self) -> Ints:
         """The optimal action at each state."""
-        return self._problem.setting.plan.policy
+        return self._problem.question.plan.policy
 
     @property
     def values(self) -> Floats:
@@ -144,7 +144,7 @@ class SampleComplexity:
         """The evidence for `lower` and `upper`, to `save` and to `verify`."""
         self._require_unconstrained("a certificate")
         instance = self._instance
-        sound = [each for each in self.witnesses if not self._problem.flaw_in(each)]
+        sound = [each for each in self.witnesses if not self._problem.verdicts.flaw_in(each)]
         duals = self._lower.duals._replace(weights=weights_of(sound))
         feasible = within_gaps(instance, Cuts.of_witnesses(instance, sound).rows, duals)
         assert feasible is not None  # The search has used this potential.

@@ -1,6 +1,6 @@
 """The search for T*: which separators run, and in which order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,18 +11,20 @@ from del_opt.constants.engine.flows import Flows
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
 from del_opt.constants.engine.search import Options, Outcome, for_upper_bound, run_search
-from del_opt.constants.proofs.samples import families
-from del_opt.constants.proofs.samples.check import unit_costs
-from del_opt.constants.proofs.samples.forms import InformationProof
-from del_opt.constants.proofs.samples.lifting import MOST_STATES
-from del_opt.constants.proofs.samples.problem import Identification
-from del_opt.constants.proofs.shapes import Damaged
+from del_opt.constants.proofs.samples.forms import (
+    MOST_FAMILY_STATES,
+    MOST_PARAMETERS,
+    MOST_TREE_STATES,
+    InformationProof,
+)
 from del_opt.constants.samples.cones import ConeDescents
 from del_opt.constants.samples.descent import Descents
 from del_opt.constants.samples.enclosures import FirstBound, OneEnclosure
 from del_opt.constants.samples.families import StepDescents, ThetaBranching
+from del_opt.constants.samples.members import family_in
 from del_opt.constants.samples.nearest import NearestModels
 from del_opt.constants.samples.parameters import ThetaDescents
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.rate_model import RateModel
 from del_opt.constants.samples.tables import TableDescents
 from del_opt.constants.samples.trees import ValueBranching
@@ -30,8 +32,8 @@ from del_opt.constants.separators.members import ListedMembers
 from del_opt.errors import MethodError
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
+from del_opt.planning.homes import Homes
 from del_opt.structures.factored import factored_in
-from del_opt.structures.family import Family
 from del_opt.structures.in_parameters import parametric_in
 
 DEFAULT_WORK = 1e7
@@ -54,7 +56,12 @@ class Sampling(Question):
 
 
 def instance_of(problem: Identification, is_online: bool, options: Options) -> Instance:
-    plan, homes = unit_costs(problem)
+    """In the terms of K: every pair has the gap 1, none is kept, and each state is a node of its own."""
+    available = problem.mdp.available
+    nothing = np.zeros(available.shape)
+    plan = replace(problem.question.plan, gaps=np.where(available, 1.0, np.inf), gap_errors=nothing, roundings=nothing)
+    one_region = np.zeros(len(available), int)
+    homes = Homes(kept=nothing > 0, home=one_region - 1, region=one_region)
     question = Sampling(problem.mdp, problem.structure, plan, largest_gap=problem.gaps[problem.rivals].max(initial=0))
     is_flow = is_online and problem.mdp.n_states > 1
     return options.instance(question, Flows(Network.of(question, homes)) if is_flow else None)
@@ -71,7 +78,10 @@ def search_for(problem: Identification, instance: Instance, options: Options) ->
             if problem.members is not None:
                 confusing = filter(None, map(problem.confusing, problem.members))
                 cutting_planes(
-                    ListedMembers(master, confusing, lambda each: not problem.flaw_in(each), InformationProof()), budget
+                    ListedMembers(
+                        master, confusing, lambda each: not problem.verdicts.flaw_in(each), InformationProof()
+                    ),
+                    budget,
                 )
                 return False
             will_close = problem.is_convex and not problem.has_no_cones
@@ -85,9 +95,9 @@ def search_for(problem: Identification, instance: Instance, options: Options) ->
 def _in_structure(master: MasterLP, problem: Identification, budget: Budget) -> str:
     """It returns why the bracket stays open, if that is not for lack of time."""
     has_cones = not problem.has_no_cones
-    family = None if has_cones and problem.is_convex else _family(problem)
+    family = None if has_cones and problem.is_convex else family_in(problem)
     if has_cones and family is None:
-        return _narrow(master, Descents(problem) if problem.constraints is None else ConeDescents(problem), budget)
+        return _narrow(master, ConeDescents(problem) if problem.has_constraints else Descents(problem), budget)
     model = RateModel(master, problem)
     if family is not None:
         cutting_planes(FirstBound(master, problem, model), budget)
@@ -102,13 +112,6 @@ def _in_structure(master: MasterLP, problem: Identification, budget: Budget) -> 
     return nearest.why_stalled()
 
 
-def _family(problem: Identification) -> Family | None:
-    try:
-        return families.family_in(problem)
-    except Damaged:  # It cannot tell which members keep what another structure knows.
-        return None
-
-
 def _local_search(problem: Identification) -> Descents:
     if parametric_in(problem.structure) is not None:
         return ThetaDescents(problem)
@@ -116,7 +119,7 @@ def _local_search(problem: Identification) -> Descents:
         return TableDescents(problem)
     raise MethodError(
         f"with {problem.mdp.reward_model} rewards, T* takes {problem.structure.name} only with up to "
-        f"{families.MOST_PARAMETERS} parameters and {families.MOST_STATES} states"
+        f"{MOST_PARAMETERS} parameters and {MOST_FAMILY_STATES} states"
     )
 
 
@@ -136,7 +139,7 @@ def _narrow(master: MasterLP, finder: Descents, budget: Budget) -> str:
         _polish(nearest, budget)
         return nearest.why_stalled()
 
-    has_trees = problem.mdp.n_states <= MOST_STATES
+    has_trees = problem.mdp.n_states <= MOST_TREE_STATES
     nearest.wanted = max(master.tol / 2, 3e-3)
     cutting_planes(nearest, budget.part(0.4))
     enclosure = OneEnclosure(nearest)
@@ -150,7 +153,8 @@ def _narrow(master: MasterLP, finder: Descents, budget: Budget) -> str:
     cutting_planes(nearest, budget)
     cutting_planes(enclosure, budget)
     return (
-        f"With over {MOST_STATES} states and unknown transitions, the upper end comes from one enclosure, with no tree."
+        f"With over {MOST_TREE_STATES} states and unknown transitions, the upper end comes from one enclosure, "
+        "with no tree."
     )
 
 

@@ -13,8 +13,8 @@ from scipy.optimize import brentq
 from del_opt._support.arrays import Floats, totals_by
 from del_opt._support.budget import Budget
 from del_opt._support.entropy import kl_terms
-from del_opt.constants.proofs.samples.problem import Evaluation, Identification
 from del_opt.constants.samples.descent import Descents, Found, Nearest
+from del_opt.constants.samples.problem import Evaluation, Identification
 from del_opt.divergences.responses import responses
 from del_opt.divergences.witness import Witness
 from del_opt.structures.factored import factored_in
@@ -55,16 +55,16 @@ class TableDescents(Descents):
         self.proves = False
         factored = factored_in(problem.structure)
         assert factored is not None
-        self.factoring = factored.factoring(problem.mdp.available, problem.setting.classes)
+        self.factoring = factored.factoring(problem.mdp.available, problem.classes)
         self.tables = self.factoring.tables_in(problem.mdp.kernel)
         self._ends: dict[int, tuple[_Tables, float]] = {}
 
         # One table of laws holds the rows, and then the rewards.
         is_free = np.arange(self.tables.shape[1]) < self.factoring.row_sizes[:, None]
-        if not problem.structure.freedom.support or problem.setting.scope is not None:
+        if not problem.structure.freedom.support or problem.question.scope is not None:
             is_free &= self.tables > 0
         others = [part for part in problem.structure.as_parts() if part is not factored]
-        moves_rewards = all(part.splits for part in others) and problem.setting.classes is None
+        moves_rewards = all(part.splits for part in others) and problem.classes is None
         padding = ((0, len(problem.means)), (0, 0))
         chances = np.pad(self.tables, padding)
         means = np.append(np.zeros(len(self.tables)), problem.means)
@@ -95,7 +95,7 @@ class TableDescents(Descents):
             if is_settled or budget.is_spent:
                 break
         budget.spend(2e3 + 0.1 * problem.rows.size)
-        return Nearest([] if best is None or problem.flaw_in(best.model.witness(pair)) else [best])
+        return Nearest([] if best is None or problem.verdicts.flaw_in(best.model.witness(pair)) else [best])
 
     def why_stalled(self) -> str:
         return "The lower end is from a local search in the tables, and the upper end does not use the factors."

@@ -14,12 +14,12 @@ from del_opt._support.arrays import Floats, Ints
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.branch_and_bound import Branching, Node, Tree, branch_and_bound
 from del_opt.constants.proofs.samples.forms import InformationProof, LiftProof
-from del_opt.constants.proofs.samples.lifting import Axes, Lifting, corner_sides
-from del_opt.constants.proofs.samples.problem import Identification
 from del_opt.constants.samples.corners import best_multipliers
 from del_opt.constants.samples.descent import Branch, Descents, Start, descend, work_of
 from del_opt.constants.samples.enclosures import enclosed
+from del_opt.constants.samples.lifting import Axes, Lifting, corner_sides
 from del_opt.constants.samples.nearest import NearestModels
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.stages import InStages, Stage, preorder
 
 _MOST_HALF_SPACES = 40
@@ -81,7 +81,7 @@ class ValueBranching(InStages):
         branching = _Corners(finder, axes, rates, level, self.slack / 2, budget)
         branch_and_bound(tree, branching, budget)
         lifts = tuple(map(_proof_of, tree.roots))
-        proof = InformationProof(lifts, level, encloser.rounds, self.parents, finder.whole_branches)
+        proof = InformationProof(lifts, encloser.for_proof(), self.parents, finder.whole_branches)
         return Stage(proof, min(tree.bound, level), branching.has_failed)
 
     def _cases(self, pair: int, rates: Floats, level: float, budget: Budget) -> list[Case]:

@@ -64,9 +64,8 @@ def test_the_walk_sees_an_import_inside_a_function():
 
 
 def test_the_search_takes_only_data_and_verdicts_from_the_checker():
-    data = {f"{CHECKER}.{name}" for name in ("forms", "certificate")}
+    data = {f"{CHECKER}.{name}" for name in ("forms", "certificate", "multipliers", "samples.forms")}
     askers = ("constants.proofs", "constants.provers", "constants.verification", "constants.vetting")
-    askers += ("constants.samples",)  # The search for T* is a prover: it finds multipliers for the checker's formulas.
     modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in (ROOT / "del_opt").rglob("*.py")]
     others = [each for each in modules if not each.removeprefix("del_opt.").startswith(askers)]
     taken = {(each, name) for each in others for name in imported_by(each) if name.startswith(CHECKER)}

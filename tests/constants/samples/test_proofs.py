@@ -9,11 +9,18 @@ import pytest
 
 import del_opt as do
 from del_opt.constants.engine.cutting_planes import Separator
-from del_opt.constants.proofs.samples.enclosure import Encloser
-from del_opt.constants.proofs.samples.families import Members, family_in
-from del_opt.constants.proofs.samples.lifting import Axes, Lifting
-from del_opt.constants.proofs.samples.problem import Identification
+from del_opt.constants.proofs.samples.bernstein import closed_form, confirmed
+from del_opt.constants.proofs.samples.families import StepBoxes
+from del_opt.constants.proofs.samples.forms import LiftProof
+from del_opt.constants.proofs.samples.lagrangian import Lagrangian
+from del_opt.constants.proofs.samples.problem import Problem
+from del_opt.constants.proofs.setting import Setting
+from del_opt.constants.proofs.shapes import Damaged
 from del_opt.constants.samples import search
+from del_opt.constants.samples.encloser import Encloser
+from del_opt.constants.samples.lifting import Lifting
+from del_opt.constants.samples.members import Members, family_in
+from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.stages import InStages
 from del_opt.generators import bandit, random_mdp, river_swim
 from tests.identification import advantages, case, dense, divergences, mixed, values
@@ -46,6 +53,10 @@ def with_information(own, **fields):
     return replace(own, samples=own.samples._replace(information=own.samples.information._replace(**fields)))
 
 
+def for_the_checker(problem):
+    return Problem(Setting(problem.mdp, problem.structure, problem.question.plan), problem.discount)
+
+
 def refused(forged, why):
     return any(why in failure for failure in do.verify(forged).failures)
 
@@ -63,6 +74,13 @@ def test_a_certificate_survives_its_file_and_no_better_end_does(name, tmp_path):
     assert refused(replace(own, lower=above * own.lower, witnesses=heavier), "not feasible")
     assert refused(replace(own, upper=0.999 * own.upper), "above the upper end")
     fewer = replace(own, upper=own.upper / above, rates=own.rates / above)
+    assert refused(fewer, "where 1 is needed") or refused(fewer, "leaves out")
+    if own.samples.information.enclosure is not None:  # A wider one is sound, and leaves it to the multipliers.
+        problem = Identification.checked(own.mdp, own.structure, own.samples.discount)
+        encloser = Encloser(problem, fewer.rates.ravel(), 1.0)
+        for _ in range(10):
+            encloser.narrow()
+        fewer = with_information(fewer, enclosure=encloser.for_proof())
     assert refused(fewer, "where 1 is needed")
     for factor in (1 / above, 1e30):
         lifts = tuple(each.times(factor) for each in own.samples.information.lifts)
@@ -109,9 +127,29 @@ def test_a_tree_must_cover_its_enclosure():
     ]:
         assert refused(with_information(own, lifts=(forged, *rest)), why), why
     assert refused(with_information(own, lifts=tuple(rest)), "where 1 is needed")
-    assert refused(with_information(own, level=1e-6), "leaves out")
     assert refused(with_information(own, parents=np.array([1, 0, 2])), "no tree")
     assert refused(with_information(own, parents=np.arange(3)), "no tree")
+
+
+@pytest.mark.parametrize("name", ["tree", "one box"])
+def test_an_enclosure_must_hold_the_value(name):
+    own = certificate(name)
+    within = own.samples.information.enclosure
+    one_less = np.where(within.apart == within.apart.max(), 0.5, 1) * within.apart
+    nothing = {"low": 0 * within.low, "high": 0 * within.high, "apart": 0 * within.apart}
+    for forged, why in [
+        ({"low": 0.5 * within.low}, "leaves out"),
+        ({"high": 0.5 * within.high}, "leaves out"),
+        ({"apart": one_less}, "leaves out"),
+        ({"low": within.high, "high": within.low, "apart": -within.apart}, "leaves out"),
+        (nothing, "leaves out"),
+        (nothing | {"rise": 0.0, "fall": 0.0}, "leaves out"),
+        (nothing | {"rise": -1.0, "fall": -1.0}, "leaves out"),
+        ({"centre": 0 * within.centre}, "no distribution"),
+        ({"apart": np.nan * within.apart}, "not finite"),
+    ]:
+        assert refused(with_information(own, enclosure=within._replace(**forged)), why), forged
+    assert refused(with_information(own, enclosure=None), "no enclosure")
 
 
 def test_a_tree_of_steps_must_reach_every_member_that_matters():
@@ -125,6 +163,7 @@ def test_a_tree_of_steps_must_reach_every_member_that_matters():
     assert refused(replace(own, structure=do.Unstructured()), "not affine")
 
 
+@np.errstate(all="ignore")
 def test_no_member_undercuts_the_bound_of_its_box():
     random = np.random.default_rng(0)
     mdp, structure = mixed()
@@ -132,15 +171,17 @@ def test_no_member_undercuts_the_bound_of_its_box():
     family = family_in(problem)
     members = Members(problem, family)
     rates = random.uniform(1, 10, 6)
-    terms = members.steps.terms(rates)
+    boxes = StepBoxes(for_the_checker(problem), family, rates)
+    terms = members.directions.objective(rates)
     closest = 0
     nearest = family.step_to(do.sample_complexity(mdp, structure, discount=0.9, tol=0.1).witnesses[0].theta)
     for step in nearest * (1 + random.normal(scale=0.3, size=(100, 2))):
         rows, means = structure.build(family.theta_at(step))
         is_member = rows.min() > 0 and 0 < means.min() <= means.max() < 1
-        if is_member and advantages(rows, means, problem.setting.plan.policy, 0.9).max() > 1e-9:
+        if is_member and advantages(rows, means, problem.question.plan.policy, 0.9).max() > 1e-9:
             for below, above in random.random((6, 2, 2)) ** 4 * np.abs(nearest).max():
-                bound = members.bound(terms, step - below, step + above).value
+                bound = boxes.bound(step - below, step + above)
+                assert members.bound(terms, step - below, step + above).value == pytest.approx(bound, rel=1e-6)
                 closest = max(closest, bound / (rates @ divergences(mdp, rows, means).ravel()))
     assert 0.99 < closest <= 1
 
@@ -165,15 +206,16 @@ def test_a_damaged_file_is_refused(damage, tmp_path):
 
 @pytest.mark.many_cases
 @pytest.mark.parametrize("seed", range(6))
+@np.errstate(all="ignore")
 def test_no_drawn_mdp_escapes_the_enclosure_or_undercuts_a_bound(seed):
     random = np.random.default_rng(seed)
     mdp = random_mdp(3, 2, successors=2 + seed % 2, seed=seed) if seed % 3 else river_swim(3)
     mdp = mdp.replace(reward_model=do.Gaussian(0.3)) if seed > 3 else mdp
     problem = Identification.checked(mdp, do.Unstructured(), 0.7)
-    policy = problem.setting.plan.policy
+    policy = problem.question.plan.policy
     old_rows, old_means = dense(mdp)
     rates = random.uniform(1, 10, 6)
-    axes = Axes.of(np.zeros(3, int), 3)
+    checked = for_the_checker(problem)
     n_confusing = 0
     for _ in range(60):
         shares = random.random((2, 3, 2)) ** 4
@@ -183,20 +225,31 @@ def test_no_drawn_mdp_escapes_the_enclosure_or_undercuts_a_bound(seed):
         encloser = Encloser(problem, rates, information)
         for _ in range(3):
             encloser.narrow()
-        within = encloser.enclosure
+        stated = encloser.for_proof()
+        within = confirmed(checked, rates, stated, information)
         change = values(rows, means, policy, 0.7) - values(old_rows, old_means, policy, 0.7)
         assert (change[:, None] - change <= within.apart + 1e-12).all()
         assert (within.low - change).max() <= (within.high - change).min()
+        too_small = stated._replace(apart=0.99 * np.minimum(within.apart, np.ptp(change)).ravel())
+        with pytest.raises(Damaged, match="leaves out"):
+            confirmed(checked, rates, too_small, information)
 
         for pair in np.flatnonzero(advantages(rows, means, policy, 0.7) > 1e-9):
             n_confusing += 1
             lifting = Lifting(problem, pair, rates)
             multipliers = lifting.balanced(random.exponential(3) * (problem.shares_of(pair) + random.random(4) / 5))
-            at_own_value = lifting.at(multipliers, change[None]).values[0]
+            lagrangian = Lagrangian(checked, pair, rates)
+            at_own_value = lagrangian.at(multipliers[None], change[None])[0]
+            assert lifting.at(multipliers, change[None]).values[0] == pytest.approx(at_own_value)
             assert at_own_value <= information
-            assert lifting.at(multipliers, axes.corners(*axes.box_of(within))).values.min() <= at_own_value
-            assert lifting.on_enclosure(multipliers, within) <= at_own_value
-            assert encloser.information(np.array([pair]))[0] <= information
+
+            root = np.zeros(3, int)
+            assert lagrangian.shown_by(LiftProof(pair, multipliers, root[:1]), within, root) <= at_own_value
+            on_one_box = lagrangian.shown_by(LiftProof(pair, multipliers), within, root)
+            assert lifting.on_enclosure(multipliers, encloser.enclosure) == pytest.approx(on_one_box)
+            assert on_one_box <= at_own_value
+            in_closed_form = closed_form(checked, rates, within)[np.searchsorted(problem.rivals, pair)]
+            assert encloser.information(np.array([pair]))[0] <= in_closed_form <= information
     assert n_confusing > 2
 
 

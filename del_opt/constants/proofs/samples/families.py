@@ -1,218 +1,139 @@
-"""A structure that is affine in a few parameters: boxes of steps from φ's own θ (Result 38b).
+"""A structure that is affine in a few parameters: boxes of steps u from φ's own θ (Result 38b).
 
-On a box, the information is at least a tangent plane, since it is convex. Each advantage is at most another plane,
-found with a value that follows the step. The least of the first where the second is positive bounds the box. No
-confusing MDP that matters lies outside the root, if the information is large enough on the root's boundary.
+On a box, the information is at least one plane, and each advantage is at most another. A box on the root's boundary
+must have enough information at all of its members, confusing or not, since that is what covers the steps outside.
 """
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt._support.entropy import kl_terms
-from del_opt.constants.proofs.samples.forms import StepTree
-from del_opt.constants.proofs.samples.lifting import leaves_of
-from del_opt.constants.proofs.samples.problem import Identification
+from del_opt.constants.proofs.samples.forms import MOST_FAMILY_STATES, MOST_PARAMETERS, StepTree
+from del_opt.constants.proofs.samples.problem import Problem
+from del_opt.constants.proofs.samples.trees import leaves_of
 from del_opt.constants.proofs.shapes import require, table
-from del_opt.constants.proofs.steps import Steps, Terms, keeping, survey
+from del_opt.constants.proofs.steps import Steps, keeping, survey
 from del_opt.model.validation import FLOAT64
 from del_opt.structures.family import Family, Limits
 from del_opt.structures.in_parameters import is_in_parameters
 
-MOST_PARAMETERS = 5
-MOST_STATES = 200
 _WORST_CONDITION = 1e8
 _TRIMMINGS = 3
 
 
-def family_in(problem: Identification) -> Family | None:
-    """The members that change nothing which is known; None unless they are such a family."""
+def least_in_family(problem: Problem, rates: Floats, tree: StepTree) -> float:
+    """What the tree shows of the information against every confusing member."""
+    boxes = StepBoxes(problem, _family(problem, tree.basis), rates)
+    corner = np.ones(boxes.size)
+    return float(np.min([boxes.bound(*leaf) for leaf in leaves_of(tree.axes, tree.middles, -corner, corner)]))
+
+
+def _family(problem: Problem, basis: Floats) -> Family:
+    """The members that change nothing which is known, in the coordinates of the proof."""
     mdp = problem.mdp
-    if mdp.n_states > MOST_STATES or not is_in_parameters(problem.structure, mdp):
-        return None
+    is_affine = is_in_parameters(problem.setting.structure, mdp)
+    require(is_affine and mdp.n_states <= MOST_FAMILY_STATES, "the structure is not affine, or has too many states")
     family, _ = keeping(problem.setting, np.zeros(mdp.available.size, bool), np.zeros(mdp.n_states, bool))
-    if not 0 < family.n_directions <= MOST_PARAMETERS:
-        return None
+    require(0 < family.n_directions <= MOST_PARAMETERS, "the structure has no parameters, or too many")
     survey(problem.setting, family)
-    return family
+
+    units = np.abs(family.directions).max(axis=1, initial=1e-300)[:, None]
+    wanted = (table(basis, *family.directions.shape) / units).clip(-1e100, 1e100)
+    change = np.linalg.lstsq(family.directions / units, wanted)[0]
+    most, least = np.linalg.svd(change, compute_uv=False)[[0, -1]]
+    require(most < _WORST_CONDITION * least and least > 1e-50, "the basis does not span the steps")
+    return family.along(change)
 
 
-class Expansion(NamedTuple):
-    """At a step, with a last axis for the rivals."""
+class StepBoxes:
+    def __init__(self, problem: Problem, family: Family, rates: Floats) -> None:
+        self.problem = problem
+        self.size = family.n_directions
+        steps = Steps(problem.mdp, family, np.zeros((0, self.size)))
+        self.limits = Limits.joined(steps.limits).tidied()
+        self.terms = steps.terms(rates)
 
-    advantages: Floats
-    slopes: Floats
-    bends: Floats
-    """The terms of the second order, under a value that is linear in the step."""
-    misses: Floats
-    """For each two directions, the span of what that value then misses in π's equations."""
-    shares: Floats
-    """Their sizes, with a row for each rival."""
-    errors: Floats
-    """Rounding, in the advantages and then for each direction."""
+        # Each of these has a last axis for the directions.
+        self.row_slopes = np.zeros((*problem.rows.shape, self.size))
+        np.add.at(self.row_slopes, (family.owners, family.laws.next_states), family.slopes)
+        self.variations = np.abs(self.row_slopes).sum(axis=1) / 2
+        self.lifts = family.mean_slopes + problem.discount * problem.phi.values @ self.row_slopes
 
-
-class BoxBound(NamedTuple):
-    value: float
-    low: Floats
-    high: Floats
-    """What the limits leave of the box."""
-    point: Floats
-    """A member in or near it."""
-    rival: int
-    """The position of the one that has the least bound."""
-    losses: Floats
-    """About what the bound owes to the width of each axis."""
-
-
-@dataclass(frozen=True, eq=False)
-class Members:
-    problem: Identification
-    family: Family
-
-    @cached_property
-    def steps(self) -> Steps:
-        return Steps(self.problem.mdp, self.family, np.zeros((0, self.family.n_directions)))
-
-    @cached_property
-    def limits(self) -> Limits:
-        return Limits.joined(self.steps.limits).tidied()
-
-    @cached_property
-    def row_slopes(self) -> Floats:
-        """For each direction, as dense rows."""
-        family = self.family
-        slopes = np.zeros((*self.problem.rows.shape, family.n_directions))
-        np.add.at(slopes, (family.owners, family.laws.next_states), family.slopes)
-        return np.ascontiguousarray(np.moveaxis(slopes, 2, 0))
-
-    @cached_property
-    def _lifts(self) -> Floats:
-        return self.family.mean_slopes.T + self.problem.discount * self.row_slopes @ self.problem.values
-
-    @cached_property
-    def _moves(self) -> Floats:
-        """The slopes of each row's total variation."""
-        return np.abs(self.row_slopes).sum(axis=2) / 2
-
-    def expansion(self, step: Floats) -> Expansion:
-        problem = self.problem
-        played = problem.played
-        rivals = problem.rivals
-        is_value = np.arange(problem.mdp.n_states) != problem.anchor
-        rows = problem.rows + np.tensordot(step, self.row_slopes, 1)
-        equations = problem.equations(np.arange(len(rows)), rows)
-        inverse = np.linalg.inv(equations[played])
-        shares = -equations[rivals] @ inverse
-
-        excesses = step @ self._lifts - problem.residuals
-        solution = inverse @ excesses[played]
-        lifts = self._lifts + problem.discount * self.row_slopes @ (solution * is_value)
-        solutions = lifts[:, played] @ inverse.T
-        advantages = excesses - equations @ solution
-        slopes = lifts - solutions @ equations.T
-        seconds = problem.discount * np.moveaxis(self.row_slopes @ (solutions * is_value).T, 2, 0)
-        seconds = (seconds + seconds.transpose(1, 0, 2)) / 2
-
-        # What π's equations miss by rounding can move an advantage by twice the horizon times as much.
-        left_over = np.abs(np.vstack([advantages, slopes])[:, played]).max(axis=1)
-        sizes = np.abs(np.vstack([solution, solutions])).max(axis=1)
-        of_solves = 2 * (left_over + 16 * FLOAT64 * sizes) / (1 - problem.discount)
-        errors = np.repeat(of_solves[:, None], len(rivals), axis=1)
-        errors[0] += problem.errors[rivals] + np.abs(shares) @ problem.errors[played]
-        bends = seconds[:, :, rivals] + seconds[:, :, played] @ shares.T
-        misses = np.ptp(seconds[:, :, played], axis=2)
-        return Expansion(advantages[rivals], slopes[:, rivals], bends, misses, np.abs(shares), errors)
-
-    @np.errstate(all="ignore")
-    def bound(self, terms: Terms, low: Floats, high: Floats) -> BoxBound:
-        """At most the information against the confusing members in a box of the root, which is from −1 to 1."""
-        low, high = self._trimmed(low, high)
-        if (low > high).any():
-            return BoxBound(np.inf, low, high, low, 0, low)
+    def bound(self, low: Floats, high: Floats) -> float:
+        """At most the information against the confusing members in a box."""
+        for _ in range(_TRIMMINGS):
+            low, high = self._trimmed(low, high)
+            if (low > high).any():
+                return np.inf
         centre = (low + high) / 2
         half = (high - low) / 2
-        at_centre, normal, bends = _tangent(terms, centre, half)
-        point = centre * min(1.0, self.limits.reach(centre))
-        alone = float(at_centre - np.abs(normal) @ half)
+        at_centre, normal = self._plane_below_information(centre, half)
+        at_any_member = at_centre - np.abs(normal) @ half
         if low.min() <= -1 or high.max() >= 1:
-            return BoxBound(alone, low, high, point, 0, bends * half**2 + half)
+            return float(at_any_member)
 
-        problem = self.problem
-        there = self.expansion(point)
-        reach = half + np.abs(centre - point)
-        squares = np.outer(reach, reach)
-        is_square = np.eye(len(reach), dtype=bool)[:, :, None]
-        of_bends = np.where(is_square, np.maximum(there.bends, 0), np.abs(there.bends)) * squares[:, :, None]
-        moves = problem.discount * reach[:, None] * self._moves
-        of_shares = moves[:, problem.rivals] + moves[:, problem.played] @ there.shares.T
-        of_misses = (there.misses * squares).sum(axis=1) / (1 - problem.discount)
-        rest = of_bends.sum(axis=(0, 1)) + of_shares.sum(axis=0) * of_misses.sum() + np.append(1, reach) @ there.errors
-        tops = there.advantages + (centre - point) @ there.slopes + rest
-
-        # The best multiplier of the advantage cancels one entry of the normal.
-        prices = np.nan_to_num(normal[:, None] / there.slopes, posinf=0).clip(min=0)
-        by_price = at_centre - prices * tops - np.abs(normal - prices[:, :, None] * there.slopes.T) @ half
-        bounds = np.where(tops + half @ np.abs(there.slopes) <= 0, np.inf, np.maximum(by_price.max(axis=0), alone))
-        rival = int(bounds.argmin())
-        by_axis = of_bends[:, :, rival].sum(axis=1) + of_shares[:, rival] * of_misses.sum() / 3
-        by_axis += of_shares[:, rival].sum() * of_misses * 2 / 3
-        losses = bends * half**2 / 2 + by_axis / problem.gaps[problem.rivals[rival]]
-        return BoxBound(float(bounds[rival]), low, high, point, rival, losses)
+        # Any price ≥ 0 on the advantage gives a bound. The best is 0, or one that cancels an entry of the normal.
+        tops, slopes = self._planes_above_advantages(centre, half)
+        prices = np.nan_to_num(normal / slopes, posinf=0).clip(min=0)
+        left_over = np.abs(normal - prices[:, :, None] * slopes[:, None]) @ half
+        by_rival = np.maximum((at_centre - prices * tops[:, None] - left_over).max(axis=1), at_any_member)
+        cannot_beat = tops + np.abs(slopes) @ half <= 0
+        return float(by_rival.min(initial=np.inf, where=~cannot_beat))
 
     def _trimmed(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """A box within this one that holds all its members. If it has none, some `low` is above its `high`."""
+        """Each limit bounds each coordinate, when the others are where they leave it the most room."""
         offsets, matrix = self.limits
-        for _ in range(_TRIMMINGS if len(offsets) else 0):
-            most = np.maximum(matrix * low, matrix * high)
-            slacks = offsets + most.sum(axis=1) + 1e-13 * (offsets + np.abs(most).sum(axis=1))
-            rooms = slacks[:, None] / np.abs(matrix)
-            new_low = np.maximum(low, high - rooms.min(axis=0, initial=np.inf, where=matrix > 0))
-            high = np.minimum(high, low + rooms.min(axis=0, initial=np.inf, where=matrix < 0))
-            low = new_low
-            if (low > high).any():
-                break
-        return low, high
+        best = np.maximum(matrix * low, matrix * high)
+        slacks = offsets + best.sum(axis=1) + 1e-13 * (offsets + np.abs(best).sum(axis=1))
+        rooms = slacks[:, None] / np.abs(matrix)
+        below_high = rooms.min(axis=0, initial=np.inf, where=matrix > 0)
+        above_low = rooms.min(axis=0, initial=np.inf, where=matrix < 0)
+        return np.maximum(low, high - below_high), np.minimum(high, low + above_low)
 
+    def _plane_below_information(self, centre: Floats, half: Floats) -> tuple[float, Floats]:
+        """Its value at the centre, and its normal. Each term's tangent keeps away from a chance of 0."""
+        terms = self.terms
+        chances = terms.chances
+        changes = terms.slopes @ centre
+        greatest = chances + changes + np.abs(terms.slopes) @ half
+        touched = np.max([chances + changes, greatest / 2, 1e-12 * chances + 1e-100], axis=0)
+        rises = (touched - chances) / touched
+        values = kl_terms(chances, touched) + rises * (chances - touched + changes)
+        values = np.where(terms.is_normal, changes**2 / 2, values)
+        normal = (terms.weights * np.where(terms.is_normal, changes, rises)) @ terms.slopes
+        return float(terms.weights @ (values - 1e-13 * np.abs(values))), normal
 
-def _tangent(terms: Terms, centre: Floats, half: Floats) -> tuple[float, Floats, Floats]:
-    """A plane below the information: its value at the centre, its normal, and the curvature along each axis.
+    def _planes_above_advantages(self, centre: Floats, half: Floats) -> tuple[Floats, Floats]:
+        """For each rival, its value at the centre, and its slopes."""
+        problem = self.problem
+        discount = problem.discount
+        played = problem.played
+        member = centre * min(1.0, self.limits.reach(centre))  # u₀
+        reach = half + np.abs(centre - member)
+        equations = problem.equations(np.arange(len(problem.rows)), problem.rows + self.row_slopes @ member)
+        inverse = np.linalg.inv(equations[played])
+        shares = -equations @ inverse
 
-    Each term has its own tangent, which is at the centre unless its chance nears 0 in the box.
-    """
-    weights, chances, slopes, _ = terms
-    changes = slopes @ centre
-    greatest = chances + changes + np.abs(slopes) @ half
-    touched = np.maximum(chances + changes, np.maximum(greatest / 2, 1e-12 * chances + 1e-100))
-    rises = np.where(terms.is_normal, changes, (touched - chances) / touched)
-    of_chances = kl_terms(chances, touched) + rises * (chances - touched + changes)
-    values = np.where(terms.is_normal, changes**2 / 2, of_chances)
-    bends = np.where(terms.is_normal, 1, chances / touched**2)
-    return float(weights @ (values - 1e-13 * np.abs(values))), (weights * rises) @ slopes, (weights * bends) @ slopes**2
+        # With h = u − u₀, W₁ is V + change + changes h, and A₁ is advantages + slopes h + h·bends h.
+        excesses = self.lifts @ member - problem.phi.residuals
+        change = inverse @ excesses[played]
+        advantages = excesses - equations @ change
+        lifts = self.lifts + discount * problem.values_in(change) @ self.row_slopes
+        changes = inverse @ lifts[played]
+        slopes = lifts - equations @ changes
+        bends = discount * problem.values_in(changes).T @ self.row_slopes
+        bends = (bends + bends.transpose(0, 2, 1)) / 2
 
+        shared_bends = bends + np.tensordot(shares, bends[played], 1)
+        worst_bends = np.where(np.eye(self.size, dtype=bool), np.maximum(shared_bends, 0), np.abs(shared_bends))
+        variations = self.variations @ reach
+        span = np.ptp(bends[played], axis=0) @ reach @ reach
+        of_value = discount * (variations + np.abs(shares) @ variations[played]) * span / (1 - discount)
 
-def members_along(problem: Identification, family: Family, basis: Floats) -> Members:
-    """In the coordinates of a proof, whose `basis` says how θ moves with each."""
-    units = np.abs(family.directions).max(axis=1, initial=1e-300)[:, None]
-    change = np.linalg.lstsq(family.directions / units, (basis / units).clip(-1e100, 1e100))[0]
-    stretches = np.linalg.svd(change, compute_uv=False)
-    require(
-        stretches[0] < _WORST_CONDITION * stretches[-1] and stretches[-1] > 1e-50, "the basis does not span the steps"
-    )
-    return Members(problem, family.along(change))
-
-
-def least_in_family(problem: Identification, rates: Floats, tree: StepTree) -> float:
-    """What the tree shows of the information against every confusing member."""
-    family = family_in(problem)
-    require(family is not None, "the structure is not affine in a few parameters")
-    assert family is not None
-    members = members_along(problem, family, table(tree.basis, *family.directions.shape))
-    terms = members.steps.terms(rates)
-    corner = np.ones(family.n_directions)
-    return float(
-        np.min([members.bound(terms, *leaf).value for leaf in leaves_of(tree.axes, tree.middles, -corner, corner)])
-    )
+        # What π's equations miss by rounding can move an advantage by twice the horizon times as much.
+        missed = np.abs(advantages[played]).max() + np.abs(slopes[played]).max(axis=0) @ reach
+        sizes = np.abs(change).max() + np.abs(changes).max(axis=0) @ reach
+        errors = problem.phi.errors + np.abs(shares) @ problem.phi.errors[played]
+        errors += 2 * (missed + 8 * FLOAT64 * sizes) / (1 - discount)
+        tops = advantages + slopes @ (centre - member) + worst_bends @ reach @ reach + of_value + errors
+        return tops[problem.rivals], slopes[problem.rivals]

@@ -7,8 +7,25 @@ import numpy as np
 from del_opt._support.arrays import Floats, Ints, read_only
 from del_opt.constants.proofs.multipliers import RowMultipliers
 
+MOST_TREE_STATES = 10  # A box of values has 2^(S − 1) corners.
+MOST_PARAMETERS = 5
+MOST_FAMILY_STATES = 200
 _NO_INDICES = read_only(np.zeros(0, np.int64))
 _NO_NUMBERS = read_only(np.zeros(0))
+
+
+class Enclosure(NamedTuple):
+    """Bounds on D, the change of the policy's value, in every MDP against which the information is below 1."""
+
+    centre: Floats
+    low: Floats
+    high: Floats
+    """low ≤ D − centre·D ≤ high, where `centre` is a distribution over the states."""
+    apart: Floats
+    """A table: at [y, z], at least D(y) − D(z)."""
+    rise: float
+    fall: float
+    """The most that a lift of one of the policy's pairs can be under V itself, and minus the least."""
 
 
 class LiftProof(NamedTuple):
@@ -45,9 +62,8 @@ class InformationProof(NamedTuple):
     """That the rates give an information of 1. A pair that `lifts` leaves out is settled by the closed form."""
 
     lifts: tuple[LiftProof, ...] = ()
-    level: float = 1.0
-    rounds: int = 0
-    """The enclosure is that of the MDPs with an information below `level`, after so many rounds."""
+    enclosure: Enclosure | None = None
+    """A convex problem needs none."""
     parents: Ints = _NO_INDICES
     """A tree over the states. The axes of a box are the differences of value between a state and its parent."""
     whole_branches: bool = False
@@ -56,7 +72,7 @@ class InformationProof(NamedTuple):
     """It takes the place of all the above."""
 
     def times(self, factor: float) -> "InformationProof":
-        return self._replace(lifts=tuple(each.times(factor) for each in self.lifts), level=factor * self.level)
+        return self._replace(lifts=tuple(each.times(factor) for each in self.lifts))
 
 
 class SampleProof(NamedTuple):

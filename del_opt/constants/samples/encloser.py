@@ -15,9 +15,9 @@ import numpy as np
 
 from del_opt._support.arrays import Floats, Ints
 from del_opt._support.cutoff import check_time
-from del_opt.constants.proofs.samples.problem import Identification
+from del_opt.constants.proofs.samples import forms
+from del_opt.constants.samples.problem import Identification
 
-MOST_ROUNDS = 40
 _MOST_TERMS = 2e6  # differences of two states' values that are bounded on their own, times states
 _ALL_DIFFERENCES = 40  # states
 _OUTWARDS = 1 + 1e-9
@@ -141,11 +141,18 @@ class Encloser:
         self.level = level
         self.laws, self._law_at = np.unique(problem.law_of[problem.played], return_inverse=True)
         self.rates = problem.law_rates(rates)
-        self.rounds = 0
         self._slack = (np.abs(problem.residuals) + problem.errors)[problem.played]
+        self._lifts = (0.0, 0.0)
+        """How far one lift under V can rise, and fall."""
         self.enclosure = Enclosure.point(problem.mdp.n_states)
         if not problem.is_convex:
             self.enclosure = self._first()
+
+    def for_proof(self) -> forms.Enclosure | None:
+        low, high, apart = self.enclosure
+        if self.problem.is_convex or not np.isfinite(apart).all():
+            return None
+        return forms.Enclosure(self.problem.visits, low, high, apart.ravel(), *self._lifts)
 
     @np.errstate(all="ignore")
     def _first(self) -> Enclosure:
@@ -155,11 +162,12 @@ class Encloser:
         alone = Spreads(*(each[:, None] for each in spreads_of(problem, self.laws, self.enclosure)))
         rates = self.rates[self.laws, None]
         up, down = (_Sums.of(sign * np.ones(rates.shape), alone, rates).reach(self.level).max() for sign in (1, -1))
+        self._lifts = (float(min(up, 1e300)), float(min(down, 1e300)))
         means = problem.means[problem.played]
-        is_free = problem.setting.laws.free_rewards[problem.played]
+        is_free = problem.question.laws.free_rewards[problem.played]
         rewards = np.where(is_free, problem.table.high, means).max() - np.where(is_free, problem.table.low, means).min()
         by_range = _OUTWARDS * (rewards + 2 * self._slack.max()) * horizon - (problem.values[:, None] - problem.values)
-        apart = np.minimum((up + down + 2 * self._slack.max()) * horizon, by_range)
+        apart = _OUTWARDS * np.minimum((up + down + 2 * self._slack.max()) * horizon, by_range)
         np.fill_diagonal(apart, 0)
         return Enclosure(-problem.visits @ apart, apart @ problem.visits, apart)
 
@@ -167,7 +175,6 @@ class Encloser:
     def narrow(self) -> None:
         problem = self.problem
         old = self.enclosure
-        self.rounds += 1
         if problem.is_convex or not np.isfinite(old.apart).all():
             return
         check_time()

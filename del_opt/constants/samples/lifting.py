@@ -7,7 +7,7 @@ Give π's pairs and j multipliers λ that sum to 0, with λ(j) ≥ 0. If j beats
 L is concave in D, so on a box it is least at a corner.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -15,16 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Floats, Ints, totals_by
-from del_opt.constants.proofs.constraints import HalfSpace
-from del_opt.constants.proofs.half_spaces import least_information
-from del_opt.constants.proofs.samples.enclosure import Enclosure
-from del_opt.constants.proofs.samples.forms import LiftProof
-from del_opt.constants.proofs.samples.problem import Identification
-from del_opt.constants.proofs.shapes import below, require, table
+from del_opt.constants.provers.samples import HalfSpace
+from del_opt.constants.samples.encloser import Enclosure
+from del_opt.constants.samples.problem import Identification
 from del_opt.divergences.responses import Responses, responses
 from del_opt.model.validation import FLOAT64
-
-MOST_STATES = 10  # in a tree, whose boxes have 2^(S − 1) corners
 
 
 class Lagrangian(NamedTuple):
@@ -63,12 +58,11 @@ class Lifting:
 
         self.atom_slopes = np.zeros((len(half_spaces), len(self.laws), problem.table.chances.shape[1]))
         self.mean_slopes = np.zeros((len(half_spaces), len(self.laws)))
-        self._levels = np.array([each.level - 4 * each.rounding for each in half_spaces])
+        self._levels = np.array([each.level - 2 * each.rounding for each in half_spaces])
         for on_atoms, on_means, each in zip(self.atom_slopes, self.mean_slopes, half_spaces, strict=True):
             if on_atoms.size:
                 np.add.at(on_atoms, np.searchsorted(self.laws, problem.law_of[each.row_pairs]), each.row_slopes)
             on_means[:] = totals_by(problem.law_of, each.mean_slopes, len(rates))[self.laws]
-        require(np.isfinite(self.atom_slopes).all() and np.isfinite(self.mean_slopes).all(), "a slope is not finite")
         self._no_offsets = (self.atom_slopes.sum(axis=0), self.mean_slopes.sum(axis=0))
 
     @property
@@ -111,53 +105,11 @@ class Lifting:
     def balanced(self, multipliers: Floats) -> Floats:
         """With that of π's pair at j's state set so that those of the pairs sum to 0."""
         count = len(self.pairs)
-        require((multipliers[count - 1 :] >= 0).all(), "an inequality has a negative multiplier")
         balanced = np.array(multipliers)
         state = self.pair // self.problem.mdp.n_actions
         balanced[state] = 0
         balanced[state] = -balanced[:count].sum()
         return balanced
-
-    def proved(self, proof: LiftProof, within: Enclosure, parents: Ints) -> float:
-        """What the proof shows of the MDPs in the enclosure."""
-        if self.problem.is_convex:
-            require(len(self.half_spaces) <= 1, "a convex problem has one half-space to a branch")
-            return self.where_convex(*table(proof.multipliers, 1 + len(self.half_spaces)))
-        if not np.isfinite(within.apart).all():
-            return 0.0
-        if not len(proof.axes):
-            return self.on_enclosure(table(proof.multipliers, self.size), within)
-        axes = Axes.of(parents, self.problem.mdp.n_states)
-        leaves = list(leaves_of(proof.axes, proof.middles, *axes.box_of(within)))
-        by_leaf = table(proof.multipliers, len(leaves), self.size)
-        least = [
-            self.at(self.balanced(each), axes.corners(*leaf)).values.min()
-            for each, leaf in zip(by_leaf, leaves, strict=True)
-        ]
-        return float(np.min(least))
-
-    @np.errstate(all="ignore")
-    def where_convex(self, price: float, weight: float = 1.0) -> float:
-        """With multipliers in proportion to the shares, L does not depend on D."""
-        require(price >= 0 and weight >= 0, "an inequality has a negative multiplier")
-        problem = self.problem
-        multipliers = price * problem.shares_of(self.pair)
-        if not self.half_spaces:
-            return float(self.at(multipliers, np.zeros((1, problem.mdp.n_states))).values[0])
-
-        # This form can also show that the structure has no such MDP at all.
-        space = self.half_spaces[0].times(weight)
-        of_lift = totals_by(self.pairs, multipliers, len(problem.means))
-        is_free = problem.table.is_free[space.row_pairs] if problem.table.is_free.size else False
-        space = space._replace(
-            price=price,
-            level=space.level + price * (problem.gaps - problem.gap_errors)[self.pair],
-            row_slopes=np.where(is_free, space.row_slopes, -np.inf),
-            mean_slopes=np.where(problem.table.free_means, space.mean_slopes + of_lift, 0),
-            mean_sizes=space.mean_sizes + np.abs(of_lift),
-        )
-        sizes = np.bincount(problem.law_of, minlength=len(problem.law_of))[problem.law_of]
-        return least_information(problem.setting, self.law_rates[problem.law_of] / sizes, space)
 
     @np.errstate(all="ignore")
     def on_enclosure(self, multipliers: Floats, within: Enclosure) -> float:
@@ -202,43 +154,20 @@ class Axes(NamedTuple):
     @classmethod
     def of(cls, parents: Ints, n_states: int) -> "Axes":
         """The root is its own parent."""
-        require(len(parents) == n_states <= MOST_STATES, "the axes are not those of this MDP")
         everyone = np.arange(n_states)
         paths = np.zeros((n_states, n_states))
         ancestors: Ints = everyone
         for _ in range(n_states):
             paths[ancestors, everyone] = 1
-            ancestors = below(parents, n_states)[ancestors]
+            ancestors = parents[ancestors]
         states = np.flatnonzero(parents != everyone)
-        require(len(states) == n_states - 1 and (parents[ancestors] == ancestors).all(), "the axes are no tree")
         return cls(states, parents[states], paths[states])
 
     def box_of(self, within: Enclosure) -> tuple[Floats, Floats]:
         return -within.apart[self.parents, self.states], within.apart[self.states, self.parents]
-
-    def corners(self, low: Floats, high: Floats) -> Floats:
-        """D at each."""
-        return np.where(corner_sides(len(low)), high, low) @ self.paths
 
 
 @cache
 def corner_sides(n_axes: int) -> np.ndarray:
     """For each corner, whether it is at the upper end of each axis."""
     return np.array(list(product([False, True], repeat=n_axes)))
-
-
-def leaves_of(axes: Ints, splits: Floats, low: Floats, high: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Whatever the places of the splits are, the leaves cover the box."""
-    axes = below(axes, len(low) + 1)
-    middles = iter(table(splits, int(np.count_nonzero(axes))))
-    waiting = [(low, high)]
-    for axis in axes.tolist():
-        require(bool(waiting), "a tree goes on after its last leaf")
-        low, high = waiting.pop()
-        if axis:
-            middle = next(middles)
-            is_split = np.arange(len(low)) == axis - 1
-            waiting += [(np.where(is_split, middle, low), high), (low, np.where(is_split, middle, high))]
-        else:
-            yield low, high
-    require(not waiting, "a tree ends before its last leaf")
