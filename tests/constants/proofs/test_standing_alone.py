@@ -99,9 +99,11 @@ def test_saved_certificates_of_every_form_verify_with_no_search_loaded(tmp_path)
         parts = question["structure"].as_parts() if question.get("structure") else ()
         if any(isinstance(part, do.Convex | do.Parametric) for part in parts):
             (tmp_path / f"{name}.pickle").write_bytes(cloudpickle.dumps(question["structure"]))
+    t = do.sample_complexity(do.generators.random_mdp(2, 2), discount=0.5, sampling="online", tol=0.01)
+    t.certificate().save(tmp_path / "samples.json")
     done = subprocess.run([sys.executable, "-c", VERIFY, tmp_path], capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr
     *verdicts, loaded = done.stdout.splitlines()
-    assert len(verdicts) == len(questions)
+    assert len(verdicts) == len(questions) + 1
     loaded = [each for each in loaded.split() if "generators" not in each]  # The structures' own code uses those.
     assert outside_the_checker(loaded) == ["del_opt.constants.verification"]

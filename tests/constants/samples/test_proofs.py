@@ -16,7 +16,7 @@ from del_opt.constants.proofs.samples.lagrangian import Lagrangian
 from del_opt.constants.proofs.samples.problem import Problem
 from del_opt.constants.proofs.setting import Setting
 from del_opt.constants.proofs.shapes import Damaged
-from del_opt.constants.samples import search
+from del_opt.constants.samples import encloser, search
 from del_opt.constants.samples.encloser import Encloser
 from del_opt.constants.samples.lifting import Lifting
 from del_opt.constants.samples.members import Members, family_in
@@ -77,10 +77,10 @@ def test_a_certificate_survives_its_file_and_no_better_end_does(name, tmp_path):
     assert refused(fewer, "where 1 is needed") or refused(fewer, "leaves out")
     if own.samples.information.enclosure is not None:  # A wider one is sound, and leaves it to the multipliers.
         problem = Identification.checked(own.mdp, own.structure, own.samples.discount)
-        encloser = Encloser(problem, fewer.rates.ravel(), 1.0)
+        narrowing = Encloser(problem, fewer.rates.ravel(), 1.0)
         for _ in range(10):
-            encloser.narrow()
-        fewer = with_information(fewer, enclosure=encloser.for_proof())
+            narrowing.narrow()
+        fewer = with_information(fewer, enclosure=narrowing.for_proof())
     assert refused(fewer, "where 1 is needed")
     for factor in (1 / above, 1e30):
         lifts = tuple(each.times(factor) for each in own.samples.information.lifts)
@@ -222,10 +222,10 @@ def test_no_drawn_mdp_escapes_the_enclosure_or_undercuts_a_bound(seed):
         rows = old_rows + shares[0, ..., None] * (random.dirichlet(np.full(3, 0.3), (3, 2)) - old_rows)
         means = old_means + shares[1] * (random.random((3, 2)) - old_means)
         information = rates @ divergences(mdp, rows, means).ravel()
-        encloser = Encloser(problem, rates, information)
+        narrowing = Encloser(problem, rates, information)
         for _ in range(3):
-            encloser.narrow()
-        stated = encloser.for_proof()
+            narrowing.narrow()
+        stated = narrowing.for_proof()
         within = confirmed(checked, rates, stated, information)
         change = values(rows, means, policy, 0.7) - values(old_rows, old_means, policy, 0.7)
         assert (change[:, None] - change <= within.apart + 1e-12).all()
@@ -246,11 +246,32 @@ def test_no_drawn_mdp_escapes_the_enclosure_or_undercuts_a_bound(seed):
             root = np.zeros(3, int)
             assert lagrangian.shown_by(LiftProof(pair, multipliers, root[:1]), within, root) <= at_own_value
             on_one_box = lagrangian.shown_by(LiftProof(pair, multipliers), within, root)
-            assert lifting.on_enclosure(multipliers, encloser.enclosure) == pytest.approx(on_one_box)
+            assert lifting.on_enclosure(multipliers, narrowing.enclosure) == pytest.approx(on_one_box)
             assert on_one_box <= at_own_value
             in_closed_form = closed_form(checked, rates, within)[np.searchsorted(problem.rivals, pair)]
-            assert encloser.information(np.array([pair]))[0] <= in_closed_form <= information
+            assert narrowing.information(np.array([pair]))[0] <= in_closed_form <= information
     assert n_confusing > 2
+
+
+def flattered(method, change):
+    return lambda *arguments: change(method(*arguments))
+
+
+@pytest.mark.many_cases
+@pytest.mark.parametrize(
+    ("name", "owner", "method", "change"),
+    [
+        ("convex", Lifting, "at", lambda found: found._replace(values=1.01 * found.values)),
+        ("tree", Lifting, "at", lambda found: found._replace(values=1.01 * found.values)),
+        ("one box", Lifting, "on_enclosure", lambda bound: 1.01 * bound),
+        ("one box", encloser, "spreads_of", lambda found: found._replace(variances=0.9 * found.variances)),
+        ("family", Members, "bound", lambda found: found._replace(value=1.01 * found.value)),
+    ],
+)
+def test_a_fault_in_the_searchs_arithmetic_is_caught(name, owner, method, change, monkeypatch):
+    monkeypatch.setattr(owner, method, flattered(getattr(owner, method), change))
+    faulty = QUESTIONS[name]().certificate()
+    assert refused(faulty, "where 1 is needed") or refused(faulty, "leaves out")
 
 
 BITES = {
