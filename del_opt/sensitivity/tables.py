@@ -108,7 +108,8 @@ def _reward_slopes(model: RewardModel, means: Floats, new_means: Floats) -> tupl
     if not len(means) or model.tilt_form is None:
         return in_old, in_new
     for side in model.kl_sides:
-        old, new = side.chance(means), side.chance(new_means)
+        old = side.chance(means)
+        new = side.chance(new_means)
         with np.errstate(divide="ignore"):
             in_old += np.log(old / new) / side.width
         in_new += (new - old) / new / side.width

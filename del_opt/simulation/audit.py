@@ -74,7 +74,8 @@ class Audit:
             largest = np.argsort(-divergences, kind="stable")[:5]
             for place, at in enumerate(largest[divergences[largest] > 1e-3 * divergences.max()]):
                 pair = self.witness.pairs[at]
-                old, new = f"{self.mdp.rewards.flat[pair]:.4g}", f"{self.witness.means[at]:.4g}"
+                old = f"{self.mdp.rewards.flat[pair]:.4g}"
+                new = f"{self.witness.means[at]:.4g}"
                 change = "its moves" if old == new else f"mean reward {old} to {new}"
                 lines.append(
                     f"{'' if place else 'Changes':11}{self.mdp.pair_name(pair)}: {self.counts.flat[pair]:,.6g} tries, "

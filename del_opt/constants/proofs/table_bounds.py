@@ -95,7 +95,8 @@ def of_rows(lift: Lift, tables: Floats, rates: Floats, box: Box, prices: Floats)
         later = values.shape[uses:]
         values = values.reshape(*[size] * uses, -1, count)
         chances = tables[row, :size, None, None]
-        low, cap = box.low[:size, slot, None], caps[:size, slot, None]
+        low = box.low[:size, slot, None]
+        cap = caps[:size, slot, None]
 
         # Any law will do to take the tangent at. This one is about the best.
         slopes = values

@@ -165,7 +165,8 @@ def settled(
             break
     least = {batch: units[batch] * (units[batch] > 1e-100) for batch in batches}
     for leaf in branching.tree.leaves:
-        owner, place = leaf.box.owner, leaf.box.place
+        owner = leaf.box.owner
+        place = leaf.box.place
         least[owner][place] = min(least[owner][place], leaf.bound * units[owner][place])
     return {batch: (least[batch], most(batch)) for batch in batches}
 

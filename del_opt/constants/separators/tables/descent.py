@@ -138,7 +138,9 @@ class Descent:
             with np.errstate(invalid="ignore"):
                 has_settled = np.abs(found.information - last) <= self.accuracy * found.information
             going = np.flatnonzero(np.where(is_found, ~has_settled, step < 1))
-            places, start, last = places[going], start.at(going), found.information[going]
+            places = places[going]
+            start = start.at(going)
+            last = found.information[going]
 
     def _step(self, start: Point, places: Ints, guesses: Floats) -> Nearest:
         goals = self.goals

@@ -119,7 +119,8 @@ def _cover_single_lifts(master: MasterLP, budget: Budget) -> None:
             return
         larger = _covered(master, potential, max(master.tol, _ROUGH), trying)
         if larger.incumbent.value < least:
-            best, least = potential, larger.incumbent.value
+            best = potential
+            least = larger.incumbent.value
         if trying.is_spent or not larger.lower.value:
             break
         # The cost of a lift is about inverse to the square of its gap.

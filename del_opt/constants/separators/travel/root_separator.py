@@ -138,7 +138,8 @@ class RootSweeps(Separator):
         sweeps.start_again(limits, self._margin / limits, _BLUR / limits)
         tolerances = np.zeros(self.network.n_nodes)
         np.maximum.at(tolerances, source, 3 * self._margin / limits)
-        savings, divergences = sweeps.backups.table["saving"], sweeps.backups.table["divergence"]
+        savings = sweeps.backups.table["saving"]
+        divergences = sweeps.backups.table["divergence"]
         values = sweeps.table["most"]
         old_first = self._points[0, :-1].copy()
 

@@ -62,7 +62,8 @@ def _roughly(master: MasterLP) -> Iterator[RoughMaster]:
     rough = RoughMaster(replace(master.instance, constraints=None), master.tol, report)
     rough.start_from(master)
     if is_same:
-        rough.lower, rough.upper = master.lower, master.upper
+        rough.lower = master.lower
+        rough.upper = master.upper
     try:
         with suppress(SolverError):
             yield rough
