@@ -5,6 +5,7 @@ confusing MDP, in expectation. That is the constraint of the lower bound, so its
 explores too little.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -15,9 +16,11 @@ from del_opt._support.arrays import Floats, finite, number, read_only
 from del_opt._support.budget import Budget
 from del_opt._support.cutoff import OutOfTime
 from del_opt._support.digits import Bounds
+from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
 from del_opt.constants.engine.search import Options
 from del_opt.constants.routes import route_of
+from del_opt.constants.routes.base import Route
 from del_opt.divergences.witness import Witness
 from del_opt.episodic import Episodic, posed
 from del_opt.errors import InputError
@@ -29,16 +32,14 @@ from del_opt.planning.homes import Homes
 from del_opt.simulation.run import Run
 from del_opt.structures.base import Structure
 
-_UNTRIED = 1e-9  # of a sample. The separators need positive counts.
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """The least evidence Σ N KL that some visit counts give against a confusing MDP.
 
     Attributes:
-        lower, upper: a bracket on it. Both are inf if no MDP is confusing. In `lower`, a pair that was never tried
-            counts as 1e-9 of a sample.
+        lower, upper: a bracket on it. Both are inf if no MDP is confusing. `lower` is 0 if its proof would need
+            a sample of a pair that was never tried.
         witness: the confusing MDP whose evidence is `upper`, as its differences from `mdp`; None if none was found.
         mdp: the true MDP; for an `Episodic`, its loop.
         counts: N as (S, A).
@@ -112,28 +113,46 @@ def audit(
     table = read_only(_table_of(counts, loop))
     route = route_of(question, "exact")
     route.require(loop.reward_model)
-    ray = np.where(table > 0, table, _UNTRIED).ravel()
-    budget = budget.for_size(loop.kernel.nnz)
-    try:
-        with budget.lenient():
-            found = route.solve(question, Options(tol, budget=budget, ray=ray))
-    except OutOfTime:
+    options = Options(tol, budget=budget.for_size(loop.kernel.nnz), ray=table.ravel())
+    found = _searched(route, question, options)
+    if found is None:
         return Audit(0.0, np.inf, None, loop, table)
-    if found.status is Status.INTERRUPTED:
-        raise KeyboardInterrupt
 
+    lower = _least_evidence(found, table)
     columns = found.programme.columns
-    lower = np.inf if found.upper == 0 else 0.0
-    if found.rates.any():
-        lower = float((ray[columns] / found.rates).min())
-    if Homes.of(loop, question.plan).has_one_way_home:  # The search does not cover the states that it drops.
-        lower = 0.0
     rows = found.programme.weights
     if not rows.shape[0]:
         return Audit(lower, np.inf, None, loop, table)
-    witness = route.evidence(question, route.witnesses(found, [int((rows @ ray[columns]).argmin())]))[0]
+    witness = route.evidence(question, route.witnesses(found, [int((rows @ table.flat[columns]).argmin())]))[0]
     upper = float(witness.information(loop, columns) @ table.flat[columns])
+    if lower == 0 < upper and question.structure.distances(*table.shape) is not None:
+        # The envelope's rates are informative too, and its rows need no sample of an untried pair.
+        with suppress(InputError):
+            enveloped = Question.checked(loop, known, "envelope", None)
+            lower = _least_evidence(_searched(route_of(enveloped, "envelope"), enveloped, options), table)
     return Audit(min(lower, upper), upper, witness._with(weight=0.0), loop, table)
+
+
+def _searched(route: Route, question: Question, options: Options) -> Bracket | None:
+    try:
+        with options.budget.lenient():
+            found = route.solve(question, options)
+    except OutOfTime:
+        return None
+    if found.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return found
+
+
+def _least_evidence(found: Bracket | None, counts: Floats) -> float:
+    """The upper end's rates η give an information of 1, so counts of at least c η give c."""
+    if found is None or not (found.rates.any() or found.upper == 0):
+        return 0.0
+    question = found.programme.question
+    if Homes.of(question.mdp, question.plan).has_one_way_home:  # The search does not cover the states that it drops.
+        return 0.0
+    needed = found.rates > 0
+    return float((counts.flat[found.programme.columns[needed]] / found.rates[needed]).min(initial=np.inf))
 
 
 def _table_of(counts: Any, mdp: MDP) -> Floats:

@@ -63,6 +63,35 @@ def test_the_optimal_rates_give_just_enough_and_the_witness_is_confusing(problem
     assert do.plan(other).gain > k.plan.gain
 
 
+@pytest.mark.parametrize("distance", [1.0, 1e3, 1e6])
+@pytest.mark.parametrize("structure", [None, do.KnownTransitions()])
+def test_an_untried_pair_gives_no_evidence_however_far_it_must_move(distance, structure):
+    """A billionth of a sample of the farthest arm would give more evidence than the ten of the near one."""
+    arms = generators.bandit([0, -1, -distance], reward_model=do.Gaussian(1.0))
+    found = do.audit(arms, [[100, 10, 0]], structure)
+    assert (found.lower, found.upper) == (0, 0)
+
+
+@pytest.mark.parametrize("slope", [0.4, 1e6])
+def test_the_lower_end_does_not_rest_on_an_untried_pair_that_shares_a_parameter(slope):
+    """The third arm is never the best, so the second must rise by 1: ten tries give 10 / 2."""
+
+    def build(theta):
+        return [[[1.0], [1.0], [1.0]]], [[0, theta[0], -5 - slope * (1 + theta[0])]]
+
+    arms = do.MDP(*build([-1]), reward_model=do.Gaussian(1.0))
+    found = do.audit(arms, [[100, 10, 0]], do.Parametric(build, [-1], (-1, 1)))
+    assert found.lower <= 5 <= found.upper * (1 + 1e-9)
+
+
+def test_neighbours_give_evidence_for_an_untried_pair():
+    """To lift the third arm to 0, the second must come within 0.2 of it."""
+    arms = generators.bandit([0, -1, -1], reward_model=do.Gaussian(1.0))
+    found = do.audit(arms, [[100, 10, 0]], do.Lipschitz([0], [0, 5, 5.2]))
+    exact = 10 * 0.8**2 / 2
+    assert exact * (1 - 2e-3) <= found.lower <= exact <= found.upper <= exact * (1 + 2e-3)
+
+
 def test_no_confusing_mdp_needs_no_evidence():
     found = do.audit(ARMS, [[5, 0, 0]], do.KnownRewards())
     assert (found.lower, found.upper, found.confusing_model) == (np.inf, np.inf, None)

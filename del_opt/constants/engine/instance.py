@@ -27,7 +27,7 @@ class Instance:
     """None where optimal play returns to every state, and for the partial bound."""
     constraints: Constraints | None = None
     ray: Floats | None = None
-    """For an audit, positive counts of all pairs. The rates are then a multiple of them, and need not be a flow."""
+    """For an audit, the counts of all pairs. The rates are then a multiple of them, and need not be a flow."""
 
     def with_rows_of(self, write: Callable[[Any], Any] | Constraints | None) -> "Instance":
         """The instance with the rows that a user's function writes on its Pyomo master, or with rows on all pairs."""
