@@ -20,6 +20,7 @@ from del_opt import generators
 ROOT = Path(__file__).parents[1]
 STEPS = [30_000, 100_000, 500_000, 1_000_000]
 LONG = 10**7
+HEAVY_TAILED = {("tree", "least Lipschitz"), ("hills", "least Lipschitz"), ("garnet", "known support")}
 
 
 def million_steps(label, make_mdp, name, make_learner, seeds):
@@ -52,7 +53,7 @@ def stuck(seeds=100):
         row = {"mdp": label, "runs": len(runs), "stuck": n_stuck(runs), "T = 10^6": mean_and_error(runs["1000000"])}
         row["median"] = round(runs["1000000"].median())
         if row["stuck"]:
-            row["UCRL3 stuck, of 5"] = n_stuck(million_steps(label, make_mdp, "UCRL3", always("UCRL3"), 5))
+            row["UCRL3 stuck"] = n_stuck(million_steps(label, make_mdp, "UCRL3", always("UCRL3"), len(runs)))
         rows.append(row)
     show("Runs that are stuck", pd.DataFrame(rows).astype(object).fillna(""))
 
@@ -82,12 +83,16 @@ def true_structures():
 
 
 def structures(seeds=16):
-    """Both agents have the same seeds. The error of a ratio is from the paired differences."""
+    """Both agents have the same seeds, four times as many where rare runs decide the mean.
+
+    The error of a ratio is from the paired differences.
+    """
     rows = []
     for (label, name), (mdp, structure) in true_structures().items():
-        plain = million_steps(label, always(mdp), "DEL", maker, seeds)
-        informed = million_steps(label, always(mdp), name, always(maker(mdp, structure, "exact")), seeds)
-        row = {"mdp": label, "structure": name, "stuck": n_stuck(informed)}
+        n_runs = 4 * seeds if (label, name) in HEAVY_TAILED else seeds
+        plain = million_steps(label, always(mdp), "DEL", maker, n_runs)
+        informed = million_steps(label, always(mdp), name, always(maker(mdp, structure, "exact")), n_runs)
+        row = {"mdp": label, "structure": name, "runs": n_runs, "stuck": n_stuck(informed)}
         for step in ("30000", "1000000"):
             ours, base = (runs.sort_values("seed")[step].to_numpy() for runs in (informed, plain))
             ratio = ours.mean() / base.mean()

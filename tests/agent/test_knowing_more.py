@@ -44,6 +44,14 @@ def test_the_least_lipschitz_constants_cost_nothing_on_the_lock():
 
 
 @pytest.mark.slow
+def test_near_states_are_not_each_explored():
+    """One wrong try at every fourth state would cost 32."""
+    clusters = do.generators.two_cluster(256)
+    oracle = do.Oracle(do.generators.two_cluster_structures(256)["lipschitz"], "envelope")
+    assert mean_regret(clusters, oracle, 3000, seeds=2) < 15
+
+
+@pytest.mark.slow
 def test_parameters_that_halve_k_lower_the_regret():
     loops = do.load(CASES / "loops.json")
     given = loops.dense_kernel().reshape(5, 2, 5)

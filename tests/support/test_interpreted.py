@@ -87,7 +87,7 @@ def run(oracle=None, **options):
         (lambda: do.regret_constant(*two_clusters()), {"surpluses"}),
         (run, {"play", "_improve", "_eliminate"}),
         (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), optimism=0), {"play", "replan", "_pool"}),
-        (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), growth=1.0), {"_find_weights", "_fill_values"}),
+        (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), growth=1.0), {"_find_loans", "_fill_values"}),
         (lambda: do.sample_complexity(do.generators.river_swim(2), discount=0.9, tol=0.1), {"_respond"}),
     ],
     ids=["away states", "occupancy", "Lipschitz", "agent", "agent with an oracle", "agent that borrows", "T*"],

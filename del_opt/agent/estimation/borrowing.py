@@ -25,7 +25,8 @@ from del_opt.agent.estimation.pooling import Neighbours, pooled
 from del_opt.agent.estimation.samples import Samples
 from del_opt.model.rewards import RewardModel
 
-_ROUNDS = 7
+_ROUNDS = 12
+_SETTLED = 0.98  # β is taken as found once a round leaves this share of it.
 
 
 class _Half(NamedTuple):
@@ -45,6 +46,26 @@ class _Half(NamedTuple):
     """No value is above it."""
 
 
+class _Loans(NamedTuple):
+    """The weights of one half, as sparse rows. While a pair's row is sought, `weights` holds its lenders' heights."""
+
+    indptr: Ints
+    lenders: Ints
+    weights: Floats
+    distances: Floats
+    """Each pair's mean distance to its lenders."""
+
+    @classmethod
+    def none(cls, n_pairs: int) -> "_Loans":
+        room = n_pairs**2  # Memory that is not touched costs nothing.
+        return cls(np.zeros(n_pairs + 1, np.int64), np.empty(room, np.int64), np.empty(room), np.zeros(n_pairs))
+
+    def matrix(self) -> sparse.csr_array:
+        used = self.indptr[-1]
+        shape = (len(self.distances), len(self.distances))
+        return sparse.csr_array((self.weights[:used], self.lenders[:used], self.indptr), shape=shape)
+
+
 class Borrowed(NamedTuple):
     stats: Statistics
     """Each pair's samples, with those that it borrows."""
@@ -52,6 +73,14 @@ class Borrowed(NamedTuple):
     """What the distance to the lenders could add to its value, in units of reward."""
     nearby: Floats
     """How many samples stand behind its smoothed value, as (S, A)."""
+    weights: sparse.csr_array
+    """What a sample of each pair adds to each pair's count."""
+
+    def turns(self, actions: Ints) -> Floats:
+        """How often each pair is played before its count doubles, if every state plays its action in turn."""
+        counts = self.stats.counts
+        is_played = np.arange(counts.shape[1]) == actions[:, None]
+        return counts / np.maximum(self.weights @ is_played.ravel(), 1).reshape(counts.shape)
 
 
 class Borrowing(NamedTuple):
@@ -94,21 +123,21 @@ class Borrowing(NamedTuple):
         moments = ((moves * heights).sum(axis=1), (moves * np.square(heights)).sum(axis=1))
         of_moves = _half(self.by_moves, moves.sum(axis=1), *moments, (known.free_mass > 0) & known.available, span)
 
-        weights = np.zeros((2, len(counts), len(counts)))
-        distances = np.zeros((2, len(counts)))
-        _find_weights(of_rewards, of_moves, evidence, weights, distances)
-        if np.count_nonzero(weights) == np.count_nonzero(weights.diagonal(axis1=1, axis2=2)):
+        loans = _Loans.none(len(counts)), _Loans.none(len(counts))
+        if not _find_loans(of_rewards, of_moves, evidence, *loans):
             return None
 
-        by_rewards, by_moves = map(sparse.csr_array, weights)
+        by_rewards, by_moves = (each.matrix() for each in loans)
         sizes = np.where(learns, by_rewards @ counts, by_moves @ shared.counts.ravel())
         sums = np.where(learns, by_rewards @ own.reward_sums.ravel(), sizes * np.nan_to_num(known.means))
         room = model.high - sums / np.where(sizes > 0, sizes, 1)
-        bonuses = np.minimum(width * distances[0], np.maximum(room, 0)) + span * distances[1]
+        bonuses = np.minimum(width * loans[0].distances, np.maximum(room, 0)) + span * loans[1].distances
         shape = own.counts.shape
         samples = Samples(sizes.reshape(shape), sums.reshape(shape), by_moves @ moves)
         nearby = np.where(learns, of_rewards.sizes, of_moves.sizes)
-        return Borrowed(samples.as_statistics(), bonuses, nearby.reshape(shape))
+        return Borrowed(
+            samples.as_statistics(), bonuses, nearby.reshape(shape), by_rewards if learns.any() else by_moves
+        )
 
 
 def _half(
@@ -121,71 +150,115 @@ def _half(
     return _Half(*neighbours, counts, sums / np.maximum(sizes, 1e-300), variances, sizes, is_learnt, unit, 1.0)
 
 
-@compiled(light=True, error_model="numpy")
-def _find_weights(of_rewards: _Half, of_moves: _Half, evidence: Floats, weights: Floats, distances: Floats) -> None:
-    """The bound is min over β of β V / 2 + γ / β, for the variance V. So alternate between the weights and β."""
+@compiled(light=True, allocates=False, error_model="numpy")
+def _find_loans(of_rewards: _Half, of_moves: _Half, evidence: Floats, rewards: _Loans, moves: _Loans) -> bool:
+    """Fill in the loans, and return whether any pair borrows.
+
+    The bound is min over β of β V / 2 + γ / β, for the variance V. So alternate between the weights and β. It starts
+    with every lender, where V is least. Then β and the levels only fall, and a lender that is dropped never returns.
+    """
+    borrows = False
     for pair in range(len(evidence)):
-        tilt = 1e-9 / (of_rewards.unit + of_moves.unit)
-        variance = 0.0
-        for _ in range(_ROUNDS):
-            of_reward, distances[0, pair] = _lend(of_rewards, pair, tilt, weights[0, pair])
-            of_move, distances[1, pair] = _lend(of_moves, pair, tilt, weights[1, pair])
-            variance = of_reward + of_move
-            if not 0 < variance < np.inf:
-                break
-            tilt = math.sqrt(2 * evidence[pair] / variance)
-        if variance == np.inf:  # No sample tells of one half, so the pair must be tried anyway.
-            for half in range(2):
-                distances[half, pair] = 0.0
-                for lender in range(len(evidence)):
-                    weights[half, pair, lender] = 1.0 if lender == pair else 0.0
+        of_reward = _list_lenders(of_rewards, pair, rewards)
+        of_move = _list_lenders(of_moves, pair, moves)
+        reward_level = move_level = np.inf
+        if 0 < of_reward + of_move < np.inf:  # If no sample tells of one half, the pair must be tried anyway.
+            tilt = np.inf
+            for _ in range(_ROUNDS):
+                last_tilt = tilt
+                tilt = math.sqrt(2 * evidence[pair] / (of_reward + of_move))
+                if tilt >= _SETTLED * last_tilt:
+                    break
+                reward_level, of_reward = _level(of_rewards, pair, tilt, rewards)
+                move_level, of_move = _level(of_moves, pair, tilt, moves)
+        borrows |= _write_weights(of_rewards, pair, reward_level, rewards)
+        borrows |= _write_weights(of_moves, pair, move_level, moves)
+    return borrows
 
 
 @inner()
-def _height(half: _Half, pair: int, rank: int) -> float:
-    """u(i) + ℓ(i, j) for the lender of this rank, or inf if it has nothing to lend."""
-    lender = half.lenders[pair, rank]
-    height = half.values[lender] + half.distances[pair, rank]
-    is_useful = height < half.top or half.distances[pair, rank] == 0
-    return height if is_useful and half.counts[lender] > 0 else np.inf
+def _list_lenders(half: _Half, pair: int, loans: _Loans) -> float:
+    """Start the pair's row with all that can lend, and their heights u(i) + ℓ(i, j). Returns the least variance.
 
-
-@inner()
-def _lend(half: _Half, pair: int, tilt: float, weights: Floats) -> tuple[float, float]:
-    """Write the weights for β = `tilt`, scaled to the effective count. Returns the variance and mean distance."""
+    A lender at the top bounds nothing. But an untried pair takes it, or it could not borrow its other half either.
+    """
+    end = loans.indptr[pair]
+    count = 0.0
+    for rank in range(len(half.counts) if half.is_learnt[pair] else 0):
+        distance = half.distances[pair, rank]
+        if distance >= 1:
+            break
+        lender = half.lenders[pair, rank]
+        height = half.values[lender] + distance
+        if half.counts[lender] > 0 and (height < half.top or distance == 0 or half.counts[pair] == 0):
+            loans.lenders[end] = lender
+            loans.weights[end] = height
+            count += half.counts[lender]
+            end += 1
+    loans.indptr[pair + 1] = end
     if not half.is_learnt[pair]:
-        weights[pair] = 1.0
-        return 0.0, 0.0
-    n_lenders = 0
-    while n_lenders < len(weights) and half.distances[pair, n_lenders] < 1:
-        n_lenders += 1
+        return 0.0
+    return np.square(half.unit) * half.variances[pair] / count if count else np.inf
 
-    # The level solves Σ N (v − height)₊ = β σ², by Newton's method from above.
+
+@inner()
+def _level(half: _Half, pair: int, tilt: float, loans: _Loans) -> tuple[float, float]:
+    """The level v for β = `tilt`, and the variance there. The lenders above it leave the row.
+
+    It solves Σ N (v − height)₊ = β σ², by Newton's method from above.
+    """
+    if not half.is_learnt[pair]:
+        return np.inf, 0.0
+    start = loans.indptr[pair]
     wanted = tilt * half.unit * half.variances[pair]
     level = np.inf
     while True:
+        end = start
         count = 0.0
         total = wanted
-        for rank in range(n_lenders):
-            height = _height(half, pair, rank)
+        squares = 0.0
+        for place in range(start, loans.indptr[pair + 1]):
+            height = loans.weights[place]
             if height < level:
-                count += half.counts[half.lenders[pair, rank]]
-                total += half.counts[half.lenders[pair, rank]] * height
-        if count == 0:
-            return np.inf, 0.0
-        if not total / count < level:
-            break
+                lent = half.counts[loans.lenders[place]]
+                count += lent
+                total += lent * height
+                squares += lent * np.square(level - height)
+                loans.lenders[end] = loans.lenders[place]
+                loans.weights[end] = height
+                end += 1
+        if end == start:  # The level was lost in rounding.
+            return np.inf, np.inf
+        if end == loans.indptr[pair + 1] and level < np.inf:
+            return level, np.square(half.unit / wanted) * half.variances[pair] * squares
+        loans.indptr[pair + 1] = end
         level = total / count
+
+
+@inner()
+def _write_weights(half: _Half, pair: int, level: float, loans: _Loans) -> bool:
+    """Turn the heights into weights, scaled to the effective count. Returns whether another pair lends.
+
+    With no `level`, the pair has its own samples alone.
+    """
+    start = loans.indptr[pair]
+    end = loans.indptr[pair + 1]
+    if level == np.inf:
+        loans.lenders[start] = pair
+        loans.weights[start] = 1.0
+        loans.indptr[pair + 1] = start + 1
+        return False
 
     first = 0.0
     second = 0.0
     distance = 0.0
-    for rank in range(n_lenders):
-        lender = half.lenders[pair, rank]
-        weights[lender] = max(level - _height(half, pair, rank), 0.0)
-        first += half.counts[lender] * weights[lender]
-        second += half.counts[lender] * np.square(weights[lender])
-        distance += half.counts[lender] * weights[lender] * half.distances[pair, rank]
-    for rank in range(n_lenders):
-        weights[half.lenders[pair, rank]] *= first / second
-    return np.square(half.unit) * half.variances[pair] * second / np.square(first), distance / first
+    for place in range(start, end):
+        lender = loans.lenders[place]
+        weight = level - loans.weights[place]
+        first += half.counts[lender] * weight
+        second += half.counts[lender] * np.square(weight)
+        distance += half.counts[lender] * weight * (loans.weights[place] - half.values[lender])
+    for place in range(start, end):
+        loans.weights[place] = (level - loans.weights[place]) * first / second
+    loans.distances[pair] = distance / first
+    return end > start + 1 or loans.lenders[start] != pair

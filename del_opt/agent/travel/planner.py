@@ -21,6 +21,7 @@ from del_opt.model.rewards import RewardModel
 _WORK_A_STEP = 8  # Solves read at most this many pairs and outcomes for each step that is played.
 _SHORT_ROW = 4  # outcomes
 _LINGERING = 10  # A pair that stays at a seldom visited state waits so many times longer for the next solve.
+_BORROWED_GROWTH = 2  # A solve with borrowed samples is dear, so a count of them may grow by this times `growth`.
 _WIDELY_SHARED = 6  # pairs for each parameter
 _SELDOM = 0.25  # A state with less than this share of the mean visits is seldom visited.
 
@@ -51,7 +52,7 @@ class OptimisticPlanner:
             room = _room(stats, own, borrowed.stats, own, confidence, progress.epoch.plan.bias)
             stats = borrowed.stats
             own = own._replace(bonuses=room.clip(0, borrowed.bonuses))
-            # Neighbours that lack samples would all take them at once, so only a state's leader may wait longer.
+            # Neighbours that lack samples would all take them at once, so only a state's leader counts them all here.
             is_leader = _is_greatest(sizes) & _is_greatest(borrowed.nearby)
             sizes = np.where(is_leader, np.maximum(sizes, borrowed.nearby), sizes)
 
@@ -60,12 +61,15 @@ class OptimisticPlanner:
         has_fit = bool(fits) or self.tables is not None
         known = self._fitted(progress, stats, own, confidence, fits) if has_fit else own
         plan = self._plan(progress, stats, known, confidence)
+        if borrowed is not None:
+            sizes = np.maximum(sizes, _BORROWED_GROWTH * borrowed.turns(plan.actions))
         if has_fit:
             is_fitted = ~np.isnan(known.means) & (known.free_mass == 0)
             sizes = np.maximum(sizes, (is_fitted * known.effective_counts).reshape(sizes.shape))
 
         # The updates between solves use only a pair's own samples, so a solve cannot wait if samples are shared.
-        can_wait = growth > 0 and not has_fit and self.sharing is None and borrowed is None
+        borrows = borrowed is not None or (self.borrowing is not None and progress.epoch is None)
+        can_wait = growth > 0 and not has_fit and self.sharing is None and not borrows
         # Getting to a seldom visited state is costly, and further tries there are cheap.
         sizes = sizes + _LINGERING * _stays(stats) * _seldom_visited(stats.counts)[:, None]
         return Epoch(
