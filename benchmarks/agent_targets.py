@@ -132,7 +132,7 @@ def against_k(questions, name, seeds, **options):
                 "T = 10^7": mean_and_error(runs.late),
                 "slope / K": f"{slopes.mean():.2f} ± {slopes.sem():.2f}",
                 "median": round(slopes.median(), 2),
-                "evidence": round(np.mean([each.lower for each in audits]), 1),
+                "evidence": round(np.mean([each.upper for each in audits]), 1),
             }
         )
         found[label] = (k, counts.mean(axis=0))
@@ -148,7 +148,7 @@ def travelling():
 
 
 def slopes(seeds=6):
-    """The evidence is the mean lower end of `audit` over three runs. log T is 16.1."""
+    """The evidence is the mean upper end of `audit` over three runs. log T is 16.1."""
     questions = travelling() | {
         "loops, Parametric": (families.case("loops"), families.loops_structure()),
         "two cycles of 4": (families.two_cycles(4), None),
