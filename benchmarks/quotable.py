@@ -1,7 +1,7 @@
 """Widths of the bracket where a structure couples pairs and exploring means travelling.
 
 Run it as `python -m benchmarks.quotable [SECONDS] [WORD ...]`. It takes the questions whose names have all the words,
-at the default effort and then with that time limit, and verifies each certificate.
+at the default effort and then with that time limit, and verifies each certificate. With 0 seconds it stops at the first.
 """
 
 import json
