@@ -1,7 +1,8 @@
 """Widths of the bracket where a structure couples pairs and exploring means travelling.
 
 Run it as `python -m benchmarks.quotable [SECONDS] [WORD ...]`. It takes the questions whose names have all the words,
-at the default effort and then with that time limit, and verifies each certificate. With 0 seconds it stops at the first.
+at the default effort and then with that time limit, and verifies each certificate.
+With 0 seconds, it uses only the default effort.
 """
 
 import json
