@@ -102,6 +102,7 @@ def loaded(path, structure):
     return replace(do.Certificate.load(path), structure=structure)
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_no_edit_proves_a_false_claim(name, seed, tmp_path):

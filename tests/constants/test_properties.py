@@ -56,7 +56,7 @@ def test_against_scalar_root_finding(seed):
     assert do.regret_constant(mdp, structure, "envelope").value == pytest.approx(envelope, rel=1e-6)
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("seed", range(3))
 def test_relabelling_and_sparse_form_change_nothing(seed, method):

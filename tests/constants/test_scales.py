@@ -189,7 +189,7 @@ def goal_grid(side, slip, order):
     return do.MDP(kernel, 0.9 * (states == order[-1]))
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
 @pytest.mark.parametrize(("slip", "tie_tol"), [(0.1, None), (0.3, None), (0.1, 1e-13), (0.1, 0)])
 def test_brackets_overlap_when_a_grid_is_relabelled(slip, tie_tol):

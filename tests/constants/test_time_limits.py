@@ -140,7 +140,7 @@ def test_the_default_effort_asks_once_whether_a_policy_is_gainless(monkeypatch):
     mdp = do.MDP(rows / 16, np.array([[3, 1], [4, 1], [4, 3], [0, 3], [1, 0]]) / 4)
     asked = []
     search = tree.gainless_potential
-    monkeypatch.setattr(tree, "hopeless_potential", lambda *given: asked.append(1) or search(*given))
+    monkeypatch.setattr(tree, "gainless_potential", lambda *given: asked.append(1) or search(*given))
     k = do.regret_constant(do.Episodic(mdp, discount=0.75, start=0))
     assert k.upper < 1.2 * k.lower
     assert 0 < len(asked) < 100

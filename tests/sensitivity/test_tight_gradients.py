@@ -52,7 +52,7 @@ def assert_matches(mdp, structure, step=1e-3):
         assert terms.sum() == pytest.approx((above - below) / (2 * step), abs=5e-3 * np.linalg.norm(terms) + 1e-3)
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "structure", "model"),
     [

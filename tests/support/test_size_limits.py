@@ -57,6 +57,7 @@ def test_bad_limits_are_refused(overrides):
         pass
 
 
+@pytest.mark.slow
 def test_arrays_that_only_declare_a_huge_shape():
     refused_cheaply(lambda: do.MDP(sparse.coo_array((10**12, 10**11)), [0]), "states: the limit")
     refused_cheaply(lambda: do.MDP(np.broadcast_to(1.0, (10**5, 2, 10**5)), [0]), "dense array")

@@ -57,6 +57,7 @@ def test_the_multipliers_prove_the_upper_end_and_no_lower_one(name, used):
     assert not do.verify(too_cheap(certificate))
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("name", ["helpers", "branches", "planes", "free-half", "step-boxes"])
 def test_the_solvers_supply_missing_multipliers_for_a_true_claim_only(name):
     bare = replace(certificate_for(name), multipliers=None)
@@ -128,6 +129,7 @@ def test_another_basis_for_the_same_steps_is_followed():
     assert do.verify(replace(certificate, multipliers=Multipliers(parameters=turned)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [4, 5])
 def test_rows_that_differ_only_by_rounding_prove_no_constraint(seed):
     """A penalty among the features makes the span's rows all but dependent, and a cone solver exploits that."""

@@ -87,6 +87,7 @@ print(*(name for name in sys.modules if name.startswith("del_opt.")))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
 def test_saved_certificates_of_every_form_verify_with_no_search_loaded(tmp_path):
     questions = {

@@ -30,6 +30,7 @@ def assert_holds(found, low, high=None, *, slack=1e-9, tol=1e-4):
     assert verdict, str(verdict)
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("name", having("lipschitz_exact_between"))
 def test_reference_lipschitz_brackets(name):
     found = do.regret_constant(case(name), lipschitz(name))
@@ -78,7 +79,7 @@ def test_lipschitz_bandits(seed):
     assert_holds(do.regret_constant(bandit(means), do.Lipschitz([0], points, L=2)), expected, slack=1e-7)
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.parametrize("means", [[0.1, 0.3, 0.5, 0.8, 0.6, 0.2], [0.9, 0.5, 0.4, 0.1], [0.2, 0.2, 0.5, 0.7]])
 def test_only_the_peaks_neighbours_count(means):
     best = int(np.argmax(means))
@@ -166,7 +167,7 @@ def unimodal_lipschitz(seed):
     return mdp, structure & do.Unimodal(), [part(peaks) for peaks in product(range(3), repeat=2)]
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("family", [mixture, holder, gaussian_holder, cones, unimodal_lipschitz])
 def test_against_plain_cutting_planes(family, seed):

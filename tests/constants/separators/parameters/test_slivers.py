@@ -42,7 +42,7 @@ def on_a_grid(exits, means, bounds):
     return linprog(means[0, 0] - means[0, 1:], -rows, -np.ones(len(rows)), [own * [1, -1, -1]], [0]).fun
 
 
-@pytest.mark.many_cases
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_lower_bound_is_at_least_that_of_a_grid(name):
     exits, means, bounds = map(np.array, FAMILIES[name])

@@ -39,6 +39,7 @@ def network(mdp, structure):
     return network_of(Question.checked(mdp, structure, "exact", None))
 
 
+@pytest.mark.many_cases
 @pytest.mark.parametrize("model", [GAUSSIAN, pytest.param(do.Bernoulli(), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", STRUCTURES)
 def test_the_rates_are_just_enough_against_every_policy(name, model):
@@ -60,6 +61,7 @@ def test_with_free_moves_and_an_idle_row_the_bound_is_above_that_of_no_structure
     assert 0.999 <= master.upper.value / EXPECTED[name]["unstructured"] < 2.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
 def test_the_bracket_scales_with_the_unit(unit):
     mdp = hills(GAUSSIAN)
