@@ -63,6 +63,7 @@ def solved(mdp, structure):
             pytest.param(kind, size, seed, marks=pytest.mark.slow)
             for kind in ("shared penalty", "penalty", "penalty at two pairs", "scales")
             for size, seed in ((1e4, 0), (1e6, 4), (1e10, 8), (1e12, 0))
+            if (kind, size) != ("shared penalty", 1e10)  # the next test
         ),
     ],
 )
@@ -77,6 +78,15 @@ def test_every_route_gives_the_constant_of_the_exact_span(kind, size, seed, monk
     known = pytest.approx(exact_spans.constant(mdp, features, free_moves=False), rel=2e-3, abs=1e-6)
     assert solved(mdp, linear & do.KnownTransitions()).value == known
     assert solved(mdp, linear & do.KnownTransitions() & do.Convex(lambda _, means: [means[0] <= 99])).value == known
+
+
+@pytest.mark.filterwarnings("ignore::del_opt.DelOptWarning")
+def test_a_constant_too_small_for_the_cone_solver_is_still_bracketed():
+    """One pair moves 1e10 times as far as the others, so a tiny rate of it tells θ."""
+    mdp, features = question("shared penalty", 1e10, 8)
+    linear = do.LinearRewards(features) & do.KnownTransitions()
+    by_cones = do.regret_constant(mdp, linear & do.Convex(lambda _, means: [means[0] <= 99]))
+    assert by_cones.lower <= solved(mdp, linear).value <= by_cones.upper < 1e-5
 
 
 @pytest.mark.parametrize("zero", [0, np.sin(np.pi), 1e-13])
