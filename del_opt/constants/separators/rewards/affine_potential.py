@@ -69,7 +69,7 @@ class AffineSearch:
         prices = np.sqrt(variance / rates / 2)
         multipliers = np.zeros((n_columns, len(space.low)), order="F")
         self.point = Point(rates, flows.interior, np.zeros((network.n_nodes, n_columns)), multipliers, prices)
-        self.mean = Point(*(field.copy(order="K") for field in self.point))
+        self.mean = Point(*(np.zeros(field.shape, order="F") for field in self.point))._replace(rates=rates.copy())
         """That of the recent points, which circle round the optimum."""
         self.weights = rates * flows.prices / prices
         self.worst_changes = np.zeros((n_columns, n_columns))

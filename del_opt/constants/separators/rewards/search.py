@@ -8,6 +8,7 @@ from del_opt.constants.separators.rewards.separators import AffinePotentialSepar
 from del_opt.constants.separators.rewards.space import RewardSpace
 
 _FIRST_STEPS = 40
+_FEWEST_STEPS = 5  # With fewer, the affine search proves nothing and is not begun.
 
 
 class RewardSearch:
@@ -24,9 +25,14 @@ class RewardSearch:
 
     def run(self, budget: Budget) -> None:
         """It can be run again, and then goes on from where it was."""
+        search = self.above.search
         with one_blas_thread():
             while not (self.is_done or budget.is_spent):
                 # The lower bound is the one that is quoted, so a short budget still leaves it a turn.
-                cutting_planes(self.above, budget.part(0.4 if self.master.value == 0 else 1).at_most(self._turn))
+                share = budget.part(0.4 if self.master.value == 0 else 1)
+                if search.n_steps or share.affords(_FEWEST_STEPS * search.work_of_step):
+                    cutting_planes(self.above, share.at_most(self._turn))
+                elif self.below.is_done():
+                    return
                 cutting_planes(self.below, budget.at_most(self._weight_of_lower * self._turn))
                 self._turn *= 1.5

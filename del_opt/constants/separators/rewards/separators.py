@@ -162,7 +162,7 @@ class RewardSeparator(Separator):
         """Worst cases of the affine search, alone or in threes; and the best changes so far, disturbed in two ways."""
         random = self._random
         count = _FRESH_STARTS // 4
-        worst = self.affine.worst_changes[_drawn_columns(self.affine, random, 4 * count)].reshape(4, count, -1)
+        worst = self._worst_changes(_drawn_columns(self.affine, random, 4 * count)).reshape(4, count, -1)
         alone = worst[0] * np.exp(random.uniform(0, 1.5, (count, 1)))
         sums = (worst[1:] * random.uniform(0, 1.3, (3, count, 1))).sum(axis=0)
         if not self._routes:
@@ -172,6 +172,12 @@ class RewardSeparator(Separator):
         spreads = np.sqrt(metric.space.variances / metric.rates) * np.exp(random.uniform(-2, 0.5, (count, 1)))
         raised = best + spreads * random.exponential(size=best.shape)
         return np.vstack([alone, sums, raised, best + self._detours(self._routes[0].flows[chosen])])
+
+    def _worst_changes(self, columns: Ints) -> Floats:
+        """Before the affine search has any, each is a lift of its column alone."""
+        if self.affine.n_steps:
+            return self.affine.worst_changes[columns]
+        return 10 * self._usual_gap * (columns[:, None] == np.arange(len(self.affine.weights)))
 
     def _detours(self, flows: Floats) -> Floats:
         """For each flow, a bonus for one column that it does not play, at a node that it passes."""

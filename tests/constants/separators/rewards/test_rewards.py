@@ -19,6 +19,7 @@ from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP
 from del_opt.constants.proofs.forms import AffinePotential
 from del_opt.constants.routes.travelling import network_of
+from del_opt.constants.separators.rewards.affine_potential import AffineSearch
 from del_opt.constants.separators.rewards.separators import AffinePotentialSeparator
 from del_opt.constants.separators.rewards.space import reward_space
 from del_opt.constants.vetting import granted_limits
@@ -90,6 +91,15 @@ def test_an_unreachable_state_gives_no_information_but_links_its_neighbours():
         return [cp.abs(R[0] - R[4:8]) <= 0.35, cp.max(R[4:8]) - cp.min(R[4:8]) <= 0.3]
 
     assert 1 - 1e-5 <= least_information(mdp, direct, k.rates[:4]) <= k.upper / k.lower + 1e-5 <= 1.1
+    assert do.verify(k.certificate())
+
+
+def test_the_lower_end_is_positive_where_the_affine_search_is_too_dear_to_begin(monkeypatch):
+    monkeypatch.setattr(AffineSearch, "work_of_step", 1e12)
+    mdp = hills(GAUSSIAN)
+    structure, constraints = STRUCTURES["lipschitz"]
+    k = do.regret_constant(mdp, structure & do.KnownTransitions())
+    assert 6 < k.lower <= k.upper / least_information(mdp, constraints, k.rates)
     assert do.verify(k.certificate())
 
 
