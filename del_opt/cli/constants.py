@@ -35,7 +35,7 @@ from del_opt.cli.common import (
     read_support,
     with_support,
 )
-from del_opt.cli.outputs import figure_saved_to, json_records, require_writable
+from del_opt.cli.outputs import figure_saved_to, json_records, require_writable, save_result
 
 Tol = Annotated[float, typer.Option(help="The relative width at which the exact search stops.")]
 Backend = Annotated[str, typer.Option(help="How LPs reach HiGHS: highs, pyomo or cvxpy.")]
@@ -93,15 +93,7 @@ def bound(
     if carried and structure == "unstructured" and not as_json:
         print(f"Structures in the file, for --structure: {', '.join(carried)}")
 
-    if table:
-        do.export_table(result.to_frame(), table)
-    if certificate:
-        result.certificate().save(certificate)
-    if programme:
-        result.programme.write(programme)
-    if plot:
-        with figure_saved_to(plot) as (ax,):
-            do.plots.rates(result, ax)
+    save_result(result, table=table, certificate=certificate, programme=programme, plot=plot)
     if flow:
         _draw_flow(result, shape, flow)
     if result.status is do.Status.INTERRUPTED:

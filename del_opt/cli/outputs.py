@@ -47,6 +47,26 @@ def _require_plot_format(path: Path) -> None:
     _render(figure, BytesIO(), path)
 
 
+def save_result(
+    result: "do.RegretConstant | do.SampleComplexity",
+    *,
+    table: Path | None,
+    certificate: Path | None,
+    programme: Path | None,
+    plot: Path | None,
+) -> None:
+    """Write those of its files that were asked for."""
+    if table:
+        do.export_table(result.to_frame(), table)
+    if certificate:
+        result.certificate().save(certificate)
+    if programme:
+        result.programme.write(programme)
+    if plot:
+        with figure_saved_to(plot) as (ax,):
+            do.plots.rates(result, ax)
+
+
 def json_records(table: Any) -> list[dict[str, Any]]:
     """A table's rows with every digit, and with None for what is not finite."""
     finite = table.replace(float("inf"), float("nan"))

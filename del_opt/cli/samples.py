@@ -23,7 +23,7 @@ from del_opt.cli.common import (
     with_support,
 )
 from del_opt.cli.constants import AsJson, Backend, Plot, Table, Tol
-from del_opt.cli.outputs import figure_saved_to, require_writable
+from del_opt.cli.outputs import require_writable, save_result
 
 _TIME_LIMIT_HELP = (
     "How long the search may run; it then reports the bracket so far. Where transitions are not known, this replaces "
@@ -89,15 +89,7 @@ def samples(
     if carried and structure == "unstructured" and not as_json:
         print(f"Structures in the file, for --structure: {', '.join(carried)}")
 
-    if table:
-        do.export_table(result.to_frame(), table)
-    if certificate:
-        result.certificate().save(certificate)
-    if programme:
-        result.programme.write(programme)
-    if plot:
-        with figure_saved_to(plot) as (ax,):
-            do.plots.rates(result, ax)
+    save_result(result, table=table, certificate=certificate, programme=programme, plot=plot)
     if result.status is do.Status.INTERRUPTED:
         raise typer.Exit(130)
 

@@ -23,7 +23,7 @@ from del_opt._support.budget import OVERTIME, Budget
 from del_opt._support.cutoff import OutOfTime
 from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Claim, Kind, Status
-from del_opt.constants.engine.search import Options
+from del_opt.constants.engine.search import Options, require_function
 from del_opt.constants.notes import NEAR_TIE, doubts_about, remarks_on, under_constraints
 from del_opt.constants.onset import doubts_on_rare_states
 from del_opt.constants.result import RegretConstant
@@ -32,7 +32,7 @@ from del_opt.constants.routes.base import Route
 from del_opt.constants.unplanned import NOTE, Unplanned
 from del_opt.episodic import Episodic, posed
 from del_opt.episodic.wording import remarks_on_problem
-from del_opt.errors import DelOptWarning, InputError, SolverError
+from del_opt.errors import DelOptWarning, SolverError
 from del_opt.formulations.backends import BACKENDS
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
@@ -91,8 +91,7 @@ def regret_constant(
     """
     budget = Budget.of_seconds(np.inf if time_limit is None else number(time_limit, "time_limit", least=0))
     options = Options(number(tol, "tol", above=0), choice(backend, "backend", BACKENDS), budget, progress, constraints)
-    if not (constraints is None or callable(constraints)):
-        raise InputError("constraints must be a function of the model, such as lambda model: [model.rate[0, 'a'] <= 3]")
+    require_function(constraints)
     try:
         if isinstance(mdp, Episodic):
             with budget.for_size((mdp.horizon or 1) * mdp.mdp.kernel.nnz).enforced():

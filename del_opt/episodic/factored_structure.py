@@ -89,6 +89,11 @@ def is_factored(structure: Structure) -> bool:
     return factored_in(structure) is not None or factored_loop_in(structure) is not None
 
 
+def is_solved_in_tables(structure: Structure, mdp: MDP) -> bool:
+    """Whether it is factored, and no finite list of members takes the place of the tables."""
+    return is_factored(structure) and structure.members(mdp) is None
+
+
 def factoring_of(structure: Structure, available: Bools) -> Factoring:
     """That of a structure which `is_factored`."""
     if (loop := factored_loop_in(structure)) is not None:

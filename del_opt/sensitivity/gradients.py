@@ -185,8 +185,7 @@ def gradient(
     partials, of_rewards, of_entries, kinks = slopes
 
     notes = [doubt] if doubt else []
-    if kinks:
-        notes.append(f"K may not be differentiable here: {'; '.join(kinks)}.")
+    notes += _doubts_from(kinks)
     for note in notes:
         warnings.warn(note, DelOptWarning, stacklevel=2)
     if is_tight and not doubt and result.upper > result.lower * (1 + tol):
@@ -224,10 +223,12 @@ def _has_parameters(problem: MDP | Episodic, structure: Any) -> bool:
     return parametric_in(structure) is not None or is_in_parameters(structure, base_of(problem))
 
 
+def _doubts_from(kinks: list[str]) -> list[str]:
+    return [f"K may not be differentiable here: {'; '.join(kinks)}."] if kinks else []
+
+
 def _in_parameters(found: ParameterSlopes) -> Gradient:
-    doubts = found.doubts
-    if found.kinks:
-        doubts = [*doubts, f"K may not be differentiable here: {'; '.join(found.kinks)}."]
+    doubts = [*found.doubts, *_doubts_from(found.kinks)]
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=3)
     return Gradient(
@@ -246,7 +247,7 @@ def _in_tables(problem: MDP | Episodic, question: Question, method: str, options
     result = constant_in_tables(question, method, options)
     (partials, of_rewards, of_entries, kinks), of_tables = table_slopes(result, options.tol)
     kinks = [*_kinks(partials), *kinks]
-    doubts = [f"K may not be differentiable here: {'; '.join(kinks)}."] if kinks else []
+    doubts = _doubts_from(kinks)
     for doubt in doubts:
         warnings.warn(doubt, DelOptWarning, stacklevel=3)
     of_rewards = of_rewards.reshape(result.rates.shape)

@@ -17,7 +17,7 @@ from del_opt.constants.engine.flows import Flows
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
 from del_opt.constants.figures import outwards
-from del_opt.errors import InfeasibleError, SolverError
+from del_opt.errors import InfeasibleError, InputError, SolverError
 from del_opt.formulations.constraints import Constraints
 from del_opt.formulations.programme import LinearProgramme
 from del_opt.formulations.question import Question
@@ -46,6 +46,11 @@ class Options(NamedTuple):
 
     def instance(self, question: Question, flows: Flows | None = None) -> Instance:
         return Instance(question, self.backend, flows, ray=self.ray).with_rows_of(self.constraints)
+
+
+def require_function(constraints: Any) -> None:
+    if not (constraints is None or callable(constraints)):
+        raise InputError("constraints must be a function of the model, such as lambda model: [model.rate[0, 'a'] <= 3]")
 
 
 class Outcome(NamedTuple):

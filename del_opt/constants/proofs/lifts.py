@@ -21,7 +21,7 @@ from del_opt.constants.proofs.planes import by_parameters
 from del_opt.constants.proofs.setting import Setting
 from del_opt.constants.proofs.table_trees import by_tables
 from del_opt.divergences.quadrature import many_k_inf
-from del_opt.episodic.factored_structure import is_factored
+from del_opt.episodic.factored_structure import is_solved_in_tables
 from del_opt.structures.in_parameters import is_in_parameters
 from del_opt.structures.lipschitz_nearby import DistanceRows
 
@@ -61,7 +61,7 @@ def unsettled(lifts: Lifts, multipliers: Multipliers) -> Lifts:
     estimates = []
     if multipliers.parameters is not None:
         estimates.append(partial(by_parameters, proof=multipliers.parameters))
-    if is_factored(lifts.setting.structure) and lifts.setting.structure.members(lifts.setting.mdp) is None:
+    if is_solved_in_tables(lifts.setting.structure, lifts.setting.mdp):
         estimates.append(partial(by_tables, proof=multipliers.tables))
     if multipliers.rows or multipliers.edges:
         estimates.append(partial(by_half_spaces, multipliers=multipliers))

@@ -21,7 +21,7 @@ from del_opt.constants.provers.rounding import rounded_witnesses
 from del_opt.constants.provers.step_boxes import boxes_in_parameters
 from del_opt.constants.provers.table_trees import trees_for
 from del_opt.constants.vetting import restated
-from del_opt.episodic.factored_structure import is_factored
+from del_opt.episodic.factored_structure import is_solved_in_tables
 from del_opt.errors import SolverError
 from del_opt.formulations.network import Network
 from del_opt.formulations.question import Question
@@ -75,7 +75,7 @@ def _against_lifts(lifts: Lifts, found: Multipliers) -> Multipliers:
     if not len(lifts.pairs):
         return found
     question = _question(setting)
-    if is_factored(structure) and structure.members(mdp) is None:
+    if is_solved_in_tables(structure, mdp):
         return found._replace(tables=trees_for(lifts, question))
     if is_in_parameters(structure, mdp):
         return found._replace(parameters=lifts_in_parameters(lifts, question))

@@ -19,7 +19,7 @@ from del_opt.constants.separators.tables.branching import settled
 from del_opt.constants.separators.tables.lifts import noticing
 from del_opt.constants.separators.tables.separator import WHY_STALLED, TableSeparator, nearest_lifts, own_budget
 from del_opt.divergences.witness import Witness
-from del_opt.episodic.factored_structure import factoring_of, is_factored, require_solvable
+from del_opt.episodic.factored_structure import factoring_of, is_factored, is_solved_in_tables, require_solvable
 from del_opt.errors import MethodError
 from del_opt.formulations.closed_form import closed_form_programme
 from del_opt.formulations.question import Question
@@ -89,7 +89,7 @@ class InTables(Route):
 
 class TravellingInTables(Communicating):
     def applies(self) -> bool:
-        return super().applies() and is_factored(self.structure) and self.structure.members(self.mdp) is None
+        return super().applies() and is_solved_in_tables(self.structure, self.mdp)
 
     def search(self, master: MasterLP, budget: Budget) -> bool:
         from del_opt.constants.separators.tables.search import search_tables

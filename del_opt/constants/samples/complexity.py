@@ -16,7 +16,7 @@ import numpy as np
 from del_opt._support.arrays import choice, number
 from del_opt._support.budget import Budget
 from del_opt.constants.claims import SAMPLINGS
-from del_opt.constants.engine.search import Options
+from del_opt.constants.engine.search import Options, require_function
 from del_opt.constants.samples.problem import Identification
 from del_opt.constants.samples.result import SampleComplexity, result_of
 from del_opt.constants.samples.search import instance_of, search_for
@@ -65,8 +65,7 @@ def sample_complexity(
     """
     budget = Budget.of_seconds(np.inf if time_limit is None else number(time_limit, "time_limit", least=0))
     options = Options(number(tol, "tol", above=0), choice(backend, "backend", BACKENDS), budget, progress, constraints)
-    if not (constraints is None or callable(constraints)):
-        raise InputError("constraints must be a function of the model, such as lambda model: [model.rate[0, 'a'] <= 3]")
+    require_function(constraints)
     is_online = choice(sampling, "sampling", SAMPLINGS) == "online"
     _require_plain(mdp)
     discount = None if discount is None else checked_discount(discount)
