@@ -8,6 +8,7 @@ from del_opt._support.arrays import Ints
 from del_opt.agent.algorithm import Allocation
 from del_opt.agent.estimation.counts import END, Statistics
 from del_opt.agent.travel.epochs import Epoch
+from del_opt.agent.travel.rounds import Round
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Progress:
     policy: Ints
     """Where the next policy iteration on the estimate starts."""
     epoch: Epoch | None = None
+    round: Round | None = None
     is_optimistic: bool = False
     """Whether the agent follows the optimistic plan of `epoch`, and not `allocation`."""
     observations: list[str] = field(default_factory=list)

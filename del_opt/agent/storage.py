@@ -12,15 +12,17 @@ from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings, settings_of
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.epochs import Epoch
+from del_opt.agent.travel.loops import Loops
 from del_opt.agent.travel.optimistic_laws import NOWHERE
 from del_opt.agent.travel.policy_iteration import OptimisticPlan
+from del_opt.agent.travel.rounds import Round
 from del_opt.errors import InputError
 from del_opt.files.archives import read_archive, write_archive
 from del_opt.files.documents import FilePath, as_path, check_format, check_keys, reading
 from del_opt.model.rewards import RewardModel, reward_model_from, reward_model_text
 
 _FORMAT = "del_opt agent"
-_VERSION = 3
+_VERSION = 4
 _FUNCTION = "function"
 _COUNTERS = ("oracle_calls", "oracle_failures", "next_audit")
 _TABLES = {
@@ -78,6 +80,7 @@ def write(path: FilePath, saved: Saved) -> None:
         "sights": progress.observations,
         "course": None if progress.epoch is None else _epoch_document(progress.epoch),
         "is_on_course": progress.is_optimistic,
+        "round": None if progress.round is None else {"start": progress.round.start, **progress.round.loops._asdict()},
         "memory": memory,
     }
     write_archive(as_path(path), document)
@@ -95,7 +98,10 @@ def read(path: FilePath, options: dict[str, Any]) -> Saved:
         if document["version"] <= 2:
             check_keys(document, [*keys, *_SINCE_VERSION_2, "trips"], what="the agent")
             document = _from_version_2(document)
-        check_keys(document, [*keys, *_SINCE_VERSION_2, "destinations"], what="the agent")
+        if document["version"] <= 3:
+            check_keys(document, [*keys, *_SINCE_VERSION_2, "destinations"], what="the agent")
+            document = _from_version_3(document)
+        check_keys(document, [*keys, *_SINCE_VERSION_2, "destinations", "round"], what="the agent")
         check_keys(document["settings"], [each.name for each in fields(Settings)], what='"settings"')
         if document["settings"]["zeta"] == _FUNCTION and "zeta" not in options:
             raise InputError("the agent's zeta was a function, which no file holds; pass it again as zeta=...")
@@ -131,9 +137,18 @@ def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
     course = document["course"]
     if isinstance(course, dict):
         course = {name: value for name, value in course.items() if name != "hopeful"}
-        course |= {"least_evidence": 0.0, "is_optimistic": True}
+        course |= {"is_optimistic": True}
     changed = {"course": course, "destinations": np.zeros(0, np.int64)}
     return {name: value for name, value in document.items() if name != "trips"} | changed
+
+
+def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
+    """It had no rounds. If one is due, it starts at the next solve."""
+    course = document["course"]
+    if isinstance(course, dict):
+        course = {name: value for name, value in course.items() if name != "least_evidence"}
+        course |= {"counted": 1.0, "radii": np.zeros(np.size(document["available"]))}
+    return document | {"course": course, "round": None}
 
 
 def _shape_of(document: dict[str, Any]) -> tuple[int, ...]:
@@ -154,9 +169,9 @@ def _require_sound(*conditions: Any) -> None:
 
 
 def _require_actions(actions: np.ndarray, available: Bools) -> None:
-    """One for each state."""
+    """The last axis has one for each state."""
     _require_sound(actions >= 0, actions < available.shape[1])
-    _require_sound(available[np.arange(len(actions)), actions])
+    _require_sound(available[np.arange(len(available)), actions])
 
 
 def _progress(document: dict[str, Any], settings: Settings) -> Progress:
@@ -188,6 +203,7 @@ def _progress(document: dict[str, Any], settings: Settings) -> Progress:
         allocation,
         policy,
         epoch=epoch,
+        round=None if document["round"] is None else _round(document["round"], allocation.available),
         is_optimistic=bool(document["is_on_course"]) and epoch is not None,
         observations=document["sights"],
         memory=document["memory"],
@@ -230,11 +246,22 @@ def _epoch(document: Any, available: Bools) -> Epoch:
         name: number(document[key_of[name]], repr(key_of[name])) for name in kinds if kinds[name] is float
     }
     flags: dict[str, Any] = {name: bool(document[name]) for name in kinds if kinds[name] is bool}
+    radii = _array(document, "radii", np.float64, (available.size,))
+    _require_sound(np.isfinite(radii), radii >= 0)
     return Epoch(
         plan=plan,
-        confidence=Confidence(**numbers, **flags),
+        confidence=Confidence(**numbers, **flags, radii=radii),
         growth=number(document["growth"], '"growth"', least=0, most=1e6),
         due_counts=_array(document, "due_counts", np.float64, available.shape),
         due_step=_array(document, "due_step", np.int64, (1,)),
         earliest_step=integer(document["earliest_step"], '"earliest_step"', least=0),
     )
+
+
+def _round(document: Any, available: Bools) -> Round:
+    check_keys(document, ["start", *Loops._fields], what='"round"')
+    blank = Loops.blank(np.size(document["levels"]), len(available))
+    loops = Loops._make(_array(document, name, like.dtype, like.shape) for name, like in blank._asdict().items())
+    _require_actions(loops.actions, available)
+    _require_sound(*map(np.isfinite, loops), loops.uses >= 0)
+    return Round(integer(document["start"], '"start"', least=1), loops)

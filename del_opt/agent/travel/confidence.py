@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from del_opt._support.arrays import Floats
 from del_opt._support.compiled import inner
 from del_opt.agent.estimation.counts import Statistics
 from del_opt.agent.settings import Settings
@@ -22,9 +23,6 @@ _FEW = 5.0  # A pair with so many samples gets half of the easing.
 _FEW_HERE = 8.0
 _SPEED_UP = 12.0  # Where rewards are certain, a pair that does not stay needs 1 + _SPEED_UP times fewer for that.
 _FADING = (0.3, 5.0)  # The pseudo-sample weighs optimism / (1 + _FADING N).
-
-_EASED_STEPS = 30_000  # At the step t, easing leaves at least log(t / _EASED_STEPS) of evidence.
-_QUIET_SHARE = 0.4  # of that, for a pair on a route whose reward has not varied
 
 _TRUST = 20.0  # L is this times the square root of the mean count of a pair.
 _LEAST_RESET = 1e-10
@@ -60,8 +58,10 @@ class Confidence(NamedTuple):
     """How many tries would have found a new state that is no harder to enter than the visited ones were."""
     rare_exits: float
     """The share of the belief in a move to an unvisited state that is left after many more tries than that."""
-    least_evidence: float
-    """What easing must leave. A pair is then written off by bad luck with a chance that falls like 1 / t."""
+    counted: float
+    """The share of the visits that the eased thresholds count."""
+    radii: Floats
+    """For each pair, the N KL that it has in a confusing MDP which is not yet ruled out; 0 if it is in none."""
     is_optimistic: bool
     """Otherwise the pairs keep their empirical laws."""
 
@@ -92,7 +92,8 @@ class Confidence(NamedTuple):
             is_joint=model.is_joint,
             usual_tries=_USUAL_TRIES * math.sqrt(unseen_reward) / hardest_entry**1.5,
             rare_exits=unseen_reward * min(1.0, _RARE_EXITS / (n_seen * n_actions)) * is_optimistic,
-            least_evidence=max(0.0, math.log(t / _EASED_STEPS)),
+            counted=1.0,
+            radii=np.zeros(stats.counts.size),
             is_optimistic=is_optimistic,
         )
 
@@ -125,16 +126,9 @@ def _eased(confidence: Confidence, samples: float, count: float, multiple: float
 
     A pair with only a `few` samples gets less easing, so that early bad luck does not rule it out.
     """
-    log_ratio = math.log1p(samples / count)
+    log_ratio = math.log1p(confidence.counted * samples / count)
     easing = confidence.easing * multiple / (1 + np.square(few / count))
     return np.square(log_ratio) / (log_ratio + easing)
-
-
-@inner()
-def _least(confidence: Confidence, samples: float, count: float) -> float:
-    """`least_evidence`, or less for a pair that has a fair share of the samples."""
-    log_ratio = math.log1p(samples / count)
-    return min(confidence.least_evidence, np.square(log_ratio) / (log_ratio + confidence.easing))
 
 
 @inner()
@@ -155,13 +149,6 @@ def threshold(confidence: Confidence, count: float, visits: float, staying: floa
     here = _eased(confidence, visits, count, _HERE[0] + _HERE[1] * np.square(certainty), _FEW_HERE / speed_up)
     as_loop = _eased(confidence, confidence.share, count, _LOOP[0] + _LOOP[1] * np.square(certainty), _FEW)
     on_route = _eased(confidence, confidence.share, count, _ROUTE[0] + _ROUTE[1] * certainty, _FEW / speed_up)
-
-    chance = (count * (mean - confidence.low) / confidence.scale + 1) / (count + 2)  # by Laplace's rule
-    noise = 1.0 if confidence.is_normal else 2 * math.sqrt(max(chance * (1 - chance), 0.0))
-    least = _least(confidence, confidence.share, count)
-    here = max(here, _least(confidence, visits, count))
-    as_loop = max(as_loop, least)
-    on_route = max(on_route, least * max(noise, _QUIET_SHARE))
     return confidence.margin * max(here, staying * as_loop + (1 - staying) * on_route)
 
 
@@ -171,8 +158,7 @@ def jump_share(confidence: Confidence, count: float, visits: float) -> float:
     if confidence.printed:
         return 1.0
     samples = max(visits, confidence.share)
-    eased = _eased(confidence, samples, count, _JUMP, _FEW) / math.log1p(samples / count)
-    return 1 - (1 - eased) / (1 + np.square(_least(confidence, samples, count)))
+    return _eased(confidence, samples, count, _JUMP, _FEW) / math.log1p(confidence.counted * samples / count)
 
 
 @inner()

@@ -84,6 +84,45 @@ def maximise_in_ball(
 
 
 @inner()
+def lift_at(
+    multiplier: float,
+    mean: float,
+    count: float,
+    is_normal: bool,
+    chances: Floats,
+    shortfalls: Floats,
+    moves: float,
+    mass: float,
+) -> tuple[float, float, float]:
+    """The same problem at a given β: how far the value rises, the N KL that this spends, and its slope in log β."""
+    lift = 0.0
+    cost = 0.0
+    slope = 0.0
+    if not np.isnan(mean) and (is_normal or mean < 1):
+        new_mean, divergence, growth = _tilted_reward(mean, multiplier / count, is_normal)
+        lift += new_mean - mean
+        cost += count * divergence
+        slope += count * growth
+
+    shortfall = 0.0
+    for place in range(len(chances)):
+        shortfall += chances[place] * shortfalls[place]
+    if shortfall > 1e-12:
+        on_row = multiplier * mass / moves
+        floor, divergence, growth = _tilted_row(chances, shortfalls, shortfall, on_row)
+        total = 0.0
+        left = 0.0
+        for place in range(len(chances)):
+            chance = chances[place] / (floor + on_row * shortfalls[place])
+            total += chance
+            left += chance * shortfalls[place]
+        lift += mass * (shortfall - left / max(total, 1.0))
+        cost += moves * divergence
+        slope += moves * growth
+    return lift, cost, slope
+
+
+@inner()
 def _tilted_reward(mean: float, multiplier: float, is_normal: bool) -> tuple[float, float, float]:
     """The new mean, its KL, and that KL's slope in log λ."""
     if is_normal:

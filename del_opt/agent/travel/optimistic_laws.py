@@ -22,7 +22,7 @@ from del_opt.agent.travel.confidence import (
     reset_probability,
     threshold,
 )
-from del_opt.agent.travel.kl_ball import maximise_in_ball
+from del_opt.agent.travel.kl_ball import lift_at, maximise_in_ball
 
 NOWHERE = -1
 
@@ -79,6 +79,54 @@ def optimistic_law(
 
 
 @inner()
+def tilted_value(
+    stats: Statistics,
+    known: KnownEntries,
+    confidence: Confidence,
+    bias: Floats,
+    top: int,
+    pair: int,
+    multiplier: float,
+    row: Row,
+) -> tuple[float, float, float]:
+    """The pair's u once its empirical law is tilted by `multiplier`, the N KL that this spends, and that cost's slope.
+
+    `top` is the state of greatest bias that it may lead to. An untried pair is at its best for nothing.
+    """
+    state, action = divmod(pair, stats.counts.shape[1])
+    count = stats.counts[state, action]
+    learns_reward = np.isnan(known.means[pair])
+    if learns_reward and count == 0:
+        value = confidence.top_reward
+    else:
+        value = stats.reward_sums[state, action] / count if learns_reward else known.means[pair]
+        value = (value - confidence.low) / confidence.scale
+    as_one = _moves_as_one(known, confidence, pair)
+    mean = value if learns_reward and count > 0 and not as_one else np.nan
+    for entry in range(known.indptr[pair], known.indptr[pair + 1]):
+        value += known.chances[entry] * bias[known.next_states[entry]]
+
+    size, moves = _empirical_law(stats, known, confidence, pair, as_one, row)
+    mass = known.free_mass[pair]
+    ceiling = bias.min() if top == NOWHERE else bias[top]
+    for place in range(size):
+        ceiling = max(ceiling, bias[row.states[place]])
+    value += mass * ceiling
+    for place in range(size):
+        row.shortfalls[place] += ceiling - bias[row.states[place]]
+        value -= mass * row.chances[place] * (ceiling - bias[row.states[place]])
+    chances = row.chances[:size]
+    lift, cost, slope = lift_at(multiplier, mean, count, confidence.is_normal, chances, row.shortfalls, moves, mass)
+    return value + lift, cost, slope
+
+
+@inner()
+def _moves_as_one(known: KnownEntries, confidence: Confidence, pair: int) -> bool:
+    """A joint law moves as a whole. Otherwise the reward has a law of its own."""
+    return confidence.is_joint and np.isnan(known.means[pair]) and known.free_mass[pair] > 1 - 1e-9
+
+
+@inner()
 def _learnt_part(
     stats: Statistics,
     known: KnownEntries,
@@ -100,9 +148,8 @@ def _learnt_part(
     else:
         reward = (stats.reward_sums[state, action] / count - confidence.low) / confidence.scale
 
-    # A joint law moves as a whole. Otherwise the reward has a law of its own.
-    as_one = confidence.is_joint and learns_reward and known.free_mass[pair] > 1 - 1e-9
-    size, moves = _empirical_law(stats, known, confidence, bias, pair, as_one, row)
+    as_one = _moves_as_one(known, confidence, pair)
+    size, moves = _empirical_law(stats, known, confidence, pair, as_one, row)
     if count > 0 and is_optimistic:
         share = prior_weight(confidence, count) if learns_reward else 0.0
         if as_one:
@@ -154,7 +201,7 @@ def _with_exit(bias: Floats, unseen: int, chance: float, size: int, row: Row) ->
 
 @inner()
 def _empirical_law(
-    stats: Statistics, known: KnownEntries, confidence: Confidence, bias: Floats, pair: int, as_one: bool, row: Row
+    stats: Statistics, known: KnownEntries, confidence: Confidence, pair: int, as_one: bool, row: Row
 ) -> tuple[int, float]:
     """Write the empirical law of the unknown moves into `row`. Returns its length and its number of samples.
 
@@ -215,7 +262,7 @@ def _tilted(
         top = near
     # With borrowed samples, the reward can rest on more of them than the moves do.
     tries = min(count, moves / known.free_mass[pair]) if size else count
-    far = jump_share(confidence, tries, visits)
+    far = 1.0 if confidence.radii[pair] else jump_share(confidence, tries, visits)
     ceiling = bias[near] + far * (bias[top] - bias[near])
 
     rooms = row.shortfalls[size : 2 * size]
@@ -224,7 +271,7 @@ def _tilted(
         row.shortfalls[place] += ceiling - bias[row.states[place]]
     budget = threshold(confidence, tries, visits, min(staying, 1.0), stats.reward_sums[state, action] / count)
     new_mean = maximise_in_ball(
-        budget,
+        max(budget, confidence.radii[pair]),
         mean,
         count,
         confidence.is_normal,

@@ -7,7 +7,8 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints, totals_by
 from del_opt.agent.estimation.borrowing import Borrowed
 from del_opt.agent.estimation.counts import Statistics
-from del_opt.agent.estimation.known_entries import KnownEntries
+from del_opt.agent.estimation.known_entries import KnownEntries, with_known_parts
+from del_opt.agent.estimation.samples import Samples, estimate_model
 from del_opt.agent.knowledge.fitting import Fit, Fitter
 from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.agent.progress import Progress
@@ -15,7 +16,10 @@ from del_opt.agent.settings import Settings
 from del_opt.agent.travel.bonuses import with_bonuses, with_fits
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.epochs import Epoch
-from del_opt.agent.travel.policy_iteration import OptimisticPlan, optimistic_plan, optimistic_values
+from del_opt.agent.travel.joint_ball import Evidence
+from del_opt.agent.travel.loops import Loops, cheapest_loops
+from del_opt.agent.travel.policy_iteration import OptimisticPlan, optimistic_plan, optimistic_values, row_buffer
+from del_opt.agent.travel.rounds import Round, Schedule, radii_for
 from del_opt.model.rewards import RewardModel
 
 _WORK_A_STEP = 8  # Solves read at most this many pairs and outcomes for each step that is played.
@@ -38,6 +42,7 @@ class OptimisticPlanner:
         self.borrowing = knowledge.borrowing(available, reward_model) if settings.pooling else None
         self.fitters = knowledge.fitters(available, reward_model)
         self.tables = knowledge.table_pooling(available) if settings.pooling else None
+        self.schedule = Schedule.of(*available.shape)
 
     def epoch(self, progress: Progress) -> Epoch:
         t = progress.t
@@ -45,13 +50,23 @@ class OptimisticPlanner:
         stats = self._shared(progress.stats)
         sizes = stats.counts
         confidence = self._confidence(progress, stats, is_optimistic=True)
+        round_start, next_round = self.schedule.around(t)
+        if round_start:
+            radii = self._radii(progress, stats, confidence, round_start)
+            confidence = confidence._replace(counted=self.schedule.first / t, radii=radii)
         own = self.known
         borrowed = self._borrowed(progress, stats)
         if borrowed is not None:
             assert progress.epoch is not None
             room = _room(stats, own, borrowed.stats, own, confidence, progress.epoch.plan.bias)
             stats = borrowed.stats
-            own = own._replace(bonuses=room.clip(0, borrowed.bonuses))
+            bonuses = borrowed.bonuses
+            if confidence.radii.any():  # Pairs that borrow the same samples cannot share a threshold.
+                in_full = (confidence.radii > 0) * self.schedule.thresholds(self.settings, round_start, stats.counts)
+                bias = progress.epoch.plan.bias
+                wider = optimistic_values(stats, own, confidence._replace(radii=in_full), bias)
+                bonuses = bonuses + np.maximum(wider - optimistic_values(stats, own, confidence, bias), 0) * confidence.scale
+            own = own._replace(bonuses=room.clip(0, bonuses))
             # Neighbours that lack samples would all take them at once, so only a state's leader counts them all here.
             is_leader = _is_greatest(sizes) & _is_greatest(borrowed.nearby)
             sizes = np.where(is_leader, np.maximum(sizes, borrowed.nearby), sizes)
@@ -77,24 +92,48 @@ class OptimisticPlanner:
             confidence=confidence,
             growth=growth,
             due_counts=progress.stats.counts + np.maximum(1, np.floor(growth * sizes)),
-            due_step=np.array([t + max(1, int(growth * t))]),
+            due_step=np.array([min(t + max(1, int(growth * t)), next_round)]),
             earliest_step=t + can_wait * _least_epoch_length(stats, known),
         )
 
     def policy(self, progress: Progress) -> Ints:
         """The optimal policy of the estimate, with no optimism."""
-        stats = self._shared(progress.stats)
-        if self.borrowing is not None:
-            stats = self.borrowing.smoothed(progress.stats, stats)
-        confidence = self._confidence(progress, stats, is_optimistic=False)
-        known = self._with_fits(progress, self.known, self.fits(progress))
-        return self._plan(progress, stats, known, confidence).actions
+        stats, known = self._best_estimate(progress)
+        return self._plan(progress, stats, known, self._confidence(progress, stats, is_optimistic=False)).actions
 
     def fits(self, progress: Progress) -> list[tuple[Fitter, Fit]]:
         return [
             (fitter, fitter.fit(progress.stats, progress.observations, progress.memory.get(f"theta {number}")))
             for number, fitter in enumerate(self.fitters)
         ]
+
+    def _best_estimate(self, progress: Progress) -> tuple[Statistics, KnownEntries]:
+        """The samples and the fitted laws that estimate each pair best, with all that the structure tells."""
+        stats = self._shared(progress.stats)
+        if self.borrowing is not None:
+            stats = self.borrowing.smoothed(progress.stats, stats)
+        return stats, self._with_fits(progress, self.known, self.fits(progress))
+
+    def _radii(self, progress: Progress, stats: Statistics, confidence: Confidence, round_start: int) -> Floats:
+        """Each pair's radius in the loops that its own samples, or those of its class, have not ruled out."""
+        present = progress.round
+        if present is None or present.start != round_start:
+            present = Round(round_start, self._loops(progress))
+        if not len(present.loops.levels):
+            progress.round = present
+            return confidence.radii
+        thresholds = self.schedule.thresholds(self.settings, round_start, stats.counts)
+        classes = np.arange(len(thresholds)) if self.sharing is None else np.unique(self.sharing.groups, return_inverse=True)[1]
+        evidence = Evidence(stats, self.known, confidence, thresholds, classes, row_buffer(stats, self.known))
+        radii, progress.round = radii_for(evidence, present)
+        return radii
+
+    def _loops(self, progress: Progress) -> Loops:
+        stats, known = self._best_estimate(progress)
+        estimate = estimate_model(Samples.of(stats), None, self.available, self.reward_model, 0.0, None)
+        is_told = (~np.isnan(known.means) & (known.free_mass == 0)).reshape(self.available.shape)
+        is_estimated = self.available & ((stats.counts > 0) | is_told)
+        return cheapest_loops(with_known_parts(estimate, known), is_estimated, progress.stats.counts.argmax(axis=1))
 
     def _shared(self, stats: Statistics) -> Statistics:
         return stats if self.sharing is None else self.sharing.shared(stats, self.available)

@@ -71,7 +71,7 @@ def row_buffer(stats: Statistics, known: KnownEntries) -> Row:
 
 
 @inner(allocates=True)
-def _find_best_successors(stats: Statistics, known: KnownEntries, bias: Floats, best_successors: Ints) -> None:
+def find_best_successors(stats: Statistics, known: KnownEntries, bias: Floats, best_successors: Ints) -> None:
     n_states, n_actions = stats.counts.shape
     kinds = np.ones(n_states, np.int64)
     for state in range(n_states):
@@ -104,7 +104,7 @@ def _improve(
 ) -> float:
     """Write each state's greedy action and its optimistic law. Returns the greatest Bellman residual."""
     n_states, n_actions = stats.counts.shape
-    _find_best_successors(stats, known, bias, best_successors)
+    find_best_successors(stats, known, bias, best_successors)
     residual = 0.0
     for state in range(n_states):
         best = -np.inf
@@ -137,7 +137,7 @@ def _fill_values(
     row: Row,
     values: Floats,
 ) -> None:
-    _find_best_successors(stats, known, bias, best_successors)
+    find_best_successors(stats, known, bias, best_successors)
     for pair in range(len(values)):
         if known.available[pair]:
             values[pair] = optimistic_law(stats, known, confidence, bias, best_successors, pair, row)[0]

@@ -1,0 +1,167 @@
+"""The policies that could be better than the estimate's own: for each pair, the loop of least regret through it.
+
+A *loop* plays its pair at a state, the root, and then comes back there by the way of least regret. If w is the value of
+that way, a change of laws makes the loop beat the gain g when
+
+    Σ_i uses(i) (u′(i; w) − u(i; w))  >  the loop's regret,
+
+where uses(i) is how much more often the loop plays the pair i than optimal play would in the same time. That is exact
+for all rewards and for the moves of the loop's own pair, and right to first order for the moves of the others.
+
+Rewards are measured from the bottom of the reward model's range, in units of its scale.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.compiled import compiled, inner
+from del_opt.agent.estimation.counts import SHORT_RUN
+from del_opt.agent.estimation.replanning import LEAK, replan
+from del_opt.agent.estimation.samples import Model
+from del_opt.planning.elimination import Eliminated, eliminate, visits_in_a_loop
+
+_STEP_COST = 100 * LEAK  # of the bias's span. Without it, a way could wait at home for ever at no regret.
+_LEAST_USE = 1e-3
+
+
+class Loops(NamedTuple):
+    """Each table has a row for each loop, and a column for each state."""
+
+    actions: Ints
+    uses: Floats
+    potentials: Floats
+    """w."""
+    levels: Floats
+    """The loop beats the gain if Σ uses u′(w) is above this."""
+
+    @classmethod
+    def blank(cls, n_loops: int, n_states: int) -> "Loops":
+        shape = (n_loops, n_states)
+        return cls(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape), np.zeros(n_loops))
+
+    def taken(self, chosen: Bools) -> "Loops":
+        return Loops._make(table[chosen] for table in self)
+
+
+class _Planned(NamedTuple):
+    """An estimate with its optimal policy."""
+
+    transitions: Floats
+    rewards: Floats
+    allowed: Bools
+    gaps: Floats
+    bias: Floats
+    policy: Ints
+
+
+def cheapest_loops(estimate: Model, is_estimated: Bools, policy: Ints) -> Loops:
+    """One loop for each pair that `is_estimated`, of which nothing else is played. Planning starts from `policy`."""
+    model = estimate.reward_model
+    rewards = (estimate.rewards - (model.low if model.bounded else 0.0)) / model.scale
+    allowed = is_estimated | (estimate.available & ~is_estimated.any(axis=1, keepdims=True))
+    bias, values = replan(estimate.transitions, rewards, allowed, policy)
+    gaps = np.maximum(np.take_along_axis(values, policy[:, None], axis=1) - values, 0)
+
+    loops = Loops.blank(int(is_estimated.sum()), len(policy))
+    _fill_loops(_Planned(estimate.transitions, rewards, allowed, gaps, bias, policy), is_estimated, loops)
+    return loops
+
+
+@compiled(light=SHORT_RUN, error_model="numpy")
+def _fill_loops(planned: _Planned, is_estimated: Bools, loops: Loops) -> None:
+    n_states, n_actions = is_estimated.shape
+    step_cost = _STEP_COST * (1 + planned.bias.max())
+    optimal_chain = _chain_to(planned, planned.policy, 0)
+    at_home = _visits_after(optimal_chain, planned.transitions[planned.policy[0]])
+    home_time = _total(at_home)
+
+    number = 0
+    for root in range(n_states):
+        actions = planned.policy.copy()
+        regrets = _way_to(planned, root, step_cost, actions)
+        potential = planned.bias - regrets
+        chain = _chain_to(planned, actions, root)
+        values = np.empty(n_states)
+        for state in range(n_states):
+            values[state] = _value(planned, state, actions[state], potential)
+
+        for action in range(n_actions):
+            if not is_estimated[root, action]:
+                continue
+            actions[root] = action
+            values[root] = _value(planned, root, action, potential)
+            law = planned.transitions[root * n_actions + action]
+            visits = _visits_after(chain, law)
+            duration = _total(visits)
+            level = planned.gaps[root, action] + step_cost
+            for state in range(n_states):
+                uses = visits[state] - (actions[state] == planned.policy[state]) * duration * at_home[state] / home_time
+                uses *= uses > _LEAST_USE
+                level += law[state] * regrets[state] + uses * values[state]
+                loops.actions[number, state] = actions[state]
+                loops.uses[number, state] = uses
+                loops.potentials[number, state] = potential[state]
+            loops.levels[number] = level
+            number += 1
+
+
+@inner(allocates=True)
+def _way_to(planned: _Planned, root: int, step_cost: float, actions: Ints) -> Floats:
+    """The least regret on the way from each state to `root`. It improves `actions` in place to attain that."""
+    n_states, n_actions = planned.gaps.shape
+    moves = planned.transitions.copy()
+    rewards = -planned.gaps - step_cost
+    for action in range(n_actions):
+        rewards[root, action] = 0.0
+        for state in range(n_states):
+            moves[root * n_actions + action, state] = state == root
+    bias, _ = replan(moves, rewards, planned.allowed, actions)
+    return bias[root] - bias
+
+
+@inner(allocates=True)
+def _chain_to(planned: _Planned, actions: Ints, root: int) -> Eliminated:
+    """What leaks goes to `root`, so that every state reaches it."""
+    n_states, n_actions = planned.gaps.shape
+    moves = np.empty((n_states, n_states))
+    for state in range(n_states):
+        for next_state in range(n_states):
+            moves[state, next_state] = planned.transitions[state * n_actions + actions[state], next_state]
+        moves[state, root] += LEAK
+    return eliminate(moves, root)
+
+
+@inner(allocates=True)
+def _visits_after(chain: Eliminated, law: Floats) -> Floats:
+    """The visits to each state between two to the anchor, if the anchor moves by `law`."""
+    moves, leaving, anchor, _ = chain
+    for state in range(len(law)):
+        moves[anchor, state] = law[state]
+    for state in range(len(law)):
+        if state != anchor and moves[anchor, state] > 0:
+            share = moves[anchor, state] / leaving[state]
+            for later in range(state + 1, len(law)):
+                moves[anchor, later] += share * moves[state, later]
+    visits = np.empty(len(law))
+    visits_in_a_loop(chain, visits)
+    return visits
+
+
+@inner()
+def _value(planned: _Planned, state: int, action: int, potential: Floats) -> float:
+    """u = r + p·w."""
+    law = planned.transitions[state * planned.gaps.shape[1] + action]
+    value = planned.rewards[state, action]
+    for next_state in range(len(law)):
+        value += law[next_state] * potential[next_state]
+    return value
+
+
+@inner()
+def _total(values: Floats) -> float:
+    total = 0.0
+    for place in range(len(values)):
+        total += values[place]
+    return total
