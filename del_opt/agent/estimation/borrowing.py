@@ -8,6 +8,9 @@ samples gives a bound on j: its value, plus the mean distance, plus √(2γ) sta
 which are also the multipliers of the envelope's row for lifting j to the level v. A pair may always use its own
 samples alone, so knowing the distances never widens a bound, and distances that say nothing change nothing.
 
+A lender whose u(i) + ℓ(i, j) is below the pair's own estimate has been unlucky, or the pair has been lucky. Its samples
+then weigh as much as the pair's own and no more, as in the most likely member of the structure.
+
 Rewards and moves have their own distances, and so their own weights.
 """
 
@@ -47,7 +50,7 @@ class _Half(NamedTuple):
 
 
 class _Loans(NamedTuple):
-    """The weights of one half, as sparse rows. While a pair's row is sought, `weights` holds its lenders' heights."""
+    """The weights of one half, as sparse rows. While a pair's row is sought, it has its lenders' ranks and heights."""
 
     indptr: Ints
     lenders: Ints
@@ -189,9 +192,9 @@ def _list_lenders(half: _Half, pair: int, loans: _Loans) -> float:
         if distance >= 1:
             break
         lender = half.lenders[pair, rank]
-        height = half.values[lender] + distance
+        height = max(half.values[lender] + distance, half.values[pair])
         if half.counts[lender] > 0 and (height < half.top or distance == 0 or half.counts[pair] == 0):
-            loans.lenders[end] = lender
+            loans.lenders[end] = rank
             loans.weights[end] = height
             count += half.counts[lender]
             end += 1
@@ -220,7 +223,7 @@ def _level(half: _Half, pair: int, tilt: float, loans: _Loans) -> tuple[float, f
         for place in range(start, loans.indptr[pair + 1]):
             height = loans.weights[place]
             if height < level:
-                lent = half.counts[loans.lenders[place]]
+                lent = half.counts[half.lenders[pair, loans.lenders[place]]]
                 count += lent
                 total += lent * height
                 squares += lent * np.square(level - height)
@@ -253,11 +256,12 @@ def _write_weights(half: _Half, pair: int, level: float, loans: _Loans) -> bool:
     second = 0.0
     distance = 0.0
     for place in range(start, end):
-        lender = loans.lenders[place]
+        rank = loans.lenders[place]
+        lender = loans.lenders[place] = half.lenders[pair, rank]
         weight = level - loans.weights[place]
         first += half.counts[lender] * weight
         second += half.counts[lender] * np.square(weight)
-        distance += half.counts[lender] * weight * (loans.weights[place] - half.values[lender])
+        distance += half.counts[lender] * weight * half.distances[pair, rank]
     for place in range(start, end):
         loans.weights[place] = (level - loans.weights[place]) * first / second
     loans.distances[pair] = distance / first

@@ -56,26 +56,26 @@ class _Planned(NamedTuple):
     policy: Ints
 
 
-def cheapest_loops(estimate: Model, is_estimated: Bools, policy: Ints) -> Loops:
-    """One loop for each pair that `is_estimated`, of which nothing else is played. Planning starts from `policy`."""
+def cheapest_loops(estimate: Model, is_estimated: Bools, counts: Floats) -> Loops:
+    """One loop for each pair that `is_estimated`. The loops play no other pair where they can help it."""
     model = estimate.reward_model
     rewards = (estimate.rewards - (model.low if model.bounded else 0.0)) / model.scale
     allowed = is_estimated | (estimate.available & ~is_estimated.any(axis=1, keepdims=True))
+    policy = counts.argmax(axis=1)
     bias, values = replan(estimate.transitions, rewards, allowed, policy)
     gaps = np.maximum(np.take_along_axis(values, policy[:, None], axis=1) - values, 0)
 
     loops = Loops.blank(int(is_estimated.sum()), len(policy))
-    _fill_loops(_Planned(estimate.transitions, rewards, allowed, gaps, bias, policy), is_estimated, loops)
+    planned = _Planned(estimate.transitions, rewards, allowed, gaps, bias, policy)
+    _fill_loops(planned, is_estimated, counts / counts.sum(), loops)
     return loops
 
 
 @compiled(light=SHORT_RUN, error_model="numpy")
-def _fill_loops(planned: _Planned, is_estimated: Bools, loops: Loops) -> None:
+def _fill_loops(planned: _Planned, is_estimated: Bools, frequencies: Floats, loops: Loops) -> None:
     n_states, n_actions = is_estimated.shape
     step_cost = _STEP_COST * (1 + planned.bias.max())
-    optimal_chain = _chain_to(planned, planned.policy, 0)
-    at_home = _visits_after(optimal_chain, planned.transitions[planned.policy[0]])
-    home_time = _total(at_home)
+    occupancies = _occupancies(planned, frequencies)
 
     number = 0
     for root in range(n_states):
@@ -97,7 +97,7 @@ def _fill_loops(planned: _Planned, is_estimated: Bools, loops: Loops) -> None:
             duration = _total(visits)
             level = planned.gaps[root, action] + step_cost
             for state in range(n_states):
-                uses = visits[state] - (actions[state] == planned.policy[state]) * duration * at_home[state] / home_time
+                uses = visits[state] - (actions[state] == planned.policy[state]) * duration * occupancies[state]
                 uses *= uses > _LEAST_USE
                 level += law[state] * regrets[state] + uses * values[state]
                 loops.actions[number, state] = actions[state]
@@ -105,6 +105,20 @@ def _fill_loops(planned: _Planned, is_estimated: Bools, loops: Loops) -> None:
                 loops.potentials[number, state] = potential[state]
             loops.levels[number] = level
             number += 1
+
+
+@inner(allocates=True)
+def _occupancies(planned: _Planned, frequencies: Floats) -> Floats:
+    """The share of the steps that optimal play spends at each state, as far as the agent has really played so.
+
+    The lower bound takes those pairs as known. One that the agent has shunned is not, however good it now looks.
+    """
+    policy = planned.policy
+    visits = _visits_after(_chain_to(planned, policy, 0), planned.transitions[policy[0]])
+    duration = _total(visits)
+    for state in range(len(policy)):
+        visits[state] = min(visits[state] / duration, 2 * frequencies[state, policy[state]])
+    return visits
 
 
 @inner(allocates=True)

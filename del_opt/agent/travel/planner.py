@@ -43,30 +43,21 @@ class OptimisticPlanner:
         self.fitters = knowledge.fitters(available, reward_model)
         self.tables = knowledge.table_pooling(available) if settings.pooling else None
         self.schedule = Schedule.of(*available.shape)
+        self.classes = np.arange(available.size)
+        if self.sharing is not None:
+            self.classes = np.unique(self.sharing.groups, return_inverse=True)[1]
 
     def epoch(self, progress: Progress) -> Epoch:
         t = progress.t
         growth = self.settings.growth
         stats = self._shared(progress.stats)
         sizes = stats.counts
-        confidence = self._confidence(progress, stats, is_optimistic=True)
-        round_start, next_round = self.schedule.around(t)
-        if round_start:
-            radii = self._radii(progress, stats, confidence, round_start)
-            confidence = confidence._replace(counted=self.schedule.first / t, radii=radii)
+        confidence = self._with_radii(progress, stats, self._confidence(progress, stats, is_optimistic=True))
         own = self.known
         borrowed = self._borrowed(progress, stats)
         if borrowed is not None:
-            assert progress.epoch is not None
-            room = _room(stats, own, borrowed.stats, own, confidence, progress.epoch.plan.bias)
+            own = own._replace(bonuses=self._bonuses_for(borrowed, progress, stats, confidence))
             stats = borrowed.stats
-            bonuses = borrowed.bonuses
-            if confidence.radii.any():  # Pairs that borrow the same samples cannot share a threshold.
-                in_full = (confidence.radii > 0) * self.schedule.thresholds(self.settings, round_start, stats.counts)
-                bias = progress.epoch.plan.bias
-                wider = optimistic_values(stats, own, confidence._replace(radii=in_full), bias)
-                bonuses = bonuses + np.maximum(wider - optimistic_values(stats, own, confidence, bias), 0) * confidence.scale
-            own = own._replace(bonuses=room.clip(0, bonuses))
             # Neighbours that lack samples would all take them at once, so only a state's leader counts them all here.
             is_leader = _is_greatest(sizes) & _is_greatest(borrowed.nearby)
             sizes = np.where(is_leader, np.maximum(sizes, borrowed.nearby), sizes)
@@ -92,7 +83,7 @@ class OptimisticPlanner:
             confidence=confidence,
             growth=growth,
             due_counts=progress.stats.counts + np.maximum(1, np.floor(growth * sizes)),
-            due_step=np.array([min(t + max(1, int(growth * t)), next_round)]),
+            due_step=np.array([min(t + max(1, int(growth * t)), self.schedule.next_after(t))]),
             earliest_step=t + can_wait * _least_epoch_length(stats, known),
         )
 
@@ -114,26 +105,25 @@ class OptimisticPlanner:
             stats = self.borrowing.smoothed(progress.stats, stats)
         return stats, self._with_fits(progress, self.known, self.fits(progress))
 
-    def _radii(self, progress: Progress, stats: Statistics, confidence: Confidence, round_start: int) -> Floats:
-        """Each pair's radius in the loops that its own samples, or those of its class, have not ruled out."""
+    def _with_radii(self, progress: Progress, stats: Statistics, confidence: Confidence) -> Confidence:
+        """Once the rounds have begun, they take over from the eased thresholds, which then stop growing."""
+        start = self.schedule.round_at(progress.t)
+        if start is None:
+            return confidence
         present = progress.round
-        if present is None or present.start != round_start:
-            present = Round(round_start, self._loops(progress))
-        if not len(present.loops.levels):
-            progress.round = present
-            return confidence.radii
-        thresholds = self.schedule.thresholds(self.settings, round_start, stats.counts)
-        classes = np.arange(len(thresholds)) if self.sharing is None else np.unique(self.sharing.groups, return_inverse=True)[1]
-        evidence = Evidence(stats, self.known, confidence, thresholds, classes, row_buffer(stats, self.known))
+        if present is None or present.start != start:
+            present = Round(start, self._loops(progress))
+        thresholds = self.schedule.thresholds(self.settings, progress.t, stats.counts)
+        evidence = Evidence(stats, self.known, confidence, thresholds, self.classes, row_buffer(stats, self.known))
         radii, progress.round = radii_for(evidence, present)
-        return radii
+        return confidence._replace(counted=self.schedule.first / progress.t, radii=radii)
 
     def _loops(self, progress: Progress) -> Loops:
         stats, known = self._best_estimate(progress)
         estimate = estimate_model(Samples.of(stats), None, self.available, self.reward_model, 0.0, None)
         is_told = (~np.isnan(known.means) & (known.free_mass == 0)).reshape(self.available.shape)
         is_estimated = self.available & ((stats.counts > 0) | is_told)
-        return cheapest_loops(with_known_parts(estimate, known), is_estimated, progress.stats.counts.argmax(axis=1))
+        return cheapest_loops(with_known_parts(estimate, known), is_estimated, progress.stats.counts)
 
     def _shared(self, stats: Statistics) -> Statistics:
         return stats if self.sharing is None else self.sharing.shared(stats, self.available)
@@ -144,6 +134,21 @@ class OptimisticPlanner:
         bias = progress.epoch.plan.bias * self.reward_model.scale
         evidence = np.broadcast_to(self.settings.threshold_at(progress.t, shared.counts), self.available.shape)
         return self.borrowing.borrowed(progress.stats, shared, self.known, self.reward_model, bias, evidence.flatten())
+
+    def _bonuses_for(self, borrowed: Borrowed, progress: Progress, own: Statistics, confidence: Confidence) -> Floats:
+        """They give each pair the lower of two bounds: that of its own samples, and that of the borrowed ones.
+
+        The second is not eased, or it would be one more way to write off a good pair. Nor do the pairs of a loop share
+        its threshold, since they may all have borrowed the same samples.
+        """
+        assert progress.epoch is not None
+        bias = progress.epoch.plan.bias
+        in_full = confidence._replace(radii=self.schedule.thresholds(self.settings, progress.t, borrowed.stats.counts))
+        planned = optimistic_values(borrowed.stats, self.known, confidence, bias)
+        widened = optimistic_values(borrowed.stats, self.known, in_full, bias)
+        alone = optimistic_values(own, self.known, confidence, bias)
+        most = borrowed.bonuses + np.maximum(widened - planned, 0) * confidence.scale
+        return ((alone - planned) * confidence.scale).clip(0, most)
 
     def _with_fits(self, progress: Progress, own: KnownEntries, fits: list[tuple[Fitter, Fit]]) -> KnownEntries:
         fitted = with_fits(own, fits, progress.t)
@@ -170,7 +175,9 @@ class OptimisticPlanner:
             sharing.append(self.tables.pairs_per_parameter)
         if min(sharing) >= _WIDELY_SHARED:
             return fitted._replace(bonuses=own.bonuses + bonuses)  # A pair's own samples would only add noise.
-        room = _room(stats, own, stats, fitted, confidence, bias)
+        # A pair must not look better than by its own samples alone.
+        alone = optimistic_values(stats, own, confidence, bias)
+        room = (alone - optimistic_values(stats, fitted, confidence, bias)) * confidence.scale
         return fitted._replace(bonuses=own.bonuses + room.clip(-bonuses, bonuses))
 
     def _confidence(self, progress: Progress, stats: Statistics, is_optimistic: bool) -> Confidence:
@@ -184,14 +191,6 @@ class OptimisticPlanner:
         last = progress.epoch
         guess, gain = (np.zeros(len(self.available)), 0.0) if last is None else last.plan[1:3]
         return optimistic_plan(stats, known, confidence, reference, guess, gain, tolerance=0.1 / sqrt(progress.t))
-
-
-def _room(
-    own: Statistics, known: KnownEntries, pooled: Statistics, fitted: KnownEntries, confidence: Confidence, bias: Floats
-) -> Floats:
-    """The most bonus that a structure may give each pair: it must not look better than by its `own` samples alone."""
-    alone = optimistic_values(own, known, confidence, bias)
-    return (alone - optimistic_values(pooled, fitted, confidence, bias)) * confidence.scale
 
 
 def _is_greatest(table: Floats) -> Bools:

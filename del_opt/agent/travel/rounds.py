@@ -33,24 +33,32 @@ class Schedule(NamedTuple):
     def of(cls, n_states: int, n_actions: int) -> "Schedule":
         return cls(max(_FIRST_ROUND, int(n_states**3 * (n_states + 10 * n_actions) / _WORK_A_STEP)))
 
-    def around(self, t: int) -> tuple[int, int]:
-        """The steps at which the present round and the next one start. The time before the first counts as from 0."""
-        start = 0
-        following = self.first
-        while following <= t:
-            start = following
-            following = int(_GROWTH * following)
-        return start, following
+    def round_at(self, t: int) -> int | None:
+        """The step at which the present round started; None before the first."""
+        start = self.first
+        while int(_GROWTH * start) <= t:
+            start = int(_GROWTH * start)
+        return start if start <= t else None
 
-    def thresholds(self, settings: Settings, start: int, counts: Floats) -> Floats:
-        """γ_t for each pair, flat. The first round asks for half, so that the regret has no one great step."""
-        stakes = np.log1p(start / np.maximum(counts.ravel(), 1))
-        return np.broadcast_to(settings.evidence_at(start, stakes), stakes.shape) * (0.5 if start == self.first else 1)
+    def next_after(self, t: int) -> int:
+        start = self.round_at(t)
+        return self.first if start is None else int(_GROWTH * start)
+
+    def thresholds(self, settings: Settings, t: int, counts: Floats) -> Floats:
+        """γ_t for each pair, flat. A loop that proved better would be played at every step, so the stake is t."""
+        start = self.round_at(t)
+        if start is None:
+            return np.broadcast_to(settings.threshold_at(t, counts), counts.shape).flatten()
+        stakes = np.log1p(start / np.maximum(counts, 1))
+        share = 0.5 if start == self.first else 1.0  # so that the regret has no one great step
+        return share * np.broadcast_to(settings.evidence_at(start, stakes), counts.shape).flatten()
 
 
 def radii_for(evidence: Evidence, present: Round) -> tuple[Floats, Round]:
     """Each pair's radius, and the round without the loops that are now ruled out."""
     radii = np.zeros(len(evidence.thresholds))
+    if not len(present.loops.levels):
+        return radii, present
     loops = Loops._make(table.copy() for table in present.loops)  # The old round must outlive a Ctrl-C.
     is_open = np.zeros(len(loops.levels), dtype=bool)
     find_radii(evidence, loops, is_open, radii)
