@@ -37,6 +37,8 @@ class Bracket:
     """Whatever else the route needs later, for witnesses and certificates."""
     multipliers: Floats = field(default_factory=lambda: np.zeros(0))
     """The duals of the programme's `constraints`, whose part of `lower` is not in `duals`."""
+    unrefuted: Floats | None = None
+    """The cheapest rates against which a local search found no cut. They prove nothing."""
 
     @classmethod
     def of_search(cls, outcome: Outcome) -> "Bracket":
@@ -51,6 +53,7 @@ class Bracket:
             status=outcome.status,
             why=outcome.why,
             multipliers=lower.duals.multipliers,
+            unrefuted=lower.unrefuted,
         )
 
     @classmethod

@@ -10,10 +10,12 @@ from scipy import sparse
 from del_opt._support.arrays import Floats
 from del_opt._support.budget import Budget
 from del_opt.agent.oracles.protocol import Estimate, Travel
+from del_opt.constants.bracket import Bracket
 from del_opt.constants.claims import Status
 from del_opt.constants.engine.constrained import master_for
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.search import Options
+from del_opt.constants.engine.warm_start import WarmStart
 from del_opt.constants.routes import route_of
 from del_opt.constants.routes.base import Route
 from del_opt.errors import GainError, InfeasibleError, InputError, SolverError, StructureError
@@ -25,7 +27,7 @@ from del_opt.structures.base import Structure
 
 _ACCURACY = 0.05
 _FIRST_SEARCH = 200  # steps
-_LEAST_WORK = 1e5  # A search may do this much, and one more unit for each step played.
+_LEAST_WORK = 4e5  # A search may do this much, and one more unit for each step played.
 _WAIT = 1.25  # While the optimal policy keeps changing, t grows by this factor between searches.
 
 
@@ -73,7 +75,7 @@ class Programme(NamedTuple):
             return None
 
     def solved(self, estimate: Estimate, question: Question, route: Route) -> Floats:
-        """The rates of the bracket's upper end, as (S, A).
+        """The rates as (S, A).
 
         Noise can make the constraints infeasible for an estimate. To stop exploring would keep it so, and the rates
         are then the nearest to the unconstrained ones that meet the constraints.
@@ -94,12 +96,13 @@ class Programme(NamedTuple):
 
     def _rates(self, estimate: Estimate, question: Question, route: Route, rows: Constraints | None) -> Floats:
         budget = Budget(allowed=_LEAST_WORK + estimate.t)
-        found = route.solve(question, Options(_ACCURACY, self.backend, budget, constraints=rows))
+        options = Options(_ACCURACY, self.backend, budget, constraints=rows, warm_start=WarmStart(estimate.memory))
+        found = route.solve(question, options)
         if found.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
         if found.upper == np.inf:
             raise SolverError("no rates were shown to give enough information")
-        return found.programme.rates_table(found.rates)
+        return found.programme.rates_table(found.rates if rows is not None else _rates_to_follow(found, question))
 
     def _rows(self, estimate: Estimate, question: Question) -> Constraints | None:
         """The user's rows, over all pairs. They may name a pair that this estimate takes to be optimal."""
@@ -126,3 +129,12 @@ class Programme(NamedTuple):
             if not isinstance(error.__cause__, KeyError):
                 raise
         return written_on(mdp.available)
+
+
+def _rates_to_follow(found: Bracket, question: Question) -> Floats:
+    """Those of the upper end. On a short budget it can be ten times too dear, and a learner needs no proof."""
+    if found.status is Status.SOLVED or found.unrefuted is None:
+        return found.rates
+    least_information = (found.programme.weights @ found.unrefuted).min(initial=1.0)
+    rates = found.unrefuted / least_information
+    return rates if rates @ question.gaps[found.programme.columns] < found.upper else found.rates

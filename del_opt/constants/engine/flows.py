@@ -1,5 +1,6 @@
 """The rates that meet the flow rows: one that is positive everywhere, and the mending of a solver's answers."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -173,6 +174,14 @@ class Flows:
         if balanced is None:
             raise SolverError("the flow LP's answer could not be balanced")
         return balanced
+
+    def near(self, rates: Floats | None) -> Floats | None:
+        """A flow near the positive rates of another MDP's flow; None if there are none, or none is found."""
+        if rates is None or not (rates > 0).all():
+            return None
+        with np.errstate(all="ignore"), suppress(SolverError):
+            return _balanced(self.network, rates)
+        return None
 
     def covering(self, weights: sparse.csr_array, rates: Floats) -> Floats:
         """The cheaper of two flows that meet every row: `rates` scaled up, or topped up with the base flow."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from del_opt._support.arrays import Floats
@@ -16,6 +17,7 @@ from del_opt.constants.engine.cutting_planes import Separator, cutting_planes
 from del_opt.constants.engine.flows import Flows
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
+from del_opt.constants.engine.warm_start import WarmStart
 from del_opt.constants.figures import outwards
 from del_opt.errors import InfeasibleError, InputError, SolverError
 from del_opt.formulations.constraints import Constraints
@@ -39,13 +41,17 @@ class Options(NamedTuple):
     progress: bool | None = False
     constraints: Callable[[Any], Any] | Constraints | None = None
     ray: Floats | None = None
+    warm_start: WarmStart | None = None
 
     def without_deadline(self) -> "Options":
         """For a solve that has no rough answer to give."""
         return self._replace(budget=UNLIMITED)
 
     def instance(self, question: Question, flows: Flows | None = None) -> Instance:
-        return Instance(question, self.backend, flows, ray=self.ray).with_rows_of(self.constraints)
+        instance = Instance(question, self.backend, flows, ray=self.ray)
+        if self.warm_start is not None:
+            instance = replace(instance, warm_start=self.warm_start.for_columns(instance.columns))
+        return instance.with_rows_of(self.constraints)
 
 
 def require_function(constraints: Any) -> None:

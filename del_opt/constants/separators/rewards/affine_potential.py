@@ -19,6 +19,7 @@ from scipy.linalg import lapack
 
 from del_opt._support.arrays import Floats
 from del_opt.constants.engine.flows import Flows
+from del_opt.constants.engine.warm_start import WarmStart
 from del_opt.constants.proofs.forms import AffinePotential, SparseTable
 from del_opt.constants.separators.rewards.metric import Metric
 from del_opt.constants.separators.rewards.moves import Moves, Tilt, scatter
@@ -75,6 +76,7 @@ class AffineSearch:
         self.worst_changes = np.zeros((n_columns, n_columns))
         """The Δ that each column's row was last judged by."""
         self.n_steps = 0
+        self._earlier_steps = 0
         self._dual_gaps = flows.prices
         self._scale = 1.0
         self.n_entries = Metric(space, rates).n_entries
@@ -86,11 +88,35 @@ class AffineSearch:
         of_rewards = n_columns * (0.002 * self.n_entries + by_entry * n_columns)
         return 900 + of_rewards + (0 if self.moves is None else 4e3 + 0.6 * n_columns * self.network.n_nodes)
 
+    def keep(self, warm_start: WarmStart) -> None:
+        """The multipliers are left out: their rows are found anew, and a few sweeps bring them back."""
+        point = self.point
+        warm_start.keep("affine columns", np.array([point.rates, point.prices, self.weights]))
+        warm_start.keep("affine slopes", point.slopes)
+        warm_start.keep("affine potential", point.potential)
+        warm_start.keep("affine steps", np.array([self._earlier_steps + self.n_steps]))
+
+    def resume(self, warm_start: WarmStart) -> None:
+        """Go on from where a search on a nearby MDP has stopped, if one has."""
+        n_nodes, n_columns = self.point.slopes.shape
+        of_columns = warm_start.recall("affine columns", n_columns)
+        slopes = warm_start.recall("affine slopes", n_columns)
+        potential = warm_start.recall("affine potential", n_nodes)
+        steps = warm_start.recall("affine steps", 1)
+        if of_columns is None or slopes is None or potential is None or steps is None:
+            return
+        rates = self.flows.near(of_columns[0])
+        if rates is not None and slopes.shape == self.point.slopes.shape:
+            self.point = Point(rates, potential, slopes, self.point.multipliers, of_columns[1])
+            self.mean = self.mean._replace(rates=rates.copy())
+            self.weights = of_columns[2]
+            self._earlier_steps = min(max(int(steps[0]), 0), 2 * _COOLING)  # The new optimum is some way off.
+
     def step(self) -> None:
         space = self.space
         self._take_new_rows()
         rates, _, slopes, multipliers, prices = self.point
-        cooling = 1 / (1 + self.n_steps / _COOLING)
+        cooling = 1 / (1 + (self._earlier_steps + self.n_steps) / _COOLING)
         typical_price = self.weights @ prices / self.weights.sum()
         blur = _TOP_BLUR * cooling * typical_price
 

@@ -40,6 +40,7 @@ class AffinePotentialSeparator(Separator):
     def __init__(self, master: MasterLP, space: RewardSpace) -> None:
         super().__init__(master)
         self.search = AffineSearch(space, self.instance.flows)
+        self.search.resume(self.instance.warm_start)
         self._has_failed = False
         self._n_projections = _MOST_PROJECTIONS
         self._random = np.random.default_rng(0)
@@ -64,6 +65,7 @@ class AffinePotentialSeparator(Separator):
             return
         budget.spend(2 * search.work_of_step)
         if found is not None:
+            search.keep(self.instance.warm_start)
             yield Separation(upper=Upper.of(self.instance, *found))
 
     def is_done(self) -> bool:

@@ -64,6 +64,22 @@ class LocalSearch:
     def binding_starts(self) -> list[Iterate]:
         return [iterate.copy() for iterate in self.binding_iterates()]
 
+    def keep_starts(self) -> None:
+        """Leave the binding iterates for a search on a nearby MDP."""
+        rows = [np.concatenate([each.policy, each.masses, each.point]) for each in self.binding_iterates()]
+        self.master.instance.warm_start.keep("iterates", np.reshape(rows, (-1, 3 * self.network.n_nodes + 1)))
+
+    def warm_starts(self) -> list[Iterate]:
+        """Those that such a search has left, if their policies are policies of this network."""
+        size = self.network.n_nodes
+        rows = self.master.instance.warm_start.recall("iterates", 3 * size + 1)
+        starts = []
+        for row in () if rows is None else rows.reshape(-1, 3 * size + 1):
+            policy = row[:size].astype(np.int64).clip(0, len(self.network.source) - 1)
+            if np.array_equal(self.network.source[policy], np.arange(size)):
+                starts.append(Iterate(policy, row[size : 2 * size], row[2 * size :]))
+        return starts
+
     def fresh_starts(self, query: Floats) -> Iterator[Iterate]:
         """For the columns whose single lifts cost the least: the way to the column's node, and the column there."""
         network = self.network
@@ -140,10 +156,18 @@ class PolicyDescent(Separator):
         self.search = search
         self.centre = positive_centre(self.master)
         """The positive flow that seems best."""
+        self.unrefuted: Floats | None = None
+        """The cheapest flow against which the descents found no cut, since the last fresh starts."""
         self._cheapest = np.inf
         """What it would cost if no descent has missed a confusing MDP, since the last fresh starts."""
         self._was_fresh = False
         self._round = 0
+
+    def start(self, budget: Budget) -> Iterator[Separation]:
+        """The cuts that bound on a nearby MDP, found again at its rates."""
+        if starts := self.search.warm_starts():
+            self.search.descend_from(starts, self.centre, budget)
+            yield Separation(self.search.take_cuts())
 
     def query(self, budget: Budget) -> Floats:
         return VERTEX_SHARE * self.master.rates + (1 - VERTEX_SHARE) * self.centre
@@ -159,7 +183,9 @@ class PolicyDescent(Separator):
         information = min(search.descend_from(starts, query, budget), self.master.least_information(query), 1e3)
         cost = float(self.instance.prices @ query) / information
         self.centre = query / information if cost < self._cheapest else (query + self.centre) / 2
-        self._cheapest = min(self._cheapest, cost)
+        if cost < self._cheapest:
+            self.unrefuted = self.centre
+            self._cheapest = cost
         yield Separation(search.take_cuts())
 
     def is_done(self) -> bool:

@@ -65,10 +65,12 @@ def cheap_cover(flows: Flows, rows: sparse.csr_array) -> Floats:
 
 
 def positive_centre(master: MasterLP) -> Floats:
-    """A flow like that of the upper bound, with a rate on every column, that costs about the lower bound."""
+    """A flow like the warm start's or the upper bound's, with a rate on every column, that costs about the lower bound."""
     flows = master.instance.flows
     upper = master.incumbent
-    centre = upper.rates / (flows.prices @ upper.rates) + 1e-3 * flows.base / (flows.prices @ flows.base)
+    guess = flows.near(master.instance.warm_start.recall("flow", len(upper.rates)))
+    rates = upper.rates if guess is None else guess
+    centre = rates / (flows.prices @ rates) + 1e-3 * flows.base / (flows.prices @ flows.base)
     return centre * (master.value or 1e-3 * upper.value)
 
 

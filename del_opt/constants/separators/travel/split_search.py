@@ -14,6 +14,7 @@ For any other structure, this searches the larger one with the same known parts 
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,6 +46,7 @@ class SplitSearch:
         self.network = master.instance.network
         self.budget = budget
         self.singles = SingleLifts(master)
+        self._unrefuted: Floats | None = None
 
     def run(self) -> bool:
         """Narrow the bounds. It returns whether a larger budget would have let it go on."""
@@ -77,6 +79,7 @@ class SplitSearch:
             return False
         if self.can_refine and network.n_nodes <= MOST_DENSE_NODES:
             self._refine()
+            master.lower = replace(master.lower, unrefuted=self._unrefuted)
             return self.budget.is_spent
 
         upper = master.upper
@@ -134,6 +137,10 @@ class SplitSearch:
         search = LocalSearch(master, self.singles.found, self.singles.ways)
         descent = PolicyDescent(search)
         cutting_planes(descent, self.budget.part(0.3))
+        search.keep_starts()
+        if descent.unrefuted is not None:
+            self.instance.warm_start.keep("flow", descent.unrefuted)
+            self._unrefuted = descent.unrefuted
         branching = FlowBranching(search, descent.centre, self.budget)
         if is_tied or master.instance.constraints is not None or self.network.n_nodes > MANY_NODES:
             cutting_planes(branching, self.budget)
