@@ -108,7 +108,9 @@ def tilted_value(
 
     size, moves = _empirical_law(stats, known, confidence, pair, as_one, row)
     mass = known.free_mass[pair]
-    ceiling = bias.min() if top == NOWHERE else bias[top]
+    if top == NOWHERE:
+        top = row.states[0] if size else state
+    ceiling = bias[top]
     for place in range(size):
         ceiling = max(ceiling, bias[row.states[place]])
     value += mass * ceiling
