@@ -64,6 +64,12 @@ def log(value: float) -> float:
     return math.log(value) if value >= 1 else 0.0
 
 
+@compiled(inline="always")
+def forced_minimum(visits: float) -> float:
+    """How often the estimate phase plays each action of a state with so many visits."""
+    return log(visits) / (1 + log(log(visits)))
+
+
 def well_sampled(counts: Ints, visits: Ints, available: Bools, patience: float) -> Bools:
     """C_t(x), given N_t(x, a) and N_t(x)."""
     needed = np.log(np.maximum(visits / patience, 1)) ** 2
@@ -125,7 +131,7 @@ def choose(counts: Floats, allocation: Allocation, state: int) -> tuple[int, int
 
     if most_on_optimal < np.square(log(visits / allocation.patience)) + 1:
         return least_optimal, MONOTONIZE
-    if fewest_known < log(visits) / (1 + log(log(visits))):
+    if fewest_known < forced_minimum(visits):
         return least_known, ESTIMATE
     if allocation.enough:
         return least_optimal, EXPLOIT

@@ -1,16 +1,12 @@
 """One update of a learner's policy, after which it plays until the next is due.
 
 An update either runs the costly lines of Algorithm S1, with the options of `Settings`, and gives an `Allocation`; or
-it plans optimistically, and gives an `Epoch`. The optimistic plan asks for the same kind of evidence as the lower
-bound's rates, weighs the cost of travel, and is far faster. So it stands in for the library's own oracle:
-
-- always, if it can use all of the structure;
-- otherwise, until the oracle's rates are the cheaper way to finish exploring.
-
-Any other oracle governs from its first answer that is not the library's.
+it plans optimistically, and gives an `Epoch`. The plan stands in for the library's own oracle until `hand_over.py`
+prefers the rates. Any other oracle governs from its first answer that is not the library's.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,8 +15,9 @@ from del_opt._support.size_limits import require_within
 from del_opt.agent import algorithm, safeguards
 from del_opt.agent.algorithm import Allocation
 from del_opt.agent.estimation.known_entries import with_known_parts
-from del_opt.agent.estimation.pooling import pooled
+from del_opt.agent.estimation.pooling import Neighbours, pooled
 from del_opt.agent.estimation.samples import Model, Samples, estimate_model
+from del_opt.agent.hand_over import HandOver
 from del_opt.agent.knowledge.structure import Knowledge
 from del_opt.agent.oracles.library import Oracle
 from del_opt.agent.oracles.protocol import AllocationOracle, Estimate, OracleFailure, Travel, as_oracle_failure
@@ -29,13 +26,12 @@ from del_opt.agent.settings import Settings
 from del_opt.agent.travel.bonuses import with_fits
 from del_opt.agent.travel.planner import OptimisticPlanner
 from del_opt.agent.travel.trips import CLOSED, trip_for
+from del_opt.constants.routes.base import Route
+from del_opt.errors import LimitError, MethodError
 from del_opt.model.mdp import MDP
 from del_opt.model.rewards import RewardModel
 
 _DEPARTED = "departed"  # in the memory, once a subclass of the library's oracle has given an answer of its own
-_DECLINED = "declined"  # in the memory: the last step at which the rates were too dear
-_SLIGHT_SHARE = 0.1
-_CLEAR_SAVING = 0.5
 _SOLVER_NOISE = 1e-5  # in a probability that a cone programme has fitted
 
 
@@ -81,19 +77,29 @@ class Updater:
         self.can_plan = can_plan_optimistically(oracle, knowledge, settings)
         self.plan_suffices = plan_suffices(oracle, knowledge, settings)
         self.always_asks = not self.can_plan or oracle.defines("enough", "rates")
-        self.asks_oracle = needs_dense_estimate(oracle, knowledge, settings)
-        if self.asks_oracle:
+        if needs_dense_estimate(oracle, knowledge, settings):
             require_dense(*available.shape)
-            self.route = knowledge.checked_route(available, reward_model)
-            self.support = knowledge.support(available)
-            self.neighbours = knowledge.neighbours(available, reward_model) if settings.pooling else None
+            _ = self.route  # It refuses a structure that does not fit.
         self.planner = OptimisticPlanner(knowledge, settings, available, reward_model)
+        self.hand_over = HandOver(settings, self.planner, self.plan_suffices)
+
+    @cached_property
+    def route(self) -> Route:
+        return self.knowledge.checked_route(self.available, self.reward_model)
+
+    @cached_property
+    def support(self) -> Bools | None:
+        return self.knowledge.support(self.available)
+
+    @cached_property
+    def neighbours(self) -> Neighbours | None:
+        return self.knowledge.neighbours(self.available, self.reward_model) if self.settings.pooling else None
 
     def solve(self, progress: Progress, state: int) -> None:
         """Give `progress` what it is to follow from now on."""
         seek_member = not (self.plan_suffices or self.planner.fitters) and self.route.fits_estimates
         safeguards.check_structure(progress, self.knowledge, self.planner, seek_member)
-        is_asked = self.asks_oracle and (self.always_asks or self._may_hand_over(progress))
+        is_asked = self.always_asks or self.hand_over.is_due(progress)
         allocation = self._asked(progress, state) if is_asked else None
         progress.oracle_calls += 1
         if allocation is None:
@@ -104,58 +110,39 @@ class Updater:
 
     def _asked(self, progress: Progress, state: int) -> Allocation | None:
         """The allocation from the oracle's rates, or None if an optimistic plan is to stand in for them."""
-        samples = Samples.of(progress.stats)
-        shared = samples if self.neighbours is None else pooled(samples, self.neighbours)
         try:
-            estimate = self._estimate(progress, state, samples, shared, self.route.fits_estimates)
-            rates = safeguards.checked_rates(self.oracle, estimate)
-            may_plan = self.can_plan and _DEPARTED not in progress.memory
-            if may_plan and not self.oracle._is_standard(estimate, rates):
-                progress.memory[_DEPARTED] = np.ones(1)
-                may_plan = False
-        except OracleFailure as failure:
-            # The unstructured rates suffice for any structure.
-            safeguards.count_failure(progress, failure)
-            if self.settings.travel and self.settings.zeta == 0:
+            return self._from_rates(progress, state)
+        except (OracleFailure, MethodError, LimitError) as failure:
+            if self.plan_suffices and not self.always_asks:  # The rates were only a chance to do better.
+                self.hand_over.decline(progress.memory, progress.t)
                 return None
-            estimate = replace(self._estimate(progress, state, samples, shared, in_structure=False), memory={})
-            return self._allocation(estimate, safeguards.checked_rates(Oracle(), estimate))
-        if may_plan and not self._may_hand_over(progress):
+            if not isinstance(failure, OracleFailure):
+                raise
+            safeguards.count_failure(progress, failure)
+        # The unstructured rates suffice for any structure.
+        if self.settings.travel and self.settings.zeta == 0:
+            return None
+        estimate = replace(self._estimate(progress, state, in_structure=False), memory={})
+        return self._allocation(estimate, safeguards.checked_rates(Oracle(), estimate))
+
+    def _from_rates(self, progress: Progress, state: int) -> Allocation | None:
+        estimate = self._estimate(progress, state, self.route.fits_estimates)
+        rates = safeguards.checked_rates(self.oracle, estimate)
+        if self.can_plan and _DEPARTED not in progress.memory and not self.oracle._is_standard(estimate, rates):
+            progress.memory[_DEPARTED] = np.ones(1)
+        if not self.can_plan or _DEPARTED in progress.memory:
+            return self._allocation(estimate, rates)
+        if not self.hand_over.is_due(progress):
             return None
         allocation = self._allocation(estimate, rates)
-        if may_plan and not self._is_cheap(estimate, allocation):
-            progress.memory[_DECLINED] = np.array([progress.t])
-            return None
-        return allocation
+        return allocation if self.hand_over.accepts(estimate, allocation.quotas, self.oracle) else None
 
-    def _may_hand_over(self, progress: Progress) -> bool:
-        """Solving is costly, so rates that were too dear are not looked at again until t has grown by half."""
-        return not self.plan_suffices and progress.t >= 1.5 * progress.memory.get(_DECLINED, [0])[0]
-
-    def _is_cheap(self, estimate: Estimate, allocation: Allocation) -> bool:
-        """Whether to leave the optimistic plan for these rates, at no risk of losing by the structure.
-
-        They must add little to the regret so far, or clearly save on all that a learner with no structure would pay.
-        """
-        counts = estimate.samples.counts
-
-        def regret_at(quotas: Floats) -> float:
-            pairs = estimate.suboptimal
-            return float(np.maximum(quotas, counts).flat[pairs] @ estimate.gaps.flat[pairs])
-
-        total = regret_at(allocation.quotas)
-        if total <= (1 + _SLIGHT_SHARE) * regret_at(np.zeros(counts.shape)):
-            return True
-        rates = Oracle().rates(replace(estimate, _travel=None))
-        threshold = self.settings.threshold_at(estimate.t, estimate.model.sizes)
-        return total <= _CLEAR_SAVING * regret_at(algorithm.quotas_of(estimate, rates, threshold)) < np.inf
-
-    def _estimate(
-        self, progress: Progress, state: int, samples: Samples, shared: Samples, in_structure: bool
-    ) -> Estimate:
-        """φ_t, with the bias and the gaps of its restriction to C_t. `shared` adds the neighbours' samples."""
+    def _estimate(self, progress: Progress, state: int, in_structure: bool) -> Estimate:
+        """φ_t, with the bias and the gaps of its restriction to C_t."""
         settings = self.settings
         t = progress.t
+        samples = Samples.of(progress.stats)
+        shared = samples if self.neighbours is None else pooled(samples, self.neighbours)
         model = self._model(progress, shared, self.support)
         if in_structure:
             model = self._most_likely_member(progress, model, samples)

@@ -84,7 +84,9 @@ def _passes_level(
                 of_class = uses_of_classes[classes[pair]]
                 multiplier = price * of_class * thresholds[pair]
                 top = best_successors[pair, 0]
-                values[state], cost, growth = tilted_value(stats, known, confidence, potential, top, pair, multiplier, row)
+                values[state], cost, growth = tilted_value(
+                    stats, known, confidence, potential, top, pair, multiplier, row
+                )
                 shares[state] = cost / thresholds[pair]
                 total += uses[state] * values[state]
                 spent += uses[state] / of_class * shares[state]

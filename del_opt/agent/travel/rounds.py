@@ -1,8 +1,8 @@
 """When the agent holds its samples against the rows of the lower bound.
 
 Early in a run, eased radii keep the regret low, at the risk of writing off a good pair. Later the run is cut into
-*rounds*. Each starts by listing the loops that could be better than the estimate's policy. Until the samples rule a loop
-out, the optimistic plan gives its pairs their radii in it, and so explores there.
+*rounds*. Each starts by listing the loops that could be better than the estimate's policy. Until the samples rule a
+loop out, the optimistic plan gives its pairs their radii in it, and so explores there.
 """
 
 from typing import NamedTuple

@@ -65,7 +65,7 @@ def cheap_cover(flows: Flows, rows: sparse.csr_array) -> Floats:
 
 
 def positive_centre(master: MasterLP) -> Floats:
-    """A flow like the warm start's or the upper bound's, with a rate on every column, that costs about the lower bound."""
+    """A positive flow like that of the warm start or of the upper bound, which costs about the lower bound."""
     flows = master.instance.flows
     upper = master.incumbent
     guess = flows.near(master.instance.warm_start.recall("flow", len(upper.rates)))
