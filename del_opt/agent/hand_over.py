@@ -35,16 +35,13 @@ class HandOver:
 
     def is_due(self, progress: Progress) -> bool:
         """Whether to look at the rates now."""
-        return progress.t >= max(self._first_step, _WAIT * progress.memory.get(_DECLINED, [0])[0])
-
-    @property
-    def _first_step(self) -> float:
-        """Of the structures that the plan can use, only a fitted θ has been seen to need the programme."""
-        if not self.plan_suffices:
-            return 0
-        if not self.planner.fitters:
-            return np.inf
-        return max(self.planner.schedule.first, _STEPS_A_SOLVE * self.planner.available.size**2)
+        if progress.t < _WAIT * progress.memory.get(_DECLINED, [0])[0]:
+            return False
+        if not self.plan_suffices or _FOR_GOOD in progress.memory:
+            return True
+        # Of the structures that the plan can use, only a fitted θ has been seen to need the programme.
+        first_step = max(self.planner.schedule.first, _STEPS_A_SOLVE * self.planner.available.size**2)
+        return bool(self.planner.fitters) and progress.t >= first_step and _is_exploring(progress)
 
     def accepts(self, estimate: Estimate, quotas: Floats, oracle: AllocationOracle) -> bool:
         """Whether to follow the `quotas` that `oracle` has set."""
@@ -92,3 +89,11 @@ class HandOver:
 def _regret_of(plays: np.ndarray, estimate: Estimate) -> float:
     pairs = estimate.suboptimal
     return float(plays.flat[pairs] @ estimate.gaps.flat[pairs])
+
+
+def _is_exploring(progress: Progress) -> bool:
+    """Whether the plan's epoch has ended on a pair that is not the most played at its state."""
+    if progress.epoch is None:
+        return False
+    counts = progress.stats.counts
+    return bool(((counts >= progress.epoch.due_counts) & (counts < counts.max(axis=1, keepdims=True))).any())

@@ -16,7 +16,7 @@ from del_opt.episodic.stage_models import StageModel
 from del_opt.episodic.unrolling import unrolled
 from del_opt.model.mdp import MDP
 from del_opt.structures.base import scope_of
-from del_opt.structures.membership import coordinate_units
+from del_opt.structures.membership import coordinate_units, membership_tol
 from del_opt.structures.region import LazyConstraints, Region, coordinates
 
 _ROUNDING = 1e-13
@@ -171,7 +171,9 @@ class CoupledLoopStructure(LoopStructure, built_in=True):
         if not len(changed):
             return self._own_violation
         with_truth = self.base.violation(base_mdp, rows, means)
-        if with_truth <= self._own_violation + _ROUNDING or not model.free.any():
+        # A learner's base MDP has placeholders, which can be far outside the structure.
+        by_rounding = min(self._own_violation, 4 * membership_tol(base_mdp))
+        if with_truth <= by_rounding + _ROUNDING or not model.free.any():
             return with_truth
 
         coupled = self.base.couples_states

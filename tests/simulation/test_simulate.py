@@ -115,7 +115,7 @@ def test_loading_asks_for_what_a_file_cannot_hold(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "newer"),
+        ({"version": 5}, "newer"),
         ({"policy": np.full(8, 2)}, "damaged"),
         ({"optimal": np.zeros((8, 2), bool)}, "damaged"),
         ({"outcomes": np.zeros((3, 3))}, "'outcomes' must"),

@@ -59,7 +59,7 @@ class Confidence(NamedTuple):
     rare_exits: float
     """The share of the belief in a move to an unvisited state that is left after many more tries than that."""
     counted: float
-    """The share of the visits that the eased thresholds count."""
+    """The share of the visits that the eased thresholds count. It is below 1 once the rounds have taken over."""
     radii: Floats
     """For each pair, the N KL that it has in a confusing MDP which is not yet ruled out; 0 if it is in none."""
     is_optimistic: bool
