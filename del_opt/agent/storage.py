@@ -263,5 +263,5 @@ def _round(document: Any, available: Bools) -> Round:
     blank = Loops.blank(np.size(document["levels"]), len(available))
     loops = Loops._make(_array(document, name, like.dtype, like.shape) for name, like in blank._asdict().items())
     _require_actions(loops.actions, available)
-    _require_sound(*map(np.isfinite, loops), loops.uses >= 0)
+    _require_sound(*map(np.isfinite, loops), loops.uses >= 0, loops.radii >= 0)
     return Round(integer(document["start"], '"start"', least=1), loops)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Floats, Ints
 from del_opt._support.compiled import compiled, inner
 from del_opt.agent.estimation.counts import SHORT_RUN, Statistics
 from del_opt.agent.estimation.known_entries import KnownEntries
@@ -41,22 +41,22 @@ class Evidence(NamedTuple):
 
 
 @compiled(light=SHORT_RUN, error_model="numpy")
-def find_radii(evidence: Evidence, loops: Loops, is_open: Bools, radii: Floats) -> None:
-    """Mark the loops that are not ruled out, and raise each pair's radius to the greatest that it has in them."""
+def find_radii(evidence: Evidence, loops: Loops) -> None:
+    """Fill in the loops' `radii`, which are 0 for a loop that is ruled out."""
     n_states, n_actions = evidence.stats.counts.shape
     best_successors = np.empty((n_states * n_actions, 2), np.int64)
     values = np.zeros(n_states)
     shares = np.zeros(n_states)
     for loop in range(len(loops.levels)):
         find_best_successors(evidence.stats, evidence.known, loops.potentials[loop], best_successors)
-        is_open[loop] = _passes_level(evidence, loops, loop, best_successors, values, shares)
-        for state in range(n_states if is_open[loop] else 0):
-            pair = state * n_actions + loops.actions[loop, state]
-            if loops.uses[loop, state] > 0 and shares[state] > _NEGLIGIBLE:
-                radii[pair] = max(radii[pair], shares[state] * evidence.thresholds[pair])
+        is_open = _passes_level(evidence, loops, loop, best_successors, values, shares)
+        for state in range(n_states):
+            if is_open and loops.uses[loop, state] > 0 and shares[state] > _NEGLIGIBLE:
+                pair = state * n_actions + loops.actions[loop, state]
+                loops.radii[loop, state] = shares[state] * evidence.thresholds[pair]
             else:
                 loops.levels[loop] -= loops.uses[loop, state] * values[state]
-                loops.uses[loop, state] = 0.0
+                loops.uses[loop, state] = loops.radii[loop, state] = 0.0
 
 
 @inner(allocates=True)

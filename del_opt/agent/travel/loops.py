@@ -35,11 +35,15 @@ class Loops(NamedTuple):
     """w."""
     levels: Floats
     """The loop beats the gain if Σ uses u′(w) is above this."""
+    radii: Floats
+    """What `joint_ball.py` last found."""
+    due_counts: Floats
+    """That stands until one of the loop's pairs has this count."""
 
     @classmethod
     def blank(cls, n_loops: int, n_states: int) -> "Loops":
-        shape = (n_loops, n_states)
-        return cls(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape), np.zeros(n_loops))
+        uses, potentials, radii, due_counts = (np.zeros((n_loops, n_states)) for _ in range(4))
+        return cls(np.zeros(uses.shape, np.int64), uses, potentials, np.zeros(n_loops), radii, due_counts)
 
     def taken(self, chosen: Bools) -> "Loops":
         return Loops._make(table[chosen] for table in self)

@@ -19,7 +19,7 @@ from del_opt.agent.travel.epochs import Epoch
 from del_opt.agent.travel.joint_ball import Evidence
 from del_opt.agent.travel.loops import Loops, cheapest_loops
 from del_opt.agent.travel.policy_iteration import OptimisticPlan, optimistic_plan, optimistic_values, row_buffer
-from del_opt.agent.travel.rounds import Round, Schedule, radii_for
+from del_opt.agent.travel.rounds import Round, Schedule, with_new_samples
 from del_opt.model.rewards import RewardModel
 
 _WORK_A_STEP = 8  # Solves read at most this many pairs and outcomes for each step that is played.
@@ -115,7 +115,8 @@ class OptimisticPlanner:
             present = Round(start, self._loops(progress))
         thresholds = self.schedule.thresholds(self.settings, progress.t, stats.counts)
         evidence = Evidence(stats, self.known, confidence, thresholds, self.classes, row_buffer(stats, self.known))
-        radii, progress.round = radii_for(evidence, present)
+        progress.round = with_new_samples(present, evidence, self.settings.growth)
+        radii = progress.round.radii(self.available.shape[1])
         return confidence._replace(counted=self.schedule.first / progress.t, radii=radii)
 
     def _loops(self, progress: Progress) -> Loops:

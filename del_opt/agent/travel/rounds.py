@@ -24,6 +24,13 @@ class Round(NamedTuple):
     loops: Loops
     """Those that are not yet ruled out."""
 
+    def radii(self, n_actions: int) -> Floats:
+        """The greatest radius of each pair in any of the loops, flat."""
+        n_states = self.loops.actions.shape[1]
+        radii = np.zeros(n_states * n_actions)
+        np.maximum.at(radii, (np.arange(n_states) * n_actions + self.loops.actions).ravel(), self.loops.radii.ravel())
+        return radii
+
 
 class Schedule(NamedTuple):
     first: int
@@ -54,12 +61,13 @@ class Schedule(NamedTuple):
         return share * np.broadcast_to(settings.evidence_at(start, stakes), counts.shape).flatten()
 
 
-def radii_for(evidence: Evidence, present: Round) -> tuple[Floats, Round]:
-    """Each pair's radius, and the round without the loops that are now ruled out."""
-    radii = np.zeros(len(evidence.thresholds))
-    if not len(present.loops.levels):
-        return radii, present
-    loops = Loops._make(table.copy() for table in present.loops)  # The old round must outlive a Ctrl-C.
-    is_open = np.zeros(len(loops.levels), dtype=bool)
-    find_radii(evidence, loops, is_open, radii)
-    return radii, Round(present.start, loops.taken(is_open))
+def with_new_samples(present: Round, evidence: Evidence, growth: float) -> Round:
+    """Judge again the loops at which a count has grown by this share, and drop those that are now ruled out."""
+    loops = present.loops
+    counts = evidence.stats.counts[np.arange(loops.actions.shape[1]), loops.actions]
+    is_due = ((counts >= loops.due_counts) & (loops.uses > 0)).any(axis=1)
+    due = loops.taken(is_due)._replace(due_counts=(counts + np.maximum(1, np.floor(growth * counts)))[is_due])
+    if is_due.any():
+        find_radii(evidence, due)
+    loops = Loops._make(map(np.concatenate, zip(loops.taken(~is_due), due, strict=True)))
+    return Round(present.start, loops.taken(loops.radii.any(axis=1)))
