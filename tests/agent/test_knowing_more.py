@@ -79,3 +79,44 @@ def test_borrowed_samples_give_the_least_upper_bound():
     whole = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
     best = minimize(bound, np.full(4, 0.25), bounds=[(0, 1)] * 4, constraints=whole, tol=1e-14)
     assert found.bonuses[0] + 2 * 0.5 / np.sqrt(found.stats.counts[0, 0]) == pytest.approx(best.fun, rel=0.01)
+
+
+@pytest.mark.parametrize("own_count", [30, 30_000])
+def test_an_unlucky_neighbour_lends_no_more_weight_than_its_samples(own_count):
+    """The two means are further apart than the structure allows. The likeliest member pools them at that distance."""
+    counts, means = np.array([own_count, 13]), np.array([0.8, 0.1])
+    model, available = do.Gaussian(0.5), np.ones((1, 2), dtype=bool)
+    mdp = do.generators.bandit([0.8, 0.5], reward_model=model)
+    knowledge = Knowledge.of(do.Lipschitz([0], [0, 0.4]) & do.KnownTransitions(), "envelope", mdp)
+    stats = Samples(counts[None], (counts * means)[None], counts[:, None] * 1.0).as_statistics()
+    borrowing, known = knowledge.borrowing(available, model), knowledge.known_entries(available)
+    found = borrowing.borrowed(stats, stats, known, model, np.zeros(1), np.full(2, 2.0))
+
+    value = found.stats.reward_sums[0, 0] / found.stats.counts[0, 0] + found.bonuses[0]
+    assert value == pytest.approx(counts @ (means + np.array([0, 0.4])) / counts.sum())
+
+
+@pytest.mark.slow
+def test_the_rates_take_over_where_a_poor_arm_tells_of_a_close_one():
+    """Optimism would try the third arm thousands of times. The second shows the same for less."""
+    features = np.array([[0.8, 0], [0.1, 0.7], [0.758, 0.084]])
+    arms = do.generators.bandit(features @ [1, 0.2])
+    linear = do.LinearRewards(features[None])
+    k = do.regret_constant(arms, linear, tol=0.05)
+    assert k.rates[0, 2] < 0.05 * do.regret_constant(arms).rates[0, 2]
+
+    agent = do.DEL(1, 3, do.Oracle(linear), growth=0.3)
+    for step in range(1_600):  # what optimism has typically paid by then, with no luck either way
+        agent.observe(0, 2, float(step % 40 < 31), 0)
+    do.simulate(arms, agent, 400_000)
+    later = do.simulate(arms, agent, 5_000_000).visits[-1, 0]
+    assert later[1] > 5
+    assert later[2] < 100
+
+
+@pytest.mark.slow
+def test_parameters_that_optimal_play_shows_need_no_programme():
+    queue = do.generators.admission_control(6)
+    agent = do.DEL(6, 2, do.Oracle(do.generators.admission_control_structures(6)["parametric"]))
+    assert do.simulate(queue, agent, 300_000).pseudo_regret[-1] < 10
+    assert agent._progress.is_optimistic
