@@ -98,20 +98,19 @@ def test_an_unlucky_neighbour_lends_no_more_weight_than_its_samples(own_count):
 
 @pytest.mark.slow
 def test_the_rates_take_over_where_a_poor_arm_tells_of_a_close_one():
-    """Optimism would try the third arm thousands of times. The second shows the same for less."""
-    features = np.array([[0.8, 0], [0.1, 0.7], [0.758, 0.084]])
+    """Optimism would go on with the third arm for tens of thousands of steps. The second shows the same for less."""
+    features = np.array([[0.8, 0], [0.1, 0.7], [0.79, 0.02]])
     arms = do.generators.bandit(features @ [1, 0.2])
     linear = do.LinearRewards(features[None])
-    k = do.regret_constant(arms, linear, tol=0.05)
-    assert k.rates[0, 2] < 0.05 * do.regret_constant(arms).rates[0, 2]
+    assert do.regret_constant(arms, linear).rates[0, 2] < 0.01 * do.regret_constant(arms).rates[0, 2]
 
-    agent = do.DEL(1, 3, do.Oracle(linear), growth=0.3)
-    for step in range(1_600):  # what optimism has typically paid by then, with no luck either way
-        agent.observe(0, 2, float(step % 40 < 31), 0)
-    do.simulate(arms, agent, 400_000)
-    later = do.simulate(arms, agent, 5_000_000).visits[-1, 0]
-    assert later[1] > 5
-    assert later[2] < 100
+    agent = do.DEL(1, 3, do.Oracle(linear))
+    for arm, count in enumerate([100_000, 8, 15_000]):  # with no luck either way
+        for step in range(count):
+            agent.observe(0, arm, float(step < count * arms.rewards[0, arm]), 0)
+    do.simulate(arms, agent, 5_000_000)
+    assert agent.counts[0, 1] > 20
+    assert agent.counts[0, 2] < 20_000
 
 
 @pytest.mark.slow
