@@ -24,6 +24,55 @@ def garnet(n_states, n_actions, seed, paying=0.12):
     return do.MDP(rows, pays * rng.uniform(0.2, 0.8, pays.shape))
 
 
+def random_tree(seed):
+    """Two to four choices lead to one draw of a reward, and then back to the root."""
+    rng = np.random.default_rng(seed)
+    size = 2 ** rng.integers(2, 5) - 1
+    children = 2 * np.arange(size)[:, None] + [1, 2]
+    is_leaf = children >= size
+    return do.MDP(np.eye(size)[np.where(is_leaf, 0, children)], is_leaf * rng.uniform(0.2, 0.8, is_leaf.shape))
+
+
+def random_graph(seed):
+    """Each pair has one successor, and may slip and stay. All pairs pay by chance, or about a third of them do."""
+    rng = np.random.default_rng(seed)
+    n_states, n_actions = rng.integers(6, 20), rng.integers(2, 4)
+    states = np.arange(n_states)
+    successors = rng.integers(n_states, size=(n_states, n_actions))
+    successors[states, rng.integers(n_actions, size=n_states)] = np.roll(states, -1)
+    slip = rng.choice([0, 0.1, 0.3])
+    pays = rng.random(successors.shape) < rng.choice([0.3, 1])
+    pays[0, 0] = True
+    rows = (1 - slip) * np.eye(n_states)[successors] + slip * np.eye(n_states)[:, None]
+    return do.MDP(rows, pays * rng.uniform(0.05, 0.95, pays.shape))
+
+
+def random_grid(seed):
+    """A grid of 3 x 3 to 5 x 5, which may be slippery. Three of its cells pay by chance."""
+    rng = np.random.default_rng(seed)
+    width = rng.integers(3, 6)
+    cells = np.column_stack(np.divmod(np.arange(width**2), width))
+    reached = np.clip(cells[:, None] + [(0, 1), (1, 0), (0, -1), (-1, 0)], 0, width - 1) @ [width, 1]
+    aimed = np.eye(width**2)[reached]
+    slip = rng.choice([0, 0.1, 0.25])
+    rewards = np.zeros(reached.shape)
+    rewards[rng.choice(np.arange(1, width**2), 3, replace=False)] = rng.uniform(0.2, 1, (3, 1))
+    return do.MDP((1 - slip) * aimed + slip * aimed.mean(axis=1, keepdims=True), rewards)
+
+
+def random_river(seed):
+    """A RiverSwim with a random current, whose two ends pay nearly the same."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(5, 14)
+    left, here, right = (np.eye(size)[np.clip(np.arange(size) + step, 0, size - 1)] for step in (-1, 0, 1))
+    forward = rng.uniform(0.3, 0.8)
+    back = rng.uniform(0, 0.5) * forward * (1 - forward)
+    rewards = np.zeros((size, 2))
+    rewards[0, 0] = rng.uniform(0.1, 0.5)
+    rewards[-1, 1] = rewards[0, 0] * rng.uniform(1.4, 2)
+    return do.MDP(np.stack([left, forward * right + back * left + (1 - forward - back) * here], axis=1), rewards)
+
+
 def ring(size, actions=3):
     """Every action moves on along a ring, and pays nothing."""
     return np.eye(size)[np.roll(np.arange(size), -1)][:, None].repeat(actions, axis=1), np.zeros((size, actions))
@@ -92,6 +141,28 @@ def lipschitz_on_a_line(mdp, slack=1.0):
 def one_parameter_a_pair(mdp):
     """Linear rewards that say nothing."""
     return do.LinearRewards(np.eye(mdp.rewards.size).reshape(*mdp.rewards.shape, -1))
+
+
+def one_parameter_a_value(mdp):
+    """Linear rewards which say that pairs with equal means have them, and which pairs pay nothing."""
+    return do.LinearRewards((mdp.rewards[..., None] == np.setdiff1d(mdp.rewards, 0)).astype(float))
+
+
+def linear_walk(seed, size=5):
+    """A slippery walk on a line, whose rewards are linear in four random features."""
+    rng = np.random.default_rng(seed)
+    aimed = np.eye(size)[np.clip(np.arange(size)[:, None] + [-1, 0, 1], 0, size - 1)]
+    features = rng.dirichlet(np.full(4, 0.4), (size, 3))
+    mdp = do.MDP(0.9 * aimed + 0.1 * np.eye(size)[:, None], features @ rng.uniform(0.1, 0.9, 4))
+    return mdp, do.LinearRewards(features)
+
+
+def one_reward_changed(mdp):
+    """The MDP itself, and those in which one of its mean rewards is 0.1 or 0.95 wherever it stands."""
+    values = [(old, new) for old in np.unique(mdp.rewards)[1:] for new in (0.1, 0.95)]
+    return do.Candidates(
+        [mdp, *(mdp.replace(rewards=np.where(mdp.rewards == old, new, mdp.rewards)) for old, new in values)]
+    )
 
 
 def hills(size=12):

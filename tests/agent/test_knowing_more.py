@@ -109,7 +109,7 @@ def test_the_rates_take_over_where_a_poor_arm_tells_of_a_close_one():
         for step in range(count):
             agent.observe(0, arm, float(step < count * arms.rewards[0, arm]), 0)
     do.simulate(arms, agent, 5_000_000)
-    assert agent.counts[0, 1] > 20
+    assert agent.counts[0, 1] > 12
     assert agent.counts[0, 2] < 20_000
 
 

@@ -11,6 +11,8 @@ from del_opt._support.compiled import Light, compiled, inner
 from del_opt.planning.elimination import gain_and_bias
 
 LEAK = 1e-8
+LEAST_STEP_COST = 100 * LEAK
+"""Of the bias's span. With less, a way could wait at home for ever, and the discount would hide the cost."""
 
 
 @compiled(light=Light(seconds=2), error_model="numpy")
@@ -36,6 +38,23 @@ def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -
         if settled:
             break
     return bias, values
+
+
+@compiled(light=Light(seconds=2), error_model="numpy")
+def way_to(is_goal: Bools, transitions: Floats, costs: Floats, allowed: Bools, policy: Ints) -> Floats:
+    """The least sum of positive `costs` on the way from each state to a goal. `policy` is improved to attain it."""
+    n_states, n_actions = costs.shape
+    moves = transitions.copy()
+    rewards = np.zeros((n_states, n_actions))
+    for state in range(n_states):
+        for action in range(n_actions):
+            if is_goal[state]:
+                for next_state in range(n_states):
+                    moves[state * n_actions + action, next_state] = next_state == state
+            elif allowed[state, action]:
+                rewards[state, action] = -costs[state, action]
+    bias, _ = replan(moves, rewards, allowed, policy)
+    return bias.max() - bias
 
 
 @inner(reorders="bias", allocates=True)

@@ -18,11 +18,10 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled, inner
 from del_opt.agent.estimation.counts import SHORT_RUN
-from del_opt.agent.estimation.replanning import LEAK, replan
+from del_opt.agent.estimation.replanning import LEAK, LEAST_STEP_COST, replan, way_to
 from del_opt.agent.estimation.samples import Model
 from del_opt.planning.elimination import Eliminated, eliminate, visits_in_a_loop
 
-_STEP_COST = 100 * LEAK  # of the bias's span. Without it, a way could wait at home for ever at no regret.
 _LEAST_USE = 1e-3
 
 
@@ -55,7 +54,8 @@ class _Planned(NamedTuple):
     transitions: Floats
     rewards: Floats
     allowed: Bools
-    gaps: Floats
+    costs: Floats
+    """The gaps, and a little for each step."""
     bias: Floats
     policy: Ints
 
@@ -70,7 +70,8 @@ def cheapest_loops(estimate: Model, is_estimated: Bools, counts: Floats) -> Loop
     gaps = np.maximum(np.take_along_axis(values, policy[:, None], axis=1) - values, 0)
 
     loops = Loops.blank(int(is_estimated.sum()), len(policy))
-    planned = _Planned(estimate.transitions, rewards, allowed, gaps, bias, policy)
+    costs = gaps + LEAST_STEP_COST * (1 + bias.max())
+    planned = _Planned(estimate.transitions, rewards, allowed, costs, bias, policy)
     _fill_loops(planned, is_estimated, counts / counts.sum(), loops)
     return loops
 
@@ -78,13 +79,14 @@ def cheapest_loops(estimate: Model, is_estimated: Bools, counts: Floats) -> Loop
 @compiled(light=SHORT_RUN, error_model="numpy")
 def _fill_loops(planned: _Planned, is_estimated: Bools, frequencies: Floats, loops: Loops) -> None:
     n_states, n_actions = is_estimated.shape
-    step_cost = _STEP_COST * (1 + planned.bias.max())
     occupancies = _occupancies(planned, frequencies)
 
     number = 0
     for root in range(n_states):
         actions = planned.policy.copy()
-        regrets = _way_to(planned, root, step_cost, actions)
+        is_root = np.zeros(n_states, np.bool_)
+        is_root[root] = True
+        regrets = way_to(is_root, planned.transitions, planned.costs, planned.allowed, actions)
         potential = planned.bias - regrets
         chain = _chain_to(planned, actions, root)
         values = np.empty(n_states)
@@ -99,7 +101,7 @@ def _fill_loops(planned: _Planned, is_estimated: Bools, frequencies: Floats, loo
             law = planned.transitions[root * n_actions + action]
             visits = _visits_after(chain, law)
             duration = _total(visits)
-            level = planned.gaps[root, action] + step_cost
+            level = planned.costs[root, action]
             for state in range(n_states):
                 uses = visits[state] - (actions[state] == planned.policy[state]) * duration * occupancies[state]
                 uses *= uses > _LEAST_USE
@@ -126,23 +128,9 @@ def _occupancies(planned: _Planned, frequencies: Floats) -> Floats:
 
 
 @inner(allocates=True)
-def _way_to(planned: _Planned, root: int, step_cost: float, actions: Ints) -> Floats:
-    """The least regret on the way from each state to `root`. It improves `actions` in place to attain that."""
-    n_states, n_actions = planned.gaps.shape
-    moves = planned.transitions.copy()
-    rewards = -planned.gaps - step_cost
-    for action in range(n_actions):
-        rewards[root, action] = 0.0
-        for state in range(n_states):
-            moves[root * n_actions + action, state] = state == root
-    bias, _ = replan(moves, rewards, planned.allowed, actions)
-    return bias[root] - bias
-
-
-@inner(allocates=True)
 def _chain_to(planned: _Planned, actions: Ints, root: int) -> Eliminated:
     """What leaks goes to `root`, so that every state reaches it."""
-    n_states, n_actions = planned.gaps.shape
+    n_states, n_actions = planned.costs.shape
     moves = np.empty((n_states, n_states))
     for state in range(n_states):
         for next_state in range(n_states):
@@ -170,7 +158,7 @@ def _visits_after(chain: Eliminated, law: Floats) -> Floats:
 @inner()
 def _value(planned: _Planned, state: int, action: int, potential: Floats) -> float:
     """u = r + p·w."""
-    law = planned.transitions[state * planned.gaps.shape[1] + action]
+    law = planned.transitions[state * planned.costs.shape[1] + action]
     value = planned.rewards[state, action]
     for next_state in range(len(law)):
         value += law[next_state] * potential[next_state]

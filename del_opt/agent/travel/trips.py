@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.agent.estimation.replanning import replan
+from del_opt.agent.estimation.replanning import LEAST_STEP_COST, way_to
 from del_opt.agent.oracles.protocol import Estimate, Travel
 
 CLOSED = -1.0
@@ -63,14 +63,9 @@ def _route(estimate: Estimate, travel: Travel, is_destination: Bools, step_cost:
     That cost is what the lacking samples would lose a step if they were spread over the next t steps. It decides
     between waiting for optimal play to arrive, which is free, and a quicker way.
     """
-    available = estimate.model.available
-    n_states, n_actions = available.shape
-    step_cost += estimate.model.reward_model.scale / estimate.t
-    rewards = np.where(available & ~is_destination[:, None], -estimate.gaps - step_cost, 0.0)
-    moves = travel.moves.copy()
-    stops = np.flatnonzero(np.repeat(is_destination, n_actions))
-    moves[stops] = 0
-    moves[stops, stops // n_actions] = 1
-    policy = np.zeros(n_states, np.int64)
-    replan(moves, rewards, available, policy)
+    model = estimate.model
+    scale = model.reward_model.scale
+    step_cost += max(scale / estimate.t, LEAST_STEP_COST * (scale + estimate.span))
+    policy = np.zeros(len(model.available), np.int64)
+    way_to(is_destination, travel.moves, estimate.gaps + step_cost, model.available, policy)
     return policy
