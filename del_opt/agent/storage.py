@@ -12,7 +12,7 @@ from del_opt.agent.progress import Progress
 from del_opt.agent.settings import Settings, settings_of
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.epochs import Epoch
-from del_opt.agent.travel.loops import Loops
+from del_opt.agent.travel.excursions import Excursions
 from del_opt.agent.travel.optimistic_laws import NOWHERE
 from del_opt.agent.travel.policy_iteration import OptimisticPlan
 from del_opt.agent.travel.rounds import Round
@@ -80,7 +80,9 @@ def write(path: FilePath, saved: Saved) -> None:
         "sights": progress.observations,
         "course": None if progress.epoch is None else _epoch_document(progress.epoch),
         "is_on_course": progress.is_optimistic,
-        "round": None if progress.round is None else {"start": progress.round.start, **progress.round.loops._asdict()},
+        "round": None
+        if progress.round is None
+        else {"start": progress.round.start, **progress.round.excursions._asdict()},
         "memory": memory,
     }
     write_archive(as_path(path), document)
@@ -259,9 +261,11 @@ def _epoch(document: Any, available: Bools) -> Epoch:
 
 
 def _round(document: Any, available: Bools) -> Round:
-    check_keys(document, ["start", *Loops._fields], what='"round"')
-    blank = Loops.blank(np.size(document["levels"]), len(available))
-    loops = Loops._make(_array(document, name, like.dtype, like.shape) for name, like in blank._asdict().items())
-    _require_actions(loops.actions, available)
-    _require_sound(*map(np.isfinite, loops), loops.uses >= 0, loops.radii >= 0)
-    return Round(integer(document["start"], '"start"', least=1), loops)
+    check_keys(document, ["start", *Excursions._fields], what='"round"')
+    blank = Excursions.blank(np.size(document["levels"]), len(available))
+    excursions = Excursions._make(
+        _array(document, name, like.dtype, like.shape) for name, like in blank._asdict().items()
+    )
+    _require_actions(excursions.actions, available)
+    _require_sound(*map(np.isfinite, excursions), excursions.uses >= 0, excursions.radii >= 0)
+    return Round(integer(document["start"], '"start"', least=1), excursions)

@@ -46,7 +46,7 @@ def radii_at(mdp, structure, counts, threshold):
     confidence = planner._confidence(progress, stats, is_optimistic=True)
     thresholds = np.full(counts.size, float(threshold))
     evidence = Evidence(stats, planner.known, confidence, thresholds, planner.classes, row_buffer(stats, planner.known))
-    return with_new_samples(Round(1, planner._loops(progress)), evidence, 0.1).radii(mdp.n_actions)
+    return with_new_samples(Round(1, planner._excursions(progress)), evidence, 0.1).radii(mdp.n_actions)
 
 
 @pytest.mark.parametrize("length", [2, 6])
@@ -62,7 +62,7 @@ def test_the_pairs_of_a_cycle_share_one_threshold(length):
     assert radii == pytest.approx(on_cycle.ravel() * 1.05 * evidence / length, rel=0.03)
 
 
-def test_tied_pairs_on_one_loop_count_their_shared_samples_once():
+def test_tied_pairs_on_one_excursion_count_their_shared_samples_once():
     """A coin moves play between two far states, which both pay 0.45 where home pays 0.6."""
     rows = np.zeros((3, 2, 3))
     rows[0, 0, 0] = rows[1:, 1, 0] = 1
@@ -91,7 +91,7 @@ def test_tied_pairs_on_one_loop_count_their_shared_samples_once():
         (do.load(CASES / "tree.json"), do.KnownTransitions()),
     ],
 )
-def test_the_loops_are_ruled_out_at_about_the_evidence_that_an_audit_finds(mdp, structure, seed):
+def test_the_excursions_are_ruled_out_at_about_the_evidence_that_an_audit_finds(mdp, structure, seed):
     counts = counts_for(mdp, np.random.default_rng(seed).integers(30, 90, mdp.rewards.shape))
     found = do.audit(mdp, counts, structure, tol=0.02)
     assert not radii_at(mdp, structure, counts, 0.85 * found.lower).any()
@@ -139,7 +139,7 @@ def test_the_rounds_wait_until_the_steps_have_paid_for_them():
 def saved_in_a_round(tmp_path):
     agent = do.DEL(6, 2)
     do.simulate(generators.river_swim(6), agent, 90_005)
-    assert len(agent._progress.round.loops.levels)
+    assert len(agent._progress.round.excursions.levels)
     agent.save(tmp_path / "agent.npz")
     return tmp_path / "agent.npz"
 

@@ -89,7 +89,7 @@ def run(oracle=None, **options):
         (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), optimism=0), {"play", "replan", "_pool"}),
         (lambda: run(do.Oracle(two_clusters()[1], method="envelope"), growth=1.0), {"_find_loans", "_fill_values"}),
         (lambda: do.sample_complexity(do.generators.river_swim(2), discount=0.9, tol=0.1), {"_respond"}),
-        (lambda: do.simulate(do.generators.corridor(3), do.DEL(3, 2), 100_000), {"_fill_loops", "find_radii"}),
+        (lambda: do.simulate(do.generators.corridor(3), do.DEL(3, 2), 100_000), {"_fill_excursions", "find_radii"}),
     ],
     ids=[
         "away states",

@@ -41,7 +41,7 @@ def replan(transitions: Floats, rewards: Floats, allowed: Bools, policy: Ints) -
 
 
 @compiled(light=Light(seconds=2), error_model="numpy")
-def way_to(is_goal: Bools, transitions: Floats, costs: Floats, allowed: Bools, policy: Ints) -> Floats:
+def regrets_to(is_goal: Bools, transitions: Floats, costs: Floats, allowed: Bools, policy: Ints) -> Floats:
     """The least sum of positive `costs` on the way from each state to a goal. `policy` is improved to attain it."""
     n_states, n_actions = costs.shape
     moves = transitions.copy()

@@ -43,6 +43,7 @@ class Programme(NamedTuple):
         """The rates as a flow, or None if the estimate has none or needs none.
 
         A search is costly, so the last flow serves until the optimal policy changes, or the samples behind it double.
+        The next search then starts from where that one stopped.
         """
         memory = estimate.memory
         counts = estimate.samples.counts

@@ -1,5 +1,6 @@
 """How optimistic the plan is: the radius of each pair's KL ball, and the chance that it leads to an unvisited state.
 
+These rules shape the start of a run, and `rounds.py` takes over from them.
 The constants were chosen on the tuning suites of benchmarks/agent_suite.py. docs/learners.md explains the rules.
 """
 

@@ -1,11 +1,11 @@
-"""Whether the samples rule out a loop: the row Σ N KL ≥ γ_t of the lower bound, which all its pairs meet together.
+"""Whether the samples rule out an excursion: the row Σ N KL ≥ γ_t of the lower bound, which its pairs meet together.
 
-The best that the loop can be is
+The best that it can be is
 
     max Σ_i uses(i) u′(i; w)   subject to   Σ_i N(i) KL(i) / γ_t(i) ≤ 1.
 
-One price λ solves this: each pair is tilted by the multiplier λ uses(i) γ_t(i). If the loop then passes its level, that
-MDP is confusing and not yet ruled out, and N KL is the pair's *radius* in it.
+One price λ solves this: each pair is tilted by the multiplier λ uses(i) γ_t(i). If the excursion then passes its level,
+that MDP is confusing and not yet ruled out, and N KL is the pair's *radius* in it.
 """
 
 import math
@@ -18,7 +18,7 @@ from del_opt._support.compiled import compiled, inner
 from del_opt.agent.estimation.counts import SHORT_RUN, Statistics
 from del_opt.agent.estimation.known_entries import KnownEntries
 from del_opt.agent.travel.confidence import Confidence
-from del_opt.agent.travel.loops import Loops
+from del_opt.agent.travel.excursions import Excursions
 from del_opt.agent.travel.optimistic_laws import Row, tilted_value
 from del_opt.agent.travel.policy_iteration import find_best_successors
 
@@ -41,36 +41,36 @@ class Evidence(NamedTuple):
 
 
 @compiled(light=SHORT_RUN, error_model="numpy")
-def find_radii(evidence: Evidence, loops: Loops) -> None:
-    """Fill in the loops' `radii`, which are 0 for a loop that is ruled out."""
+def find_radii(evidence: Evidence, excursions: Excursions) -> None:
+    """Fill in the excursions' `radii`, which are 0 for an excursion that is ruled out."""
     n_states, n_actions = evidence.stats.counts.shape
     best_successors = np.empty((n_states * n_actions, 2), np.int64)
     values = np.zeros(n_states)
     shares = np.zeros(n_states)
-    for loop in range(len(loops.levels)):
-        find_best_successors(evidence.stats, evidence.known, loops.potentials[loop], best_successors)
-        is_open = _passes_level(evidence, loops, loop, best_successors, values, shares)
+    for number in range(len(excursions.levels)):
+        find_best_successors(evidence.stats, evidence.known, excursions.potentials[number], best_successors)
+        is_open = _passes_level(evidence, excursions, number, best_successors, values, shares)
         for state in range(n_states):
-            if is_open and loops.uses[loop, state] > 0 and shares[state] > _NEGLIGIBLE:
-                pair = state * n_actions + loops.actions[loop, state]
-                loops.radii[loop, state] = shares[state] * evidence.thresholds[pair]
+            if is_open and excursions.uses[number, state] > 0 and shares[state] > _NEGLIGIBLE:
+                pair = state * n_actions + excursions.actions[number, state]
+                excursions.radii[number, state] = shares[state] * evidence.thresholds[pair]
             else:
-                loops.levels[loop] -= loops.uses[loop, state] * values[state]
-                loops.uses[loop, state] = loops.radii[loop, state] = 0.0
+                excursions.levels[number] -= excursions.uses[number, state] * values[state]
+                excursions.uses[number, state] = excursions.radii[number, state] = 0.0
 
 
 @inner(allocates=True)
 def _passes_level(
-    evidence: Evidence, loops: Loops, loop: int, best_successors: Ints, values: Floats, shares: Floats
+    evidence: Evidence, excursions: Excursions, number: int, best_successors: Ints, values: Floats, shares: Floats
 ) -> bool:
-    """If the loop does, `values` has each pair's u′, and `shares` has its N KL / γ_t."""
+    """If the excursion does, `values` has each pair's u′, and `shares` has its N KL / γ_t."""
     stats, known, confidence, thresholds, classes, row = evidence
     n_states, n_actions = stats.counts.shape
-    uses = loops.uses[loop]
-    potential = loops.potentials[loop]
+    uses = excursions.uses[number]
+    potential = excursions.potentials[number]
     uses_of_classes = np.zeros(len(classes))
     for state in range(n_states):
-        uses_of_classes[classes[state * n_actions + loops.actions[loop, state]]] += uses[state]
+        uses_of_classes[classes[state * n_actions + excursions.actions[number, state]]] += uses[state]
 
     # Newton's method in log λ, between prices that are known to be too low and too high.
     price = 10.0
@@ -80,7 +80,7 @@ def _passes_level(
         total = spent = slope = 0.0
         for state in range(n_states):
             if uses[state] > 0:
-                pair = state * n_actions + loops.actions[loop, state]
+                pair = state * n_actions + excursions.actions[number, state]
                 of_class = uses_of_classes[classes[pair]]
                 multiplier = price * of_class * thresholds[pair]
                 top = best_successors[pair, 0]
@@ -91,7 +91,7 @@ def _passes_level(
                 total += uses[state] * values[state]
                 spent += uses[state] / of_class * shares[state]
                 slope += uses[state] / of_class * growth / thresholds[pair]
-        if total + (1 - spent) / price <= loops.levels[loop]:  # By duality, no price gives more than this.
+        if total + (1 - spent) / price <= excursions.levels[number]:  # By duality, no price gives more than this.
             return False
         if abs(spent - 1) <= _ACCURACY:
             return True

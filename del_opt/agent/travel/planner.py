@@ -16,8 +16,8 @@ from del_opt.agent.settings import Settings
 from del_opt.agent.travel.bonuses import with_bonuses, with_fits
 from del_opt.agent.travel.confidence import Confidence
 from del_opt.agent.travel.epochs import Epoch
+from del_opt.agent.travel.excursions import Excursions, cheapest_excursions
 from del_opt.agent.travel.joint_ball import Evidence
-from del_opt.agent.travel.loops import Loops, cheapest_loops
 from del_opt.agent.travel.policy_iteration import OptimisticPlan, optimistic_plan, optimistic_values, row_buffer
 from del_opt.agent.travel.rounds import Round, Schedule, with_new_samples
 from del_opt.model.rewards import RewardModel
@@ -108,19 +108,19 @@ class OptimisticPlanner:
             return confidence
         present = progress.round
         if present is None or present.start != start:
-            present = Round(start, self._loops(progress))
+            present = Round(start, self._excursions(progress))
         thresholds = self.schedule.thresholds(self.settings, progress.t, stats.counts)
         evidence = Evidence(stats, self.known, confidence, thresholds, self.classes, row_buffer(stats, self.known))
         progress.round = with_new_samples(present, evidence, self.settings.growth)
         radii = progress.round.radii(self.available.shape[1])
         return confidence._replace(counted=self.schedule.first / progress.t, radii=radii)
 
-    def _loops(self, progress: Progress) -> Loops:
+    def _excursions(self, progress: Progress) -> Excursions:
         stats, known = self._best_estimate(progress)
         estimate = estimate_model(Samples.of(stats), None, self.available, self.reward_model, 0.0, None)
         is_told = (~np.isnan(known.means) & (known.free_mass == 0)).reshape(self.available.shape)
         is_estimated = self.available & ((stats.counts > 0) | is_told)
-        return cheapest_loops(with_known_parts(estimate, known), is_estimated, progress.stats.counts)
+        return cheapest_excursions(with_known_parts(estimate, known), is_estimated, progress.stats.counts)
 
     def _shared(self, stats: Statistics) -> Statistics:
         return stats if self.sharing is None else self.sharing.shared(stats, self.available)
@@ -135,8 +135,8 @@ class OptimisticPlanner:
     def _bonuses_for(self, borrowed: Borrowed, progress: Progress, own: Statistics, confidence: Confidence) -> Floats:
         """They give each pair the lower of two bounds: that of its own samples, and that of the borrowed ones.
 
-        The second is not eased, or it would be one more way to write off a good pair. Nor do the pairs of a loop share
-        its threshold, since they may all have borrowed the same samples.
+        The second is not eased, or it would be one more way to write off a good pair. Nor do the pairs of an
+        excursion share its threshold, since they may all have borrowed the same samples.
         """
         assert progress.epoch is not None
         bias = progress.epoch.plan.bias

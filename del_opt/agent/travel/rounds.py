@@ -1,8 +1,8 @@
 """When the agent holds its samples against the rows of the lower bound.
 
-Early in a run, eased radii keep the regret low, at the risk of writing off a good pair. Later the run is cut into
-*rounds*. Each starts by listing the loops that could be better than the estimate's policy. Until the samples rule a
-loop out, the optimistic plan gives its pairs their radii in it, and so explores there.
+Early in a run, eased thresholds keep the regret low, at the risk of writing off a good pair. Later the run is cut into
+*rounds*. Each starts by listing the excursions that could be better than the estimate's policy. Until the samples rule
+one out, the optimistic plan gives its pairs their radii in it, and so explores there.
 """
 
 from typing import NamedTuple
@@ -11,24 +11,25 @@ import numpy as np
 
 from del_opt._support.arrays import Floats
 from del_opt.agent.settings import Settings
+from del_opt.agent.travel.excursions import Excursions
 from del_opt.agent.travel.joint_ball import Evidence, find_radii
-from del_opt.agent.travel.loops import Loops
 
 _FIRST_ROUND = 60_000  # steps
 _GROWTH = 1.5  # of t, from one round to the next. A trip is costly, so it should fetch enough to last for a while.
-_WORK_A_STEP = 1e4  # Listing the loops takes about S³ (S + 10 A) operations, which the steps so far must pay for.
+_WORK_A_STEP = 1e4  # Starting a round takes about S³ (S + 10 A) operations, which the steps so far must pay for.
 
 
 class Round(NamedTuple):
     start: int
-    loops: Loops
+    excursions: Excursions
     """Those that are not yet ruled out."""
 
     def radii(self, n_actions: int) -> Floats:
-        """The greatest radius of each pair in any of the loops, flat."""
-        n_states = self.loops.actions.shape[1]
+        """The greatest radius of each pair in any of the excursions, flat."""
+        n_states = self.excursions.actions.shape[1]
         radii = np.zeros(n_states * n_actions)
-        np.maximum.at(radii, (np.arange(n_states) * n_actions + self.loops.actions).ravel(), self.loops.radii.ravel())
+        pairs = np.arange(n_states) * n_actions + self.excursions.actions
+        np.maximum.at(radii, pairs.ravel(), self.excursions.radii.ravel())
         return radii
 
 
@@ -52,7 +53,7 @@ class Schedule(NamedTuple):
         return self.first if start is None else int(_GROWTH * start)
 
     def thresholds(self, settings: Settings, t: int, counts: Floats) -> Floats:
-        """γ_t for each pair, flat. A loop that proved better would be played at every step, so the stake is t."""
+        """γ_t for each pair, flat. In a round, what proved better might be played at all t steps."""
         start = self.round_at(t)
         if start is None:
             return np.broadcast_to(settings.threshold_at(t, counts), counts.shape).flatten()
@@ -62,12 +63,13 @@ class Schedule(NamedTuple):
 
 
 def with_new_samples(present: Round, evidence: Evidence, growth: float) -> Round:
-    """Judge again the loops at which a count has grown by this share, and drop those that are now ruled out."""
-    loops = present.loops
-    counts = evidence.stats.counts[np.arange(loops.actions.shape[1]), loops.actions]
-    is_due = ((counts >= loops.due_counts) & (loops.uses > 0)).any(axis=1)
-    due = loops.taken(is_due)._replace(due_counts=(counts + np.maximum(1, np.floor(growth * counts)))[is_due])
+    """Judge again the excursions at which a count has grown by this share, and drop those that are now ruled out."""
+    excursions = present.excursions
+    counts = evidence.stats.counts[np.arange(excursions.actions.shape[1]), excursions.actions]
+    is_due = np.asarray(((counts >= excursions.due_counts) & (excursions.uses > 0)).any(axis=1))
+    next_counts = counts + np.maximum(1, np.floor(growth * counts))
+    due = excursions._replace(due_counts=next_counts).taken(is_due)
     if is_due.any():
         find_radii(evidence, due)
-    loops = Loops._make(map(np.concatenate, zip(loops.taken(~is_due), due, strict=True)))
-    return Round(present.start, loops.taken(loops.radii.any(axis=1)))
+    excursions = Excursions._make(map(np.concatenate, zip(excursions.taken(~is_due), due, strict=True)))
+    return Round(present.start, excursions.taken(np.asarray(excursions.radii.any(axis=1))))

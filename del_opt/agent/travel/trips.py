@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from del_opt._support.arrays import Bools, Floats, Ints
-from del_opt.agent.estimation.replanning import LEAST_STEP_COST, way_to
+from del_opt.agent.estimation.replanning import LEAST_STEP_COST, regrets_to
 from del_opt.agent.oracles.protocol import Estimate, Travel
 
 CLOSED = -1.0
@@ -67,5 +67,5 @@ def _route(estimate: Estimate, travel: Travel, is_destination: Bools, step_cost:
     scale = model.reward_model.scale
     step_cost += max(scale / estimate.t, LEAST_STEP_COST * (scale + estimate.span))
     policy = np.zeros(len(model.available), np.int64)
-    way_to(is_destination, travel.moves, estimate.gaps + step_cost, model.available, policy)
+    regrets_to(is_destination, travel.moves, estimate.gaps + step_cost, model.available, policy)
     return policy

@@ -1,12 +1,12 @@
-"""The policies that could be better than the estimate's own: for each pair, the loop of least regret through it.
+"""The policies that could be better than the estimate's own: for each pair, the excursion of least regret through it.
 
-A *loop* plays its pair at a state, the root, and then comes back there by the way of least regret. If w is the value of
-that way, a change of laws makes the loop beat the gain g when
+An excursion plays its pair at a state, the root, and then comes back there by the way of least regret. Let w be the
+bias h less the regret of that way. After a change of the laws, repeating the excursion beats the gain g if
 
-    Σ_i uses(i) (u′(i; w) − u(i; w))  >  the loop's regret,
+    Σ_i uses(i) (u′(i; w) − u(i; w))  >  its regret,
 
-where uses(i) is how much more often the loop plays the pair i than optimal play would in the same time. That is exact
-for all rewards and for the moves of the loop's own pair, and right to first order for the moves of the others.
+where uses(i) is how much more often it plays the pair i than optimal play would in the same time. That is exact for all
+rewards and for the moves of its own pair, and right to first order for the moves of the others.
 
 Rewards are measured from the bottom of the reward model's range, in units of its scale.
 """
@@ -18,34 +18,34 @@ import numpy as np
 from del_opt._support.arrays import Bools, Floats, Ints
 from del_opt._support.compiled import compiled, inner
 from del_opt.agent.estimation.counts import SHORT_RUN
-from del_opt.agent.estimation.replanning import LEAK, LEAST_STEP_COST, replan, way_to
+from del_opt.agent.estimation.replanning import LEAK, LEAST_STEP_COST, regrets_to, replan
 from del_opt.agent.estimation.samples import Model
 from del_opt.planning.elimination import Eliminated, eliminate, visits_in_a_loop
 
 _LEAST_USE = 1e-3
 
 
-class Loops(NamedTuple):
-    """Each table has a row for each loop, and a column for each state."""
+class Excursions(NamedTuple):
+    """Each table has a row for each excursion, and a column for each state."""
 
     actions: Ints
     uses: Floats
     potentials: Floats
     """w."""
     levels: Floats
-    """The loop beats the gain if Σ uses u′(w) is above this."""
+    """The excursion beats the gain if Σ uses u′(w) is above this."""
     radii: Floats
     """What `joint_ball.py` last found."""
     due_counts: Floats
-    """That stands until one of the loop's pairs has this count."""
+    """That stands until one of the excursion's pairs has this count."""
 
     @classmethod
-    def blank(cls, n_loops: int, n_states: int) -> "Loops":
-        uses, potentials, radii, due_counts = (np.zeros((n_loops, n_states)) for _ in range(4))
-        return cls(np.zeros(uses.shape, np.int64), uses, potentials, np.zeros(n_loops), radii, due_counts)
+    def blank(cls, count: int, n_states: int) -> "Excursions":
+        uses, potentials, radii, due_counts = (np.zeros((count, n_states)) for _ in range(4))
+        return cls(np.zeros(uses.shape, np.int64), uses, potentials, np.zeros(count), radii, due_counts)
 
-    def taken(self, chosen: Bools) -> "Loops":
-        return Loops._make(table[chosen] for table in self)
+    def taken(self, chosen: Bools) -> "Excursions":
+        return Excursions._make(table[chosen] for table in self)
 
 
 class _Planned(NamedTuple):
@@ -60,8 +60,8 @@ class _Planned(NamedTuple):
     policy: Ints
 
 
-def cheapest_loops(estimate: Model, is_estimated: Bools, counts: Floats) -> Loops:
-    """One loop for each pair that `is_estimated`. The loops play no other pair where they can help it."""
+def cheapest_excursions(estimate: Model, is_estimated: Bools, counts: Floats) -> Excursions:
+    """One excursion for each pair that `is_estimated`. The excursions play no other pair where they can help it."""
     model = estimate.reward_model
     rewards = (estimate.rewards - (model.low if model.bounded else 0.0)) / model.scale
     allowed = is_estimated | (estimate.available & ~is_estimated.any(axis=1, keepdims=True))
@@ -69,15 +69,15 @@ def cheapest_loops(estimate: Model, is_estimated: Bools, counts: Floats) -> Loop
     bias, values = replan(estimate.transitions, rewards, allowed, policy)
     gaps = np.maximum(np.take_along_axis(values, policy[:, None], axis=1) - values, 0)
 
-    loops = Loops.blank(int(is_estimated.sum()), len(policy))
+    excursions = Excursions.blank(int(is_estimated.sum()), len(policy))
     costs = gaps + LEAST_STEP_COST * (1 + bias.max())
     planned = _Planned(estimate.transitions, rewards, allowed, costs, bias, policy)
-    _fill_loops(planned, is_estimated, counts / counts.sum(), loops)
-    return loops
+    _fill_excursions(planned, is_estimated, counts / counts.sum(), excursions)
+    return excursions
 
 
 @compiled(light=SHORT_RUN, error_model="numpy")
-def _fill_loops(planned: _Planned, is_estimated: Bools, frequencies: Floats, loops: Loops) -> None:
+def _fill_excursions(planned: _Planned, is_estimated: Bools, frequencies: Floats, excursions: Excursions) -> None:
     n_states, n_actions = is_estimated.shape
     occupancies = _occupancies(planned, frequencies)
 
@@ -86,7 +86,7 @@ def _fill_loops(planned: _Planned, is_estimated: Bools, frequencies: Floats, loo
         actions = planned.policy.copy()
         is_root = np.zeros(n_states, np.bool_)
         is_root[root] = True
-        regrets = way_to(is_root, planned.transitions, planned.costs, planned.allowed, actions)
+        regrets = regrets_to(is_root, planned.transitions, planned.costs, planned.allowed, actions)
         potential = planned.bias - regrets
         chain = _chain_to(planned, actions, root)
         values = np.empty(n_states)
@@ -106,10 +106,10 @@ def _fill_loops(planned: _Planned, is_estimated: Bools, frequencies: Floats, loo
                 uses = visits[state] - (actions[state] == planned.policy[state]) * duration * occupancies[state]
                 uses *= uses > _LEAST_USE
                 level += law[state] * regrets[state] + uses * values[state]
-                loops.actions[number, state] = actions[state]
-                loops.uses[number, state] = uses
-                loops.potentials[number, state] = potential[state]
-            loops.levels[number] = level
+                excursions.actions[number, state] = actions[state]
+                excursions.uses[number, state] = uses
+                excursions.potentials[number, state] = potential[state]
+            excursions.levels[number] = level
             number += 1
 
 
