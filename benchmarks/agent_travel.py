@@ -30,7 +30,7 @@ def runs_of(name, steps, mdps, seed_counts):
     return kept_rows(name, [str(step) for step in steps], jobs)
 
 
-def suite(n_seeds=60):
+def suite(n_seeds=200):
     mdps = travel_suite()
     seeds = {"DEL": n_seeds} | dict.fromkeys(PEERS, PEER_SEEDS)
     runs = runs_of("travel", [HORIZON], mdps, lambda label: seeds | ({"IMED-RL": 5} if label == "SixArms" else {}))

@@ -119,3 +119,25 @@ def test_parameters_that_optimal_play_shows_need_no_programme():
     agent = do.DEL(6, 2, do.Oracle(do.generators.admission_control_structures(6)["parametric"]))
     assert do.simulate(queue, agent, 300_000).pseudo_regret[-1] < 10
     assert agent._progress.is_optimistic
+
+
+def test_samples_between_two_candidates_are_not_counted_as_those_of_the_wrong_one():
+    """Three payments in fourteen favour 0.1 over 0.6 by 3.5 of evidence, where fourteen typical ones would give 7.7."""
+    corridor = do.generators.corridor(3, near=0.6, far=0.4)
+    wrong = corridor.replace(rewards=np.where(corridor.rewards == 0.6, 0.1, corridor.rewards))
+    agent = do.DEL(3, 2, do.Oracle(do.Candidates([corridor, wrong])), growth=0.3)
+    for step in range(14):
+        agent.observe(0, 0, float(step < 3), 0)
+    do.simulate(corridor, agent, 100_000)
+    assert agent.policy[0] == 0
+
+
+@pytest.mark.slow
+def test_a_distant_neighbours_many_samples_do_not_lengthen_a_try():
+    """A poor action at the far end of the lock costs 2 a step, and a few tries of its own refute it."""
+    lock, points = do.load(CASES / "lock.json"), (np.arange(8), np.arange(3))
+    least = do.least_lipschitz_constants(lock, *points)
+    of_rewards = {"L_reward": least.L_reward, "L_reward_action": least.L_reward_action}
+    tight = do.Lipschitz(*points, least.L_transition, least.L_transition_action, **of_rewards)
+    runs = do.experiment(lock, do.DEL(8, 3, do.Oracle(tight)), 80_000, 60).runs["DEL"]
+    assert max(run.pseudo_regret[-1] for run in runs) < 400

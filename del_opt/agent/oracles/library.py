@@ -132,6 +132,8 @@ class _Answers:
         oracle = self.oracle
         programme = Programme(oracle.knowledge.usable, oracle.knowledge.method, oracle.backend, oracle._constraints)
         flow = None if estimate._travel is None else programme.flow(estimate, estimate._travel)
+        if flow is not None and programme.constraints is None:
+            return oracle._route(estimate).topped_up(self.learner, flow.ravel()).reshape(flow.shape)
         if flow is not None or programme.constraints is None:
             return flow
         return programme.solved(estimate, self.learner.question(programme.structure), oracle._route(estimate))
@@ -185,7 +187,9 @@ def _targets_of(estimate: Estimate, structure: Structure) -> Targets:
 
 
 def _evidence_against(estimate: Estimate, models: list[MDP]) -> Floats:
+    """The threshold is not eased: the true model may be one of these, and is ruled out with a chance near exp(−γ_t)."""
     likelihoods = np.array([log_likelihoods(model, estimate.samples) for model in models])
     likeliest = likelihoods[likelihoods.sum(axis=1).argmax()]
-    over_threshold = estimate.attained / np.maximum(estimate.samples.counts, 1)
+    counts = np.maximum(estimate.samples.counts, 1)
+    over_threshold = np.minimum(estimate.attained / counts, 1 / np.log1p(estimate.t / counts))
     return (likeliest - likelihoods) @ over_threshold.ravel()

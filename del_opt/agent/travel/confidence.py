@@ -21,6 +21,7 @@ _LOOP = (1.5, 15.0)  # for a pair that stays at its state
 _ROUTE = (8.0, 120.0)  # for a pair on a longer cycle
 _JUMP = 24.0  # for a move that was never seen
 _FEW = 5.0  # A pair with so many samples gets half of the easing.
+_FEW_HERE = 8.0
 _SPEED_UP = 12.0  # Where rewards are certain, a pair that does not stay needs 1 + _SPEED_UP times fewer for that.
 _FADING = (0.3, 5.0)  # The pseudo-sample weighs optimism / (1 + _FADING N).
 
@@ -146,7 +147,7 @@ def threshold(confidence: Confidence, count: float, visits: float, staying: floa
         staying = 1.0 if staying > 0 else 1 / (1 + np.square(count / _FEW))
     certainty = confidence.certainty
     speed_up = 1 + _SPEED_UP * certainty
-    here = _eased(confidence, visits, count, _HERE[0] + _HERE[1] * np.square(certainty), _FEW / speed_up)
+    here = _eased(confidence, visits, count, _HERE[0] + _HERE[1] * np.square(certainty), _FEW_HERE / speed_up)
     as_loop = _eased(confidence, confidence.share, count, _LOOP[0] + _LOOP[1] * np.square(certainty), _FEW)
     on_route = _eased(confidence, confidence.share, count, _ROUTE[0] + _ROUTE[1] * certainty, _FEW / speed_up)
     return confidence.margin * max(here, staying * as_loop + (1 - staying) * on_route)

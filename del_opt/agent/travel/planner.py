@@ -25,6 +25,7 @@ from del_opt.model.rewards import RewardModel
 _WORK_A_STEP = 8  # Solves read at most this many pairs and outcomes for each step that is played.
 _SHORT_ROW = 4  # outcomes
 _BORROWED_GROWTH = 2  # A solve with borrowed samples is dear, so a count of them may grow by this times `growth`.
+_FEW_TRIES = 2
 _WIDELY_SHARED = 6  # pairs for each parameter
 
 
@@ -66,7 +67,9 @@ class OptimisticPlanner:
         known = self._fitted(progress, stats, own, confidence, fits) if has_fit else own
         plan = self._plan(progress, stats, known, confidence)
         if borrowed is not None:
-            sizes = np.maximum(sizes, _BORROWED_GROWTH * borrowed.turns(plan.actions))
+            # A pair that looks good only for its distance from a well sampled one is soon refuted by its own samples.
+            doubling = (progress.stats.counts + _FEW_TRIES) / max(growth, 1e-9)
+            sizes = np.maximum(sizes, np.minimum(_BORROWED_GROWTH * borrowed.turns(plan.actions), doubling))
         if has_fit:
             is_fitted = ~np.isnan(known.means) & (known.free_mass == 0)
             sizes = np.maximum(sizes, (is_fitted * known.effective_counts).reshape(sizes.shape))

@@ -163,6 +163,13 @@ class Route(ABC):
             raise KeyboardInterrupt
         return found.programme.rates_table(found.rates).ravel()
 
+    def topped_up(self, learner: LearnerState, flow: Floats) -> Floats:
+        """The flat `flow` of the fitted member, raised if that fit overstates the evidence of the samples.
+
+        The fit of a convex structure does not.
+        """
+        return flow
+
     @cached_property
     def distances(self) -> Distances | None:
         """The structure's ℓ, kept from one of a learner's questions to the next."""

@@ -23,6 +23,7 @@ from del_opt.formulations.targets import Targets
 from del_opt.model.mdp import MDP
 
 _MOST_DIVERGENCE = 10.0  # for a learner, in place of inf: a sample that can refute a model may still fail to
+_NEARLY_MET = 0.9
 _NOT_ALL_SEEN = "`time_limit` passed before every model was looked at, so there is no upper end."
 
 
@@ -90,8 +91,23 @@ class Finite(Route):
         return not len(members)
 
     def rates_for(self, learner: LearnerState) -> Floats:
-        assert self.members is not None
         numbers, lacking = learner.once(self._not_ruled_out)
+        return learner.attained + learner.top_up(self._divergences(learner, numbers), lacking, numbers)
+
+    def topped_up(self, learner: LearnerState, flow: Floats) -> Floats:
+        """Samples that lie between two members tell them apart less than those of either would."""
+        numbers, lacking = learner.once(self._not_ruled_out)
+        explored = np.where(np.isfinite(flow), flow, 0)
+        information = self._divergences(learner, numbers) @ explored
+        is_a_row = information >= _NEARLY_MET  # The others need no flow, or optimal play rules them out.
+        if not is_a_row.any():
+            return flow
+        more = (lacking[is_a_row] / information[is_a_row]).max() * explored
+        return np.where(more > 0, np.maximum(flow, learner.attained + more), flow)
+
+    def _divergences(self, learner: LearnerState, numbers: Ints) -> Floats:
+        """The KL of each pair from the estimate to each of these members."""
+        assert self.members is not None
         estimate = learner.estimate()
         old = (estimate.dense_kernel(), estimate.rewards.ravel())
         weights = np.zeros((len(numbers), len(learner.attained)))
@@ -100,7 +116,7 @@ class Finite(Route):
             divergences = pair_divergences(estimate.reward_model, *old, member.dense_kernel(), member.rewards.ravel())
             weights[row] = np.fmin(divergences, _MOST_DIVERGENCE)
         weights[weights < 1e-12] = 0
-        return learner.attained + learner.top_up(weights, lacking, numbers)
+        return weights
 
     def _not_ruled_out(self, learner: LearnerState) -> tuple[Ints, Floats]:
         """The numbers of the members that still confuse a learner, and the evidence that it lacks against each."""
