@@ -71,7 +71,8 @@ class HandOver:
         """The structure must clearly lower K. A plan that uses it must also have cost more than the rates would."""
         if estimate.t < self.planner.schedule.first:
             return False
-        rates = oracle.rates(estimate)
+        assert isinstance(oracle, Oracle)
+        rates = Oracle.rates(oracle, estimate)  # A subclass has so far given the library's answers.
         if rates is None:
             return False
         counts = estimate.samples.counts
@@ -81,9 +82,9 @@ class HandOver:
         if self.plan_suffices and _regret_of(counts, estimate) < _regret_of(from_the_start, estimate):
             return False
         unstructured = Oracle().rates(replace(estimate, memory={}))
-        return unstructured is not None and _regret_of(rates, estimate) < _LATE_SAVING * _regret_of(
-            unstructured, estimate
-        )
+        if unstructured is None:
+            return False
+        return _regret_of(rates, estimate) < _LATE_SAVING * _regret_of(unstructured, estimate)
 
 
 def _regret_of(plays: np.ndarray, estimate: Estimate) -> float:

@@ -80,9 +80,7 @@ def write(path: FilePath, saved: Saved) -> None:
         "sights": progress.observations,
         "course": None if progress.epoch is None else _epoch_document(progress.epoch),
         "is_on_course": progress.is_optimistic,
-        "round": None
-        if progress.round is None
-        else {"start": progress.round.start, **progress.round.excursions._asdict()},
+        "round": None if progress.round is None else _round_document(progress.round),
         "memory": memory,
     }
     write_archive(as_path(path), document)
@@ -117,6 +115,10 @@ def _epoch_document(epoch: Epoch) -> dict[str, Any]:
     parts = epoch._asdict()
     flat = {**parts.pop("plan")._asdict(), **parts.pop("confidence")._asdict(), **parts}
     return {_EPOCH_KEYS.get(name, name): value for name, value in flat.items()}
+
+
+def _round_document(present: Round) -> dict[str, Any]:
+    return {"start": present.start, **present.excursions._asdict()}
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:

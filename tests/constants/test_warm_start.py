@@ -7,7 +7,7 @@ import del_opt as do
 from del_opt import generators
 from del_opt._support.budget import Budget
 from del_opt.constants.engine.search import Options
-from del_opt.constants.engine.warm_start import WarmStart
+from del_opt.constants.engine.warm_start import COLD, WarmStart
 from del_opt.constants.routes import route_of
 from del_opt.episodic import posed
 from del_opt.episodic.known_problem import KnownProblem
@@ -27,7 +27,7 @@ def solved(mdp, structure, warm_start, work=4e5):
 @pytest.mark.parametrize("structure", [do.Unstructured(), pytest.param(STEPS, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_scrambled", [False, True])
 def test_whatever_was_left_the_bracket_holds(structure, is_scrambled):
-    warm_start = WarmStart()
+    warm_start = WarmStart({})
     solved(NEARBY, structure, warm_start)
     kept = {name: values for name, values in warm_start.memory.items() if "columns" not in name}
     assert kept
@@ -44,9 +44,9 @@ def test_whatever_was_left_the_bracket_holds(structure, is_scrambled):
 @pytest.mark.slow
 def test_searches_that_are_cut_short_add_up():
     sea = generators.deep_sea(7)
-    warm_start = WarmStart()
+    warm_start = WarmStart({})
     lowers = [solved(sea, do.Unstructured(), warm_start, work=1e5).lower for _ in range(5)]
-    assert lowers[0] == solved(sea, do.Unstructured(), None, work=1e5).lower
+    assert lowers[0] == solved(sea, do.Unstructured(), COLD, work=1e5).lower
     assert lowers[-1] > 1.1 * lowers[0]
 
 

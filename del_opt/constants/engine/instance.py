@@ -1,7 +1,7 @@
 """What the programme is before any confusing MDP is known: its variables, their costs, and its linear rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from del_opt._support.arrays import Floats, Ints, totals_by
 from del_opt.constants.engine.flows import Flows
-from del_opt.constants.engine.warm_start import WarmStart
+from del_opt.constants.engine.warm_start import COLD, WarmStart
 from del_opt.errors import MethodError
 from del_opt.formulations.constraints import Constraints
 from del_opt.formulations.network import Network
@@ -29,7 +29,7 @@ class Instance:
     constraints: Constraints | None = None
     ray: Floats | None = None
     """For an audit, the counts of all pairs. The rates are then a multiple of them, and need not be a flow."""
-    warm_start: WarmStart = field(default_factory=WarmStart)
+    warm_start: WarmStart = COLD
 
     def with_rows_of(self, write: Callable[[Any], Any] | Constraints | None) -> "Instance":
         """The instance with the rows that a user's function writes on its Pyomo master, or with rows on all pairs."""

@@ -17,7 +17,7 @@ from del_opt.constants.engine.cutting_planes import Separator, cutting_planes
 from del_opt.constants.engine.flows import Flows
 from del_opt.constants.engine.instance import Instance
 from del_opt.constants.engine.master import MasterLP, Upper
-from del_opt.constants.engine.warm_start import WarmStart
+from del_opt.constants.engine.warm_start import COLD, WarmStart
 from del_opt.constants.figures import outwards
 from del_opt.errors import InfeasibleError, InputError, SolverError
 from del_opt.formulations.constraints import Constraints
@@ -41,7 +41,7 @@ class Options(NamedTuple):
     progress: bool | None = False
     constraints: Callable[[Any], Any] | Constraints | None = None
     ray: Floats | None = None
-    warm_start: WarmStart | None = None
+    warm_start: WarmStart = COLD
 
     def without_deadline(self) -> "Options":
         """For a solve that has no rough answer to give."""
@@ -49,8 +49,7 @@ class Options(NamedTuple):
 
     def instance(self, question: Question, flows: Flows | None = None) -> Instance:
         instance = Instance(question, self.backend, flows, ray=self.ray)
-        if self.warm_start is not None:
-            instance = replace(instance, warm_start=self.warm_start.for_columns(instance.columns))
+        instance = replace(instance, warm_start=self.warm_start.for_columns(instance.columns))
         return instance.with_rows_of(self.constraints)
 
 

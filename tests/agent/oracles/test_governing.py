@@ -152,3 +152,17 @@ def test_an_agent_that_is_saved_on_a_trip_continues_identically(tmp_path):
     resumed = do.DEL.load(tmp_path / "agent.npz", oracle)
     do.simulate(CORRIDOR, resumed, 400 - first.steps)
     assert np.array_equal(resumed.counts, whole.counts)
+
+
+@pytest.mark.parametrize(
+    "structure", [None, slow(do.Lipschitz(np.arange(4), [0, 1], 2, 2, L_reward=0.6, L_reward_action=0.6))]
+)
+def test_an_agent_that_is_saved_between_two_searches_continues_identically(structure, tmp_path):
+    whole, first = (do.DEL(4, 2, do.Oracle(structure), optimism=0, growth=0.3) for _ in range(2))
+    do.simulate(CORRIDOR, whole, 3000)
+    do.simulate(CORRIDOR, first, 700)
+    assert sum("warm start" in name for name in first._progress.memory) > 1
+    first.save(tmp_path / "agent.npz")
+    resumed = do.DEL.load(tmp_path / "agent.npz", do.Oracle(structure))
+    do.simulate(CORRIDOR, resumed, 2300)
+    assert np.array_equal(resumed._progress.memory["flow"], whole._progress.memory["flow"])
