@@ -232,6 +232,19 @@ def _empirical_law(
 
 
 @inner()
+def _best_neighbour(stats: Statistics, bias: Floats, state: int, near: int, top: int) -> int:
+    """The best state, from `near` up to `top`, to which any action has led from here. An unseen move may go there."""
+    n_actions = stats.counts.shape[1]
+    for pair in range(state * n_actions, (state + 1) * n_actions):
+        entry = stats.first[pair]
+        while entry != END:
+            if bias[near] < bias[stats.outcomes.next_states[entry]] <= bias[top]:
+                near = stats.outcomes.next_states[entry]
+            entry = stats.links[entry]
+    return near
+
+
+@inner()
 def _tilted(
     stats: Statistics,
     known: KnownEntries,
@@ -262,6 +275,8 @@ def _tilted(
 
     if top == NOWHERE or bias[top] < bias[near]:
         top = near
+    if bias[near] < bias[top]:
+        near = _best_neighbour(stats, bias, state, near, top)
     # With borrowed samples, the reward can rest on more of them than the moves do.
     tries = min(count, moves / known.free_mass[pair]) if size else count
     far = 1.0 if confidence.radii[pair] else jump_share(confidence, tries, visits)

@@ -4,7 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from del_opt._support.arrays import Bools, Floats, Ints
+from del_opt._support.arrays import Bools, Floats, Ints, totals_by
 from del_opt.agent.estimation.borrowing import Borrowed
 from del_opt.agent.estimation.counts import Statistics
 from del_opt.agent.estimation.known_entries import KnownEntries, with_known_parts
@@ -24,8 +24,10 @@ from del_opt.model.rewards import RewardModel
 
 _WORK_A_STEP = 8  # Solves read at most this many pairs and outcomes for each step that is played.
 _SHORT_ROW = 4  # outcomes
+_LINGERING = 10  # A pair that stays at a seldom visited state waits so many times longer for the next solve.
+_SELDOM = 0.25  # A state with less than this share of the mean visits is seldom visited.
 _BORROWED_GROWTH = 2  # A solve with borrowed samples is dear, so a count of them may grow by this times `growth`.
-_FEW_TRIES = 2
+_FEW_TRIES = 2  # by which a pair's own count may more than double in an epoch
 _WIDELY_SHARED = 6  # pairs for each parameter
 
 
@@ -77,6 +79,8 @@ class OptimisticPlanner:
         # The updates between solves use only a pair's own samples, so a solve cannot wait if samples are shared.
         borrows = borrowed is not None or (self.borrowing is not None and progress.epoch is None)
         can_wait = growth > 0 and not has_fit and self.sharing is None and not borrows
+        # Getting to a seldom visited state is costly, and further tries there are cheap.
+        sizes = sizes + _LINGERING * _stays(stats) * _seldom_visited(stats.counts)[:, None]
         return Epoch(
             plan=plan,
             confidence=confidence,
@@ -195,6 +199,18 @@ class OptimisticPlanner:
 
 def _is_greatest(table: Floats) -> Bools:
     return table == table.max(axis=1, keepdims=True)
+
+
+def _seldom_visited(counts: Floats) -> Bools:
+    visits = counts.sum(axis=1)
+    return visits < _SELDOM * visits.mean()
+
+
+def _stays(stats: Statistics) -> Floats:
+    """How often each pair stayed at its state."""
+    seen = stats.seen
+    stayed = seen.next_states == seen.pairs // stats.counts.shape[1]
+    return totals_by(seen.pairs, stayed * seen.weights, stats.counts.size).reshape(stats.counts.shape)
 
 
 def _least_epoch_length(stats: Statistics, known: KnownEntries) -> int:
