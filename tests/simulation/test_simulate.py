@@ -78,7 +78,7 @@ def test_memory_does_not_grow_with_the_horizon():
         tracemalloc.stop()
         return found
 
-    peak(100)
+    peak(100_000)  # long enough to load the compiled code of the rounds too
     assert peak(1_000_000) < 1.2 * peak(50_000)
 
 
