@@ -17,6 +17,13 @@ def mean_regret(mdp, oracle, horizon, seeds=3):
     return do.experiment(mdp, do.DEL(*mdp.rewards.shape, oracle), horizon, seeds).summary().pseudo_regret[0]
 
 
+def lock_and_its_least_constants():
+    lock, points = do.load(CASES / "lock.json"), (np.arange(8), np.arange(3))
+    least = do.least_lipschitz_constants(lock, *points)
+    of_rewards = {"L_reward": least.L_reward, "L_reward_action": least.L_reward_action}
+    return lock, do.Lipschitz(*points, least.L_transition, least.L_transition_action, **of_rewards)
+
+
 def test_an_optimal_pair_is_tried_again_after_ten_unlucky_samples():
     garnet = do.load(CASES / "garnet.json")
     agent = do.DEL(15, 3)
@@ -36,10 +43,7 @@ def test_distances_that_say_nothing_change_no_step(method):
 
 @pytest.mark.slow
 def test_the_least_lipschitz_constants_cost_nothing_on_the_lock():
-    lock, points = do.load(CASES / "lock.json"), (np.arange(8), np.arange(3))
-    least = do.least_lipschitz_constants(lock, *points)
-    of_rewards = {"L_reward": least.L_reward, "L_reward_action": least.L_reward_action}
-    tight = do.Lipschitz(*points, least.L_transition, least.L_transition_action, **of_rewards)
+    lock, tight = lock_and_its_least_constants()
     assert mean_regret(lock, do.Oracle(tight, "envelope"), 30_000, 6) < 1.1 * mean_regret(lock, None, 30_000, 6)
 
 
@@ -135,9 +139,6 @@ def test_samples_between_two_candidates_are_not_counted_as_those_of_the_wrong_on
 @pytest.mark.slow
 def test_a_distant_neighbours_many_samples_do_not_lengthen_a_try():
     """A poor action at the far end of the lock costs 2 a step, and a few tries of its own refute it."""
-    lock, points = do.load(CASES / "lock.json"), (np.arange(8), np.arange(3))
-    least = do.least_lipschitz_constants(lock, *points)
-    of_rewards = {"L_reward": least.L_reward, "L_reward_action": least.L_reward_action}
-    tight = do.Lipschitz(*points, least.L_transition, least.L_transition_action, **of_rewards)
+    lock, tight = lock_and_its_least_constants()
     runs = do.experiment(lock, do.DEL(8, 3, do.Oracle(tight)), 80_000, 60).runs["DEL"]
     assert max(run.pseudo_regret[-1] for run in runs) < 400

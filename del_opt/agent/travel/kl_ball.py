@@ -11,6 +11,7 @@ from del_opt._support.arrays import Floats
 from del_opt._support.compiled import inner
 
 _ACCURACY = 0.01  # of the divergence that is spent
+_NO_SHORTFALL = 1e-12
 
 
 @inner()
@@ -34,8 +35,8 @@ def maximise_in_ball(
     for place in range(len(chances)):
         shortfall += chances[place] * shortfalls[place]
         square += chances[place] * np.square(shortfalls[place])
-    row_moves = shortfall > 1e-12
-    reward_moves = not np.isnan(mean) and (is_normal or mean < 1)
+    row_moves = shortfall > _NO_SHORTFALL
+    reward_moves = _can_rise(mean, is_normal)
     if not (row_moves or reward_moves):
         return mean
 
@@ -57,17 +58,9 @@ def maximise_in_ball(
     floor = 1.0
     on_row = 0.0
     for _ in range(40):
-        cost = 0.0
-        slope = 0.0
-        if reward_moves:
-            new_mean, divergence, growth = _tilted_reward(mean, multiplier / count, is_normal)
-            cost += count * divergence
-            slope += count * growth
-        if row_moves:
-            on_row = multiplier * mass / moves
-            floor, divergence, growth = _tilted_row(chances, shortfalls, shortfall, on_row)
-            cost += moves * divergence
-            slope += moves * growth
+        new_mean, floor, on_row, cost, slope = _tilted_together(
+            multiplier, mean, count, is_normal, chances, shortfalls, shortfall, moves, mass
+        )
         if abs(cost - budget) <= _ACCURACY * budget or (cost < budget and multiplier > 1e12 * count):
             break
         multiplier *= math.exp(min(max((budget - cost) / max(slope, 1e-300), -3.0), 3.0))
@@ -95,21 +88,14 @@ def lift_at(
     mass: float,
 ) -> tuple[float, float, float]:
     """The same problem at a given β: how far the value rises, the N KL that this spends, and its slope in log β."""
-    lift = 0.0
-    cost = 0.0
-    slope = 0.0
-    if not np.isnan(mean) and (is_normal or mean < 1):
-        new_mean, divergence, growth = _tilted_reward(mean, multiplier / count, is_normal)
-        lift += new_mean - mean
-        cost += count * divergence
-        slope += count * growth
-
     shortfall = 0.0
     for place in range(len(chances)):
         shortfall += chances[place] * shortfalls[place]
-    if shortfall > 1e-12:
-        on_row = multiplier * mass / moves
-        floor, divergence, growth = _tilted_row(chances, shortfalls, shortfall, on_row)
+    new_mean, floor, on_row, cost, slope = _tilted_together(
+        multiplier, mean, count, is_normal, chances, shortfalls, shortfall, moves, mass
+    )
+    lift = 0.0 if np.isnan(mean) else new_mean - mean
+    if shortfall > _NO_SHORTFALL:
         total = 0.0
         left = 0.0
         for place in range(len(chances)):
@@ -117,9 +103,42 @@ def lift_at(
             total += chance
             left += chance * shortfalls[place]
         lift += mass * (shortfall - left / max(total, 1.0))
+    return lift, cost, slope
+
+
+@inner()
+def _tilted_together(
+    multiplier: float,
+    mean: float,
+    count: float,
+    is_normal: bool,
+    chances: Floats,
+    shortfalls: Floats,
+    shortfall: float,
+    moves: float,
+    mass: float,
+) -> tuple[float, float, float, float, float]:
+    """At β = `multiplier`: the new mean, t and λ in q = p / (t + λ d), the N KL of both, and its slope in log β."""
+    new_mean = mean
+    floor = 1.0
+    on_row = 0.0
+    cost = 0.0
+    slope = 0.0
+    if _can_rise(mean, is_normal):
+        new_mean, divergence, growth = _tilted_reward(mean, multiplier / count, is_normal)
+        cost += count * divergence
+        slope += count * growth
+    if shortfall > _NO_SHORTFALL:
+        on_row = multiplier * mass / moves
+        floor, divergence, growth = _tilted_row(chances, shortfalls, shortfall, on_row)
         cost += moves * divergence
         slope += moves * growth
-    return lift, cost, slope
+    return new_mean, floor, on_row, cost, slope
+
+
+@inner()
+def _can_rise(mean: float, is_normal: bool) -> bool:
+    return not np.isnan(mean) and (is_normal or mean < 1)
 
 
 @inner()
